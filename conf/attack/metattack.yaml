@@ -1,0 +1,5 @@
+name: metattack
+_target_: fgnn.attacks.modification.metattack.Metattack
+rate: 0.05
+seed: 0
+source: auto

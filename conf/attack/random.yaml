@@ -1,0 +1,4 @@
+name: random
+_target_: fgnn.attacks.modification.random.RandomFlips
+rate: 0.05
+seed: 0

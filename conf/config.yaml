@@ -1,0 +1,57 @@
+# Later entries win, and the command line wins over all. docs/configuration.md has every key.
+defaults:
+  - _self_
+  - dataset: synthetic
+  - model: f_grand
+  - protocol: poisoning
+  - attack: none
+  - defense: none
+  - optional tuned: ${dataset}_${model}
+  - solver: predictor
+  - override hydra/sweeper: fgnn
+  - override hydra/help: fgnn
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# The keys that several parts share. One that the chosen parts leave null does not apply to them.
+solver:
+  beta: null
+  T: null
+  step_size: null
+attack:
+  rate: null
+  seed: null
+  source: null
+
+train:
+  epochs: 200
+  patience: null
+  lr: 0.01
+  weight_decay: 0.0005
+  monitor: val_acc
+
+seed: 0
+
+# The rest is no part of a run's identity.
+device: auto
+threads: auto
+kernels: auto
+output_dir: outputs
+rerun: false
+
+wandb:
+  mode: auto
+  project: fgnn
+  entity: null
+  group: null
+  tags: []
+
+hydra:
+  searchpath:
+    - file://${fgnn_root:}  # makes sweeps/ a config group
+  output_subdir: null
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+    subdir: .

@@ -1,0 +1,4 @@
+name: citeseer
+_target_: fgnn.data.published.load
+source: citeseer
+split_seed: null  # Pro-GNN's stored split; a number draws another

@@ -1,0 +1,4 @@
+name: cora
+_target_: fgnn.data.published.load
+source: cora
+split_seed: null  # Pro-GNN's stored split; a number draws another

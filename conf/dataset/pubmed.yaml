@@ -1,0 +1,4 @@
+name: pubmed
+_target_: fgnn.data.published.load
+source: pubmed
+split_seed: null  # Pro-GNN's stored split; a number draws another

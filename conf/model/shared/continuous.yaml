@@ -1,0 +1,12 @@
+# @package _global_
+# What the continuous models share: the training of the paper's Table 1.
+model:
+  hidden: 64
+  heads: 4
+  head_dim: 4
+  input_dropout: 0.4
+  dropout: 0.4
+train:
+  epochs: 800
+  patience: 100
+  lr: 0.005

@@ -1,0 +1,2 @@
+name: evasion
+_target_: fgnn.experiment.protocols.evasion

@@ -1,0 +1,2 @@
+name: poisoning
+_target_: fgnn.experiment.protocols.poisoning

@@ -1,0 +1,2 @@
+# For order 1 only.
+name: rk4

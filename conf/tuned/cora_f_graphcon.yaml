@@ -1,0 +1,7 @@
+# @package _global_
+solver:
+  beta: 0.6
+  T: 10  # the authors list 4; see docs/models.md
+  step_size: 1
+train:
+  weight_decay: 0.0005

@@ -1,0 +1,28 @@
+"""Robustness experiments for graph neural networks, with fractional-order models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fgnn.graph import Graph
+    from fgnn.models import GRAND, GraphBel, GraphCON
+    from fgnn.solvers.integrate import Solver, solve
+
+__version__ = "0.1.0"
+__all__ = ["GRAND", "Graph", "GraphBel", "GraphCON", "Solver", "solve"]
+
+# Lazy, so that --help and reports do not wait for torch.
+_HOMES = {
+    "GRAND": "fgnn.models",
+    "Graph": "fgnn.graph",
+    "GraphBel": "fgnn.models",
+    "GraphCON": "fgnn.models",
+    "Solver": "fgnn.solvers.integrate",
+    "solve": "fgnn.solvers.integrate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fgnn' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Attacks, by threat model. Each is one call that returns a perturbation."""

@@ -1,0 +1,1 @@
+"""Attacks that add and delete edges between the existing nodes."""

@@ -1,0 +1,88 @@
+"""The contract of an edge-flipping attack, and the one check of its threat model."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.target import Target
+from fgnn.errors import SettingError, check_number
+from fgnn.graph import Graph
+
+
+class ThreatModelError(RuntimeError):
+    """An attack did something that its threat model forbids."""
+
+
+@dataclass(frozen=True)
+class Flips:
+    """Unordered node pairs [2, flips], each of which gains an edge or loses the one it has."""
+
+    pairs: Tensor
+    source: str = "computed"
+
+
+@dataclass(frozen=True)
+class FlipAttack:
+    """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean undirected edges."""
+
+    rate: float
+
+    def __post_init__(self) -> None:
+        check_number("attack.rate", self.rate, 0, 1)
+
+    def budget(self, graph: Graph) -> int:
+        # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
+        return math.floor(Fraction(str(self.rate)) * graph.pairs.shape[1])
+
+    def check(self, target: Target) -> None:
+        """Raise a `SettingError`, before any long work, if the attack cannot run on `target`."""
+
+    def ignores_seed(self, target: Target) -> str | None:
+        """Why `attack.seed` would have no effect on `target`, or None if it has one."""
+        return None
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        """Choose the flips. It is not called with a budget of 0."""
+        raise NotImplementedError
+
+    def check_room(self, admissible: int, graph: Graph) -> None:
+        """For `check`: the budget must not exceed the pairs that this attack may flip."""
+        if self.budget(graph) > admissible:
+            raise SettingError(
+                f"attack.rate={self.rate} asks for {self.budget(graph):,} flips, but this attack "
+                f"can flip only {admissible:,} pairs of this graph. Lower attack.rate."
+            )
+
+
+def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
+    """The attacked graph. It is symmetric by construction; the rest is checked here."""
+    n, pairs = graph.num_nodes, flips.pairs.to(graph.device)
+    if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
+        raise ThreatModelError(f"Flips must be integers [2, flips], not {list(pairs.shape)}.")
+    if ((pairs < 0) | (pairs >= n)).any():
+        raise ThreatModelError(f"The attack names a node outside 0 to {n - 1}.")
+    if (pairs[0] == pairs[1]).any():
+        raise ThreatModelError("The attack flips a self-loop.")
+    if len(pair_keys(pairs, n).unique()) < pairs.shape[1]:
+        raise ThreatModelError("The attack flips a pair twice.")
+    if pairs.shape[1] > budget:
+        raise ThreatModelError(f"The attack spends {pairs.shape[1]} flips of a budget of {budget}.")
+    if pairs.shape[1] == 0:
+        return graph
+    return Graph.undirected(graph.x, symmetric_difference(graph.pairs, pairs, n))
+
+
+def symmetric_difference(first: Tensor, second: Tensor, nodes: int) -> Tensor:
+    """The unordered pairs that are in exactly one of two sets."""
+    keys, counts = pair_keys(torch.cat([first, second], dim=1), nodes).unique(return_counts=True)
+    keys = keys[counts == 1]
+    return torch.stack([keys // nodes, keys % nodes])
+
+
+def pair_keys(pairs: Tensor, nodes: int) -> Tensor:
+    """One integer for each unordered pair."""
+    return pairs.amin(0).long() * nodes + pairs.amax(0)

@@ -1,0 +1,1 @@
+"""Graphs with labels and splits: published, downloaded or generated."""

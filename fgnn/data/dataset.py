@@ -1,0 +1,79 @@
+"""A graph with its labels and its split."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from fgnn.data.splits import Split
+from fgnn.graph import Features, Graph, SparseMatrix
+
+# Above this share of nonzero features, a dense product is the faster one.
+MAX_SPARSE_DENSITY = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What a dataset's `_target_` returns.
+
+    Attributes:
+        graph: Undirected, without self-loops, on the CPU.
+        labels: [nodes], numbered from 0.
+        split: The training, validation and test nodes.
+        generated: Whether the graph is made up. All output says so.
+        published: The name under which attacks on this very graph and split are published.
+    """
+
+    graph: Graph
+    labels: Tensor
+    split: Split
+    generated: bool = False
+    published: str | None = None
+
+    @cached_property
+    def num_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        split = fingerprint(self.split.train, self.split.val, self.split.test)
+        return {"data": fingerprint(*graph_tensors(self.graph), self.labels), "split": split}
+
+
+def fingerprint(*tensors: Tensor) -> str:
+    """A short hash of the tensors' shapes and contents."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
+
+
+def graph_tensors(graph: Graph) -> list[Tensor]:
+    """All that defines a graph."""
+    x = graph.x
+    features = [x] if isinstance(x, Tensor) else [x.pattern.row, x.pattern.col, x.values]
+    return [torch.tensor(x.shape), *features, graph.edge_index, graph.adjacency.values]
+
+
+def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
+    """[2, edges]: each pair that is linked in either direction, once, without self-loops."""
+    linked = adjacency != 0
+    upper = sp.triu(linked + linked.T, k=1).tocoo()
+    return torch.from_numpy(np.stack([upper.row, upper.col])).long()
+
+
+def to_graph(features: sp.csr_array, pairs: Tensor) -> Graph:
+    """The graph with these undirected edges. Features stay sparse where that is faster."""
+    x: Features
+    if features.nnz > MAX_SPARSE_DENSITY * features.shape[0] * features.shape[1]:
+        x = torch.from_numpy(features.toarray()).float()
+    else:
+        entries = features.tocoo()
+        row, col, values = map(torch.from_numpy, (entries.row, entries.col, entries.data))
+        x = SparseMatrix.from_entries(row, col, values.float(), features.shape)
+    return Graph.undirected(x, pairs)

@@ -1,0 +1,80 @@
+"""The graphs, splits and Metattack graphs of Pro-GNN (Jin et al., 2020)."""
+
+import json
+import shutil
+import tempfile
+from functools import cache
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from fgnn.data import sources
+from fgnn.data.dataset import Dataset, to_graph, undirected_pairs
+from fgnn.data.splits import Split, stratified_split
+from fgnn.errors import check_choice
+from fgnn.graph import Graph
+
+Arrays = tuple[sp.csr_array, sp.csr_array, np.ndarray]  # adjacency, features, labels
+
+
+def load(source: str, split_seed: int | None = None) -> Dataset:
+    """The largest component of a published graph.
+
+    Without `split_seed` it has Pro-GNN's stored split, the only one for which the published
+    attacks were made. A seed draws another stratified 10/10/80 split.
+    """
+    check_choice("dataset.source", source, sources.catalogue())
+    graph, labels = _largest_component(source)
+    if split_seed is not None:
+        return Dataset(graph, labels, stratified_split(labels, split_seed))
+    stored = json.loads(sources.fetch(sources.split_file(source)).read_text())
+    split = Split(*(torch.tensor(stored[f"idx_{part}"]) for part in ("train", "val", "test")))
+    return Dataset(graph, labels, split, published=source)
+
+
+def metattack_pairs(source: str, rate: float) -> Tensor:
+    """[2, edges]: all edges of a published attacked graph."""
+    path = sources.fetch(sources.metattack_file(source, rate))
+    return undirected_pairs(sp.csr_array(sp.load_npz(path)))
+
+
+@cache
+def _largest_component(source: str) -> tuple[Graph, Tensor]:
+    files = sources.graph_files(source)
+    adjacency, features, labels = (
+        _read_npz(files[0]) if files[0].endswith(".npz") else _read_planetoid(source, files)
+    )
+    _, component = connected_components(adjacency, directed=False)
+    kept = np.flatnonzero(component == np.bincount(component).argmax())
+    graph = to_graph(features[kept], undirected_pairs(adjacency[kept][:, kept]))
+    return graph, torch.from_numpy(labels[kept]).long()
+
+
+def _read_npz(name: str) -> Arrays:
+    with np.load(sources.fetch(name)) as arrays:
+
+        def matrix(key: str) -> sp.csr_array:
+            parts = arrays[f"{key}_data"], arrays[f"{key}_indices"], arrays[f"{key}_indptr"]
+            return sp.csr_array(parts, shape=arrays[f"{key}_shape"])
+
+        labels = arrays["labels"]
+        # Polblogs has no attributes. Its identity has a column for every node of the whole graph.
+        features = matrix("attr") if "attr_data" in arrays else sp.eye_array(len(labels)).tocsr()
+        return matrix("adj"), features, labels
+
+
+def _read_planetoid(source: str, files: list[str]) -> Arrays:
+    # These are pickles: `fetch` checks their hashes before PyG opens them. PyG wants one folder,
+    # and they may lie partly in FGNN_DATA and partly in the cache.
+    with tempfile.TemporaryDirectory() as folder:
+        for name in files:
+            shutil.copy(sources.fetch(name), folder)
+        from torch_geometric.io import read_planetoid_data
+
+        data = read_planetoid_data(folder, source)
+    edges = np.ones(data.num_edges), tuple(data.edge_index.numpy())
+    adjacency = sp.csr_array(edges, shape=(data.num_nodes, data.num_nodes))
+    return adjacency, sp.csr_array(data.x.numpy()), data.y.numpy()

@@ -1,0 +1,138 @@
+"""The published files: where they come from, and how they are fetched and checked."""
+
+import hashlib
+import os
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from fgnn.console import progress, say
+from fgnn.errors import DataError
+from fgnn.storage import cache_folder, write_atomically
+
+HOST = "https://raw.githubusercontent.com"
+_METATTACK = "danielzuegner/gnn-meta-attack/982d900d05f19f0bd061b8d4988310bd7baa5f91"
+_PRO_GNN = "ChandlerBang/Pro-GNN/90e11956bf8145dc2ff441fc9923bc95b535f289"
+ORIGINS = {
+    "gnn-meta-attack": f"{_METATTACK}/data",
+    "planetoid": "kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data",
+    "prognn/splits": f"{_PRO_GNN}/splits",
+    "prognn/meta": f"{_PRO_GNN}/meta",
+}
+PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
+TIMEOUT_SECONDS = 15
+MAX_BYTES = 64 * 2**20  # far above the largest file
+
+
+@cache
+def checksums() -> dict[str, str]:
+    """The SHA-256 of each file, by its name below the data folder."""
+    lines = Path(__file__).with_name("checksums.txt").read_text().splitlines()
+    return {name: digest for digest, name in map(str.split, lines)}
+
+
+def split_file(dataset: str) -> str:
+    return f"prognn/splits/{dataset}_prognn_splits.json"
+
+
+def metattack_file(dataset: str, rate: float) -> str:
+    return f"prognn/meta/{dataset}_meta_adj_{rate}.npz"
+
+
+def graph_files(dataset: str) -> list[str]:
+    starts = (f"gnn-meta-attack/{dataset}.npz", f"planetoid/ind.{dataset}.")
+    return [name for name in checksums() if name.startswith(starts)]
+
+
+def catalogue() -> dict[str, list[str]]:
+    """Each published dataset, with all its files."""
+    splits = [PurePosixPath(name).name for name in checksums() if name.startswith("prognn/splits")]
+    datasets = sorted(name.removesuffix("_prognn_splits.json") for name in splits)
+    return {
+        dataset: [
+            *graph_files(dataset),
+            split_file(dataset),
+            *(metattack_file(dataset, rate) for rate in PUBLISHED_RATES),
+        ]
+        for dataset in datasets
+    }
+
+
+def address(name: str) -> str:
+    """The pinned address of a file. `FGNN_MIRROR` replaces the host."""
+    path = PurePosixPath(name)
+    host = os.environ.get("FGNN_MIRROR") or HOST
+    return f"{host.rstrip('/')}/{ORIGINS[str(path.parent)]}/{path.name}"
+
+
+def find(name: str) -> Path | None:
+    """The checked file in `FGNN_DATA` or else in the cache, if either has it."""
+    if folder := os.environ.get("FGNN_DATA"):
+        path = Path(folder).expanduser() / name
+        if path.is_file():
+            if not _matches(name, path.read_bytes()):
+                raise DataError(
+                    f"{path} is not the published file: its checksum differs. "
+                    f"Replace it with {address(name)}, or move it away."
+                )
+            return path
+    path = _cached(name)
+    return path if path.is_file() and _matches(name, path.read_bytes()) else None
+
+
+def fetch(name: str) -> Path:
+    """The checked file, downloaded first if it is not here."""
+    if path := find(name):
+        return path
+    path, lock = _cached(name), cache_folder() / "download.lock"
+    with FileLock(lock):
+        if find(name) is None:  # another worker may have been first
+            content = _download(name)
+            with write_atomically(path) as file:
+                file.write(content)
+    return path
+
+
+def _cached(name: str) -> Path:
+    return cache_folder() / "data" / name
+
+
+def _matches(name: str, content: bytes | bytearray) -> bool:
+    return hashlib.sha256(content).hexdigest() == checksums()[name]
+
+
+def _download(name: str) -> bytearray:
+    import requests
+
+    url, content = address(name), bytearray()
+    say(f"Downloading {name}")
+    try:
+        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
+            if not response.ok:
+                raise _failure(name, f"the server answered {response.status_code}")
+            size = response.headers.get("Content-Length", "")
+            with progress(name, int(size) if size.isdigit() else None) as advance:
+                for chunk in response.iter_content(2**16):
+                    content += chunk
+                    advance(len(content), f"{len(content) / 1e6:.1f} MB")
+                    if len(content) > MAX_BYTES:
+                        raise _failure(name, "the server sent far more than the file holds")
+    except requests.exceptions.ChunkedEncodingError as error:
+        raise _failure(name, "the download was cut short") from error
+    except requests.RequestException as error:
+        raise _failure(name, f"the network failed ({type(error).__name__})") from error
+    if _matches(name, content):
+        return content
+    if content.lstrip().startswith(b"<"):
+        raise _failure(name, "the server sent an HTML page, perhaps a proxy's or a login page")
+    raise _failure(name, f"its checksum is wrong ({len(content):,} bytes: cut short or altered)")
+
+
+def _failure(name: str, cause: str) -> DataError:
+    folder = os.environ.get("FGNN_DATA")
+    searched = f" It is not in FGNN_DATA={folder} either." if folder else ""
+    return DataError(
+        f"Cannot download {name}: {cause}.{searched}\n"
+        f"Try again, or get {address(name)}\nand put it in {_cached(name).parent}"
+    )

@@ -1,0 +1,45 @@
+"""Training, validation and test nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn import seeds
+from fgnn.errors import SettingError, check_integer
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Three disjoint sets of node indices."""
+
+    train: Tensor
+    val: Tensor
+    test: Tensor
+
+    def __post_init__(self) -> None:
+        for name, nodes in vars(self).items():
+            if len(nodes) == 0:
+                raise SettingError(f"The split has no {name} nodes: give each part at least one.")
+        everyone = torch.cat([self.train, self.val, self.test])
+        if len(everyone.unique()) < len(everyone):
+            raise SettingError("The split lists a node twice: put each node in at most one part.")
+
+
+def stratified_split(labels: Tensor, seed: int) -> Split:
+    """Split each class 10/10/80, with at least one node in each part."""
+    check_integer("dataset.split_seed", seed)
+    rng = seeds.generator("split", seed)
+    parts: tuple[list[np.ndarray], ...] = ([], [], [])
+    for label in labels.unique().tolist():
+        members = rng.permutation(np.flatnonzero(labels.numpy() == label))
+        if len(members) < 3:
+            raise SettingError(
+                f"Class {label} has {len(members)} nodes, and a split needs 3 of each class. "
+                "Use more nodes or fewer classes."
+            )
+        tenth = max(1, round(len(members) / 10))
+        for part, nodes in zip(parts, np.split(members, [tenth, 2 * tenth]), strict=True):
+            part.append(nodes)
+    return Split(*(torch.from_numpy(np.sort(np.concatenate(part))) for part in parts))

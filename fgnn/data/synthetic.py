@@ -1,0 +1,89 @@
+"""A seeded contextual block model: a generated graph of any size that needs no download."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from fgnn import seeds
+from fgnn.data.dataset import Dataset, to_graph
+from fgnn.data.splits import stratified_split
+from fgnn.errors import SettingError, check_integer, check_number
+
+MAX_ENTRIES = 10**8  # of edges, and of drawn words; beyond it memory runs out first
+
+
+def generate(
+    nodes: int = 1000,
+    edges: int | None = None,
+    features: int = 128,
+    classes: int = 4,
+    homophily: float = 0.9,
+    words: int = 12,
+    signal: float = 0.3,
+    graph_seed: int = 0,
+    split_seed: int = 0,
+) -> Dataset:
+    """Classes of equal size, whose members tend to link to each other and to use the same words.
+
+    Args:
+        nodes: The number of nodes.
+        edges: The number of undirected edges; by default 2.5 times the nodes.
+        features: The size of the vocabulary, of which each class owns an equal part.
+        classes: The number of classes.
+        homophily: The share of edges that lie inside a class.
+        words: How many words each node draws, with replacement. Features are binary.
+        signal: The chance that a draw is from the node's class and not from the whole vocabulary.
+        graph_seed: Seeds the labels, edges and features.
+        split_seed: Seeds the stratified 10/10/80 split.
+    """
+    check_integer("dataset.classes", classes, 2)
+    check_integer("dataset.words", words, 1)
+    check_integer("dataset.nodes", nodes, 3 * classes, MAX_ENTRIES // words)
+    edges = 5 * nodes // 2 if edges is None else edges
+    check_integer("dataset.edges", edges, 0, MAX_ENTRIES)
+    check_integer("dataset.features", features, classes, 10**6)
+    check_number("dataset.homophily", homophily, 0, 1)
+    check_number("dataset.signal", signal, 0, 1)
+    check_integer("dataset.graph_seed", graph_seed)
+
+    rng = seeds.generator("graph", graph_seed)
+    labels = rng.permutation(nodes) % classes
+    inside = round(homophily * edges)
+    pairs = [
+        _draw_edges(labels, inside, True, rng),
+        _draw_edges(labels, edges - inside, False, rng),
+    ]
+    x = _draw_words(labels, features, words, signal, rng)
+    graph = to_graph(x, torch.from_numpy(np.concatenate(pairs, axis=1)))
+    y = torch.from_numpy(labels)
+    return Dataset(graph, y, stratified_split(y, split_seed), generated=True)
+
+
+def _draw_edges(
+    labels: np.ndarray, count: int, inside: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """[2, count]: distinct pairs, drawn uniformly inside the classes or between them."""
+    by_class, ends = np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()
+    # In class order, position p pairs with the later positions first[p] to last[p] − 1.
+    class_end = ends[labels[by_class]]
+    first = np.arange(1, len(labels) + 1) if inside else class_end
+    last = class_end if inside else np.full_like(class_end, len(labels))
+    offsets = np.concatenate([[0], (last - first).cumsum()])
+    if count > offsets[-1]:
+        raise SettingError(
+            f"dataset.edges and dataset.homophily ask for {count:,} edges "
+            f"{'inside' if inside else 'between'} the classes, but only {offsets[-1]:,} such "
+            "pairs exist. Lower dataset.edges or raise dataset.nodes."
+        )
+    drawn = rng.choice(offsets[-1], count, replace=False)
+    position = np.searchsorted(offsets, drawn, side="right") - 1
+    return by_class[np.stack([position, first[position] + drawn - offsets[position]])]
+
+
+def _draw_words(
+    labels: np.ndarray, features: int, words: int, signal: float, rng: np.random.Generator
+) -> sp.csr_array:
+    row, owned = np.arange(len(labels)).repeat(words), features // (labels.max() + 1)
+    topical = labels[row] * owned + rng.integers(owned, size=len(row))
+    col = np.where(rng.random(len(row)) < signal, topical, rng.integers(features, size=len(row)))
+    return sp.csr_array((np.ones(len(row), bool), (row, col)), shape=(len(labels), features))

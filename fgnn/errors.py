@@ -1,0 +1,54 @@
+"""The errors that a user can mend. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from math import isfinite
+
+
+class FgnnError(Exception):
+    """Its message names the cause and the remedy."""
+
+
+class SettingError(FgnnError, ValueError):
+    """A setting or an argument has a value that cannot be used."""
+
+
+class DataError(FgnnError):
+    """A file is missing, unreachable or not what it should be."""
+
+
+def check_number(
+    key: str,
+    value: object,
+    low: float = 0,
+    high: float = float("inf"),
+    *,
+    above: bool = False,
+    below: bool = False,
+) -> None:
+    """Require a finite number from `low` to `high`; `above` and `below` exclude those ends."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value):
+        at_excluded_end = (above and value == low) or (below and value == high)
+        if low <= value <= high and not at_excluded_end:
+            return
+    if isfinite(high):
+        allowed = f"in {'(' if above else '['}{low}, {high}{')' if below else ']'}"
+    else:
+        allowed = f"{'above' if above else 'of at least'} {low}"
+    raise SettingError(f"{key}={value!r} is not allowed: give a number {allowed}.")
+
+
+def check_integer(key: str, value: object, low: int = 0, high: int | None = None) -> None:
+    """Require a whole number from `low` to `high`."""
+    whole = isinstance(value, int) and not isinstance(value, bool)
+    if whole and isinstance(value, int) and low <= value <= (value if high is None else high):
+        return
+    allowed = f"of at least {low}" if high is None else f"from {low} to {high:,}"
+    raise SettingError(f"{key}={value!r} is not allowed: give a whole number {allowed}.")
+
+
+def check_choice(key: str, value: object, choices: Iterable[object]) -> None:
+    """Require one of `choices`."""
+    choices = list(choices)
+    if value not in choices:
+        listed = ", ".join(str(choice) for choice in choices)
+        raise SettingError(f"{key}={value} is unknown. Choose from: {listed}.")

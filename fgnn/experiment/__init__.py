@@ -1,0 +1,1 @@
+"""Configurations become runs and stored results. The only code that sees Hydra's objects."""

@@ -1,0 +1,123 @@
+"""The Hydra application behind `python run.py` and `fgnn run`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import CompactHydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+import fgnn
+from fgnn.console import say
+from fgnn.errors import FgnnError, SettingError
+from fgnn.experiment import settings, summary
+from fgnn.experiment.composer import Composer, resolve
+from fgnn.experiment.settings import Config
+
+_PACKAGE = Path(fgnn.__file__).parent
+# A wheel carries conf/ and sweeps/ inside the package; a checkout has them beside it.
+ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+
+OmegaConf.register_new_resolver("fgnn_root", lambda: str(ROOT), replace=True)
+
+
+def main(arguments: list[str]) -> None:
+    """Run Hydra on `arguments`. Its errors about them become `SettingError`s."""
+    sweeping = any(re.match(r"-m$|--multirun$|\+sweeps=", word) for word in arguments)
+    if sweeping and not any(re.match(r"-c$|--cfg|-i$|--info|-h$|--.*help", x) for x in arguments):
+        # Without -m, Hydra would blame a mistake anywhere on the first list of values.
+        arguments = ["-m", *map(_as_axis, arguments)]
+    application = hydra.main(str(ROOT / "conf"), "config", version_base="1.3")(task)
+    try:
+        with _hydra_command_line(arguments):
+            application()
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if not error.options:
+            raise SettingError(str(error).partition("\n\nConfig search path")[0]) from error
+        choices = ", ".join(error.options)
+        raise SettingError(f"{group}={name} is unknown. Choose from: {choices}.") from error
+    except (CompactHydraException, OmegaConfBaseException) as error:
+        raise _explain(error) from error
+
+
+def task(config: DictConfig) -> str:
+    """One job, alone or in a sweep. Returns its status."""
+    job_info = HydraConfig.get()
+    if job_info.mode == RunMode.RUN:
+        return _run_alone(list(job_info.overrides.task), str(job_info.job.config_name))
+
+    from fgnn.experiment import runner
+    from fgnn.experiment.job import Job
+
+    sweep = job_info.sweeper
+    result = runner.run(Job.prepare(resolve(config)), sweep.get("name")).result
+    say(f"[{job_info.job.num + 1}/{sweep.get('pending', '?')}] {summary.one_line(result)}")
+    return str(result["status"])
+
+
+def _run_alone(overrides: list[str], config_name: str) -> str:
+    composer = Composer(GlobalHydra.instance().config_loader(), config_name)
+    composed = composer.compose(overrides)
+    for error in (composed.unknown | composed.ignored).values():
+        raise error
+    settings.check(composed.config)
+
+    from fgnn.experiment import runner  # imports torch, so it comes after the quick checks
+    from fgnn.experiment.job import Job
+
+    job = Job.prepare(composed.config)
+    for line in overrides:
+        if job.seedless and composer.parse(line).key_or_group == "attack.seed":
+            raise SettingError(f"{line} would be ignored: {job.seedless}. Leave it out.")
+    outcome = runner.run(job)
+    result = outcome.result
+    print(summary.one_screen(result, outcome.path, outcome.wandb))
+    if result["status"] != "ok":
+        raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
+    return "ok"
+
+
+def _as_axis(word: str) -> str:
+    """Make a part's setting an axis, so that Hydra does not try it on the default parts."""
+    match = re.fullmatch(r"((?:dataset|model|attack|defense)\.[\w.]+)=([^(]+)", word)
+    return f"{match[1]}=choice({match[2]})" if match else word
+
+
+def _explain(error: Exception) -> SettingError:
+    message = str(error)
+    if "Ambiguous value" in message:
+        return SettingError(f"{message.splitlines()[0]}: add -m to sweep over several values.")
+    if match := re.match(r"Could not override '(.+?)'", message):
+        if match[1] == "sweeps":
+            return SettingError("A sweep file is added with a plus sign: write +sweeps=NAME.")
+        section = getattr(error.__cause__, "parent_node", None)
+        if isinstance(section, DictConfig):
+            prefix = "".join(getattr(error.__cause__, "full_key", "").rpartition(".")[:2])
+            known = settings.flatten(cast(Config, OmegaConf.to_container(section)), prefix)
+            return settings.unknown_key(match[1], known)
+    return SettingError(message)
+
+
+@contextmanager
+def _hydra_command_line(arguments: list[str]) -> Iterator[None]:
+    """Hydra reads `sys.argv`, and prints its errors itself unless this variable is set."""
+    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"
+    try:
+        yield
+    finally:
+        sys.argv = argv
+        if full_error is None:
+            del os.environ["HYDRA_FULL_ERROR"]
+        else:
+            os.environ["HYDRA_FULL_ERROR"] = full_error

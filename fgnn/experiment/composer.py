@@ -1,0 +1,96 @@
+"""Overrides → one run's configuration, with the overrides that do not apply to it set apart."""
+
+import copy
+from dataclasses import dataclass
+from functools import cache
+from typing import cast
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from fgnn.errors import SettingError
+from fgnn.experiment.settings import Config, flatten, unknown_key
+
+
+@dataclass(frozen=True)
+class Composed:
+    """One run's configuration.
+
+    Attributes:
+        config: The resolved configuration.
+        overrides: Those that apply. Hydra composes the same configuration from them.
+        ignored: For each override that the chosen parts would ignore, an error that says why.
+        unknown: The same for each key that these parts do not have.
+    """
+
+    config: Config
+    overrides: list[str]
+    ignored: dict[str, SettingError]
+    unknown: dict[str, SettingError]
+
+
+class Composer:
+    """Hydra takes about 0.1 s to compose, so it is asked once for each choice of parts."""
+
+    def __init__(self, loader: ConfigLoader, config_name: str) -> None:
+        self._loader, self._config_name = loader, config_name
+        self.parse = cache(OverridesParser.create(loader).parse_override)
+        self.is_group = cache(self._is_group)
+        self._defaults = cache(self._load_defaults)
+
+    def compose(self, lines: list[str]) -> Composed:
+        kept = [line for line in lines if self._shapes_defaults(self.parse(line))]
+        defaults, flat = self._defaults(tuple(kept))
+        config, ignored, unknown = copy.deepcopy(defaults), {}, {}
+        for line in lines:
+            override = self.parse(line)
+            key = override.key_or_group
+            known = key in flat or key in defaults
+            if self._shapes_defaults(override):
+                if key == "solver" and (reason := _why_ignored("solver.T", None, flat)):
+                    ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
+            elif not known and not line.startswith("+"):
+                unknown[key] = unknown_key(key, flat)
+            elif known and (reason := _why_ignored(key, override.value(), flat)):
+                ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
+            else:
+                OmegaConf.update(config, key, override.value(), force_add=True)
+                kept.append(line)
+        return Composed(resolve(config), kept, ignored, unknown)
+
+    def _is_group(self, key: str) -> bool:
+        options = self._loader.get_group_options
+        return "." not in key and bool(options(key, config_name=self._config_name, overrides=[]))
+
+    def _shapes_defaults(self, override: Override) -> bool:
+        return override.is_delete() or self.is_group(override.key_or_group)
+
+    def _load_defaults(self, lines: tuple[str, ...]) -> tuple[DictConfig, Config]:
+        config = self._loader.load_configuration(self._config_name, list(lines), RunMode.RUN)
+        with open_dict(config):
+            del config["hydra"]
+        return config, flatten(cast(Config, OmegaConf.to_container(config)))
+
+
+def resolve(config: DictConfig) -> Config:
+    """Plain values, with interpolations filled in."""
+    plain = cast(Config, OmegaConf.to_container(config, resolve=True))
+    for key, value in flatten(plain).items():
+        if value == "???":
+            raise SettingError(f"{key} has no default: give {key}=… on the command line.")
+    return plain
+
+
+def _why_ignored(key: str, value: object, defaults: Config) -> str | None:
+    section, model = key.partition(".")[0], f"model={defaults.get('model.name')}"
+    if section == "solver" and defaults["solver.T"] is None:
+        return f"{model} has no solver. Leave it out, or choose a continuous model, such as f_grand"
+    if key == "solver.beta" and value != 1 and (twin := defaults.get("model.twin_of")):
+        return f"{model} always has order 1. Use model={twin}"
+    if section in ("solver", "attack") and key in defaults and defaults[key] is None:
+        part = f"{section}={defaults.get(f'{section}.name')}"
+        return f"{part} has no such setting. Leave it out, or choose another {section}"
+    return None

@@ -1,0 +1,64 @@
+"""A sweep's grids and the command line → the overrides of each run."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
+from math import prod
+
+from hydra.core.override_parser.types import Override
+
+from fgnn.errors import SettingError
+from fgnn.experiment.composer import Composer
+from fgnn.experiment.settings import Config
+
+MAX_RUNS = 100_000
+
+Grid = dict[str, list[str]]  # for each key, one override line for each of its values
+
+
+def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[list[str]]:
+    """`sweep` has `params`, which all its `grids` and `controls` share.
+
+    A value on the command line replaces that axis. A choice of parts also narrows: where some
+    grids list a dataset or an attack, only they run it. Controls keep their own models.
+    """
+
+    def read(axes: Config) -> Grid:
+        return _grid(composer.parse(f"{key}={_text(value)}") for key, value in axes.items())
+
+    shared, given = read(sweep["params"]), _grid(map(composer.parse, arguments))
+    grids = [shared | read(axes) for axes in sweep["grids"] or [{}]]
+    controls = [shared | read(axes) for axes in sweep["controls"]]
+    for key, lines in given.items():
+        changed = grids if key == "model" else grids + controls
+        listed = {line for grid in changed for line in grid.get(key, [])}
+        for grid in changed:
+            narrows = composer.is_group(key) and key in grid
+            grid[key] = [x for x in lines if not narrows or x in grid[key] or x not in listed]
+
+    if sum(prod(map(len, grid.values())) for grid in grids + controls) > MAX_RUNS:
+        raise SettingError(f"The sweep has more than {MAX_RUNS:,} runs: split it, or narrow it.")
+    for grid in grids + controls:
+        yield from map(list, product(*grid.values()))
+
+
+def _grid(overrides: Iterable[Override]) -> Grid:
+    return {override.key_or_group: _lines(override) for override in overrides}
+
+
+def _lines(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    if not override.is_discrete_sweep():
+        raise SettingError(f"{override.input_line} is no list of values: give a,b,c or range(…).")
+    values = islice(override.sweep_string_iterator(), MAX_RUNS + 1)
+    lines = [f"{override.get_key_element()}={value}" for value in values]
+    if not lines:
+        raise SettingError(f"{override.input_line} has no values: give at least one.")
+    return lines
+
+
+def _text(value: object) -> str:
+    """An axis of a sweep file, as it would be typed. A YAML list gives the axis's values."""
+    if isinstance(value, list):
+        return ",".join(map(_text, value))
+    return "null" if value is None else str(value)

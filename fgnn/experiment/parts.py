@@ -1,0 +1,87 @@
+"""Build the datasets, attacks and models that a configuration names with `_target_`."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from hydra.utils import get_object
+from torch import nn
+
+from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.data.dataset import Dataset
+from fgnn.errors import SettingError
+from fgnn.experiment.settings import Config, unknown_key
+from fgnn.solvers.integrate import Solver
+
+# Keys that speak to the runner, and not to the part.
+_RUNNER_KEYS = ("name", "_target_", "twin_of")
+
+
+def target_of(section: str, part: Config) -> Callable[..., Any]:
+    path = part.get("_target_")
+    try:
+        target: Callable[..., Any] = get_object(str(path))
+    except (ImportError, ValueError) as error:
+        raise SettingError(
+            f"{section}._target_={path} cannot be imported: {error.__cause__ or error}. "
+            "Give its full dotted path, and put its folder on PYTHONPATH."
+        ) from error
+    return target
+
+
+def build(section: str, part: Config, **given: Any) -> Any:
+    """Call the part's `_target_` with its settings, and with what the runner gives it."""
+    arguments = {key: value for key, value in part.items() if key not in _RUNNER_KEYS}
+    if "_target_" not in part:
+        for key in arguments:
+            raise unknown_key(f"{section}.{key}", [f"{section}.name"])
+        return None
+    target = target_of(section, part)
+    try:
+        return target(**given, **arguments)
+    except TypeError as error:
+        if "keyword argument" not in str(error) and not _lacks(target, given | arguments):
+            raise
+        raise SettingError(
+            f"{section}={part.get('name')} cannot be built: {error}. "
+            f"Add a setting with +{section}.KEY=VALUE, or leave out one that it does not take."
+        ) from error
+
+
+def _lacks(target: Callable[..., Any], arguments: Config) -> bool:
+    try:
+        inspect.signature(target).bind(**arguments)
+    except TypeError:
+        return True
+    return False
+
+
+def build_dataset(config: Config) -> Dataset:
+    """The jobs of a sweep share the dataset, and with it all that its graph has derived."""
+    return _dataset(json.dumps(config["dataset"], sort_keys=True))
+
+
+@lru_cache(maxsize=4)
+def _dataset(part: str) -> Dataset:
+    dataset: Dataset = build("dataset", json.loads(part))
+    return dataset
+
+
+def build_attack(config: Config) -> FlipAttack | None:
+    part = {key: value for key, value in config["attack"].items() if value is not None}
+    part.pop("seed", None)  # the attack gets a generator instead
+    attack: FlipAttack | None = build("attack", part)
+    return attack
+
+
+def build_model(config: Config, dataset: Dataset) -> nn.Module:
+    given: Config = {"in_channels": dataset.graph.num_features, "out_channels": dataset.num_classes}
+    solver = config["solver"]
+    if solver["T"] is not None:
+        # An adaptive method has no step size, and is asked only for the state at T.
+        step_size = solver["step_size"] or solver["T"] or 1
+        given["solver"] = Solver(solver["beta"], solver["T"], step_size, solver["name"])
+    model: nn.Module = build("model", config["model"], **given)
+    return model

@@ -1,0 +1,78 @@
+"""Carry out one job, and record whatever comes of it."""
+
+import time
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from fgnn.console import progress, say
+from fgnn.experiment import parts, runtime, store
+from fgnn.experiment.job import Job, Steps
+from fgnn.experiment.provenance import provenance
+from fgnn.experiment.settings import describe
+from fgnn.experiment.store import Result
+from fgnn.experiment.tracking import Tracker
+from fgnn.training.loop import DivergedError, Epoch
+
+# Diffusion shrinks the state, and GraphCON's source grows it only a few times.
+LARGE_GROWTH = 20
+_STABILITY_ADVICE = "Try a smaller solver.step_size or train.lr."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    path: Path
+    wandb: str | None
+
+
+def run(job: Job, sweep: str | None = None) -> Outcome:
+    """The result is on disk before W&B hears of it."""
+    tracker = Tracker(job.config, job.id, job.dataset.generated, sweep)
+    result = None
+    try:
+        result = _measure(job, tracker)
+        path = store.write_result(result)
+    finally:
+        tracker.finish(result)
+    return Outcome(result, path, tracker.location)
+
+
+def _measure(job: Job, tracker: Tracker) -> Result:
+    config, start = job.config, time.perf_counter()
+    result: Result = {"id": job.id, "status": "ok", "error": None, "warnings": []}
+    with (
+        runtime.configured(config, job.dataset.graph.num_nodes) as device,
+        progress(describe(config), config["train"]["epochs"]) as advance,
+    ):
+
+        def on_epoch(epoch: Epoch) -> None:
+            advance(epoch.number, f"epoch {epoch.number}, validation {epoch.val_acc:.1%}")
+            curves = {"train/loss": epoch.train_loss, "val/loss": epoch.val_loss}
+            tracker.log_epoch(epoch.number, curves | {"val/acc": epoch.val_acc})
+
+        steps = Steps(job, device, on_epoch)
+        try:
+            parts.build("protocol", config["protocol"], steps=steps)
+        except DivergedError as error:
+            result.update(status="diverged", error=f"{error} {_STABILITY_ADVICE}")
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            result.update(status="failed", error=reason, traceback=traceback.format_exc())
+        origin = provenance(job.dataset, device)
+
+    # A run that did not finish keeps no accuracy, not even one from before it went wrong.
+    metrics = steps.metrics if result["status"] == "ok" else {}
+    if (metrics.get("growth") or 0) > LARGE_GROWTH:
+        result["warnings"].append(
+            f"The solve grew the state {metrics['growth']:.3g} times, so it is probably unstable. "
+            + _STABILITY_ADVICE
+        )
+    for warning in result["warnings"]:
+        say(f"warning: {describe(config)}: {warning}")
+    return result | {
+        "config": config,
+        "metrics": metrics | {"run_seconds": time.perf_counter() - start},
+        "perturbation": steps.perturbation,
+        "provenance": origin,
+    }

@@ -1,0 +1,57 @@
+"""The device, the threads and the memory allocator that a run uses."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import torch
+
+from fgnn import kernels
+from fgnn.errors import SettingError
+from fgnn.experiment.settings import Config
+
+# Below this size threads gain little, and one thread gives the same result in any launcher.
+MIN_NODES_FOR_THREADS = 10_000
+
+
+def choose_device(setting: str) -> torch.device:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if setting == "cpu" or (setting == "auto" and not gpus):
+        return torch.device("cpu")
+    index = int(setting.partition(":")[2] or 0)
+    if index >= gpus:
+        remedy = f"cuda:0 to cuda:{gpus - 1}" if gpus else "device=cpu, or a CUDA build and a GPU"
+        raise SettingError(
+            f"device={setting}: PyTorch {torch.__version__} sees {gpus or 'no'} GPUs. Use {remedy}."
+        )
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def configured(config: Config, nodes: int) -> Iterator[torch.device]:
+    """Apply `device`, `threads` and `kernels` within the block."""
+    keep_freed_memory()
+    device, threads = choose_device(config["device"]), config["threads"]
+    # PyTorch's own default follows OMP_NUM_THREADS, by which joblib gives each worker its share.
+    available = torch.get_num_threads()
+    if threads == "auto":
+        threads = available if nodes >= MIN_NODES_FOR_THREADS else 1
+    with ExitStack() as stack:
+        stack.enter_context(kernels.use(config["kernels"]))
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+        stack.callback(torch.set_num_threads, available)
+        torch.set_num_threads(threads)
+        yield device
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each epoch's buffers to the system and faulting them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 2**31 - 1)
+        libc.mallopt(trim_threshold, 2**31 - 1)

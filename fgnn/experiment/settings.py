@@ -1,0 +1,113 @@
+"""A run's resolved configuration: its quick checks and its identity. Imports no torch."""
+
+import difflib
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from fgnn.errors import SettingError, check_choice, check_integer, check_number
+from fgnn.solvers.grid import check_order, count_steps
+from fgnn.training.settings import Training
+
+Config = dict[str, Any]
+
+# The sections that decide a result. The others say only where and how it is computed.
+IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
+CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "wandb")
+SEEDS = ("seed", "attack.seed", "dataset.split_seed")
+# The history of a graph's states is far larger than that of `fgnn.solve`'s usual problems.
+MAX_MODEL_STEPS = 1000
+
+_FIXED_KEYS = {
+    "train": [field.name for field in fields(Training)],
+    "solver": ["name", "beta", "T", "step_size"],
+    "wandb": ["mode", "project", "entity", "group", "tags"],
+}
+
+
+def flatten(config: Config, prefix: str = "") -> Config:
+    """{"a": {"b": 1}} → {"a.b": 1}."""
+    flat = {}
+    for key, value in config.items():
+        nested = isinstance(value, dict) and value
+        flat.update(flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
+    return flat
+
+
+def result_settings(config: Config) -> Config:
+    """The flat settings that affect the result. 4.0 is written as 4, and null ones are left out."""
+    flat = flatten({section: config.get(section) for section in IDENTITY})
+    return {
+        key: int(value) if isinstance(value, float) and value.is_integer() else value
+        for key, value in flat.items()
+        if value is not None
+    }
+
+
+def run_id(config: Config, fingerprints: dict[str, str]) -> str:
+    """Equal for two runs exactly if they have the same settings, data and split."""
+    text = json.dumps([result_settings(config), fingerprints], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def describe(config: Config) -> str:
+    """A short name for a run."""
+    attack, defense = config["attack"], config["defense"]["name"]
+    words = [config["dataset"]["name"], config["model"]["name"]]
+    words += [defense] if defense != "none" else []
+    words += [attack["name"], attack.get("rate")] if attack["name"] != "none" else []
+    return " ".join(str(word) for word in [*words, f"seed={config['seed']}"] if word is not None)
+
+
+def unknown_key(key: str, known: Iterable[str]) -> SettingError:
+    known, section = list(known), key.rpartition(".")[0]
+    siblings = [each for each in known if section and each.startswith(f"{section}.")]
+    if close := difflib.get_close_matches(key, siblings or known, n=1, cutoff=0.8):
+        return SettingError(f"Unknown key {key}. Did you mean {close[0]}?")
+    choices = siblings or dict.fromkeys(each.partition(".")[0] for each in known)
+    return SettingError(f"Unknown key {key}. The keys here are: {', '.join(choices)}.")
+
+
+def check(config: Config) -> None:
+    """Refuse whatever can be seen to be wrong without the data."""
+    _check_keys(config)
+    _check_circumstances(config)
+    check_integer("seed", config["seed"])
+    Training(**config["train"])
+    attack, solver = config["attack"], config["solver"]
+    if attack.get("rate") is not None:
+        check_number("attack.rate", attack["rate"], 0, 1)
+    if attack.get("seed") is not None:
+        check_integer("attack.seed", attack["seed"])
+    if any(solver[key] is not None for key in ("beta", "T", "step_size")):
+        check_order(solver["beta"], solver["name"], "solver.")
+        check_number("solver.T", solver["T"])
+        if solver["step_size"] is not None or solver["name"] != "dopri5":
+            count_steps(solver["T"], solver["step_size"], "solver.", MAX_MODEL_STEPS)
+
+
+def _check_keys(config: Config) -> None:
+    """Hydra lets +key=value add anything. The parts' own keys are checked when they are built."""
+    for key in config:
+        if key not in IDENTITY + CIRCUMSTANCES:
+            raise unknown_key(key, IDENTITY + CIRCUMSTANCES)
+    for section, known in _FIXED_KEYS.items():
+        if not isinstance(config.get(section), dict):
+            raise SettingError(f"{section} is a section: set a key such as {section}.{known[0]}.")
+        for key in config[section].keys() - known:
+            raise unknown_key(f"{section}.{key}", (f"{section}.{each}" for each in known))
+
+
+def _check_circumstances(config: Config) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(config["device"])):
+        check_choice("device", config["device"], ("auto", "cpu", "cuda", "cuda:N"))
+    if config["threads"] != "auto":
+        check_integer("threads", config["threads"], 1, 1024)
+    check_choice("kernels", config["kernels"], ("auto", "portable"))
+    check_choice("rerun", config["rerun"], (True, False))
+    check_choice("wandb.mode", config["wandb"]["mode"], ("auto", "online", "offline", "disabled"))
+    if not isinstance(config["wandb"]["tags"], list):
+        raise SettingError(f"wandb.tags={config['wandb']['tags']} must be a list, such as [a,b].")

@@ -1,0 +1,99 @@
+"""The files under `output_dir`: one result for each run, one manifest for each sweep."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from fgnn.errors import DataError
+from fgnn.experiment.settings import IDENTITY, Config
+from fgnn.storage import write_atomically
+
+FORMAT = 1
+RESULT_NAME = "result.json"
+MANIFEST_SUFFIX = ".manifest.json"
+
+Result = dict[str, Any]
+Manifest = dict[str, Any]
+
+
+def result_path(config: Config, run_id: str) -> Path:
+    names = (str(config[section]["name"]) for section in ("dataset", "model", "attack"))
+    return Path(str(config["output_dir"]), "runs", _slug(*names, run_id), RESULT_NAME)
+
+
+def write_result(result: Result) -> Path:
+    """A rerun that fails goes beside the finished result that it would have replaced."""
+    path = result_path(result["config"], result["id"])
+    if result["status"] == "failed" and is_finished(path):
+        path = path.with_name("failed-rerun.json")
+    _write(path, result)
+    return path
+
+
+def read_result(path: Path) -> Result:
+    """A whole result of a known format, or a `DataError`."""
+    return _read(path, _is_result)
+
+
+def is_finished(path: Path) -> bool:
+    """A diverged run is finished too: it would diverge again."""
+    try:
+        return bool(read_result(path)["status"] != "failed")
+    except DataError:
+        return False
+
+
+def write_manifest(output_dir: Path, manifest: Manifest) -> None:
+    ids = " ".join(sorted(run["id"] for run in manifest["runs"]))
+    name = _slug(manifest["name"] or "multirun", hashlib.sha256(ids.encode()).hexdigest()[:12])
+    _write(output_dir / "sweeps" / f"{name}{MANIFEST_SUFFIX}", manifest)
+
+
+def read_manifest(path: Path) -> Manifest:
+    return _read(path, _is_manifest)
+
+
+def _is_run(run: Result) -> bool:
+    config = run["config"]
+    named = all(isinstance(config[part]["name"], str) for part in ("dataset", "model", "attack"))
+    known = (
+        set(IDENTITY) <= config.keys() and {"fingerprints", "generated"} <= run["provenance"].keys()
+    )
+    return named and known and isinstance(run["id"], str)
+
+
+def _is_result(result: Result) -> bool:
+    if result["status"] == "ok":
+        return _is_run(result) and 0 <= result["metrics"]["test_acc"] <= 1
+    return _is_run(result) and result["status"] in ("diverged", "failed")
+
+
+def _is_manifest(manifest: Manifest) -> bool:
+    described = {"name", "title", "paper_table", "metric", "arguments"} <= manifest.keys()
+    return described and all(map(_is_run, manifest["runs"]))
+
+
+def _read(path: Path, is_whole: Callable[[Any], bool]) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise DataError(f"{path} has format {content['format']}: upgrade fgnn to read it.")
+        if is_whole(content):
+            return content
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise DataError(f"{path} is damaged, or is not fgnn's. Repeat its sweep, or delete it.")
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps({"format": FORMAT, **content}, indent=1).encode())
+
+
+def _slug(*words: str) -> str:
+    return "-".join(re.sub(r"\W+", "_", word, flags=re.ASCII)[:40] for word in words)

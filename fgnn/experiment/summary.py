@@ -1,0 +1,49 @@
+"""What is said when a run ends."""
+
+from pathlib import Path
+
+from fgnn.experiment.settings import describe
+from fgnn.experiment.store import Result
+
+
+def one_line(result: Result) -> str:
+    generated = " (generated graph)" if result["provenance"]["generated"] else ""
+    name, metrics = describe(result["config"]) + generated, result["metrics"]
+    if result["status"] != "ok":
+        return f"{name}: {result['status']}: {result['error']}"
+    return (
+        f"{name}: test {metrics['test_acc']:.2%}, validation {metrics['val_acc']:.2%}, "
+        f"{metrics['epochs']} epochs, {metrics['run_seconds']:.1f} s"
+    )
+
+
+def one_screen(result: Result, path: Path, wandb: str | None) -> str:
+    config, metrics, origin = result["config"], result["metrics"], result["provenance"]
+    solver, attack, flips = config["solver"], config["attack"], result["perturbation"]
+    rows = {
+        "dataset": config["dataset"]["name"] + (" (generated)" if origin["generated"] else ""),
+        "model": f"{config['model']['name']}, seed {config['seed']}",
+        "attack": f"{attack['name']}, {config['protocol']['name']}",
+    }
+    if flips.get("budget"):
+        rows["attack"] += f", rate {attack['rate']}: {flips['spent']} flips ({flips['source']})"
+    if solver["name"] is not None:
+        values = [f"{key} {solver[key]}" for key in ("beta", "T", "step_size") if solver[key]]
+        rows["solver"] = ", ".join([solver["name"], *values])
+    rows["device"] = (
+        f"{origin['device']}, {origin['kernels']} kernels, threads: {origin['threads']}"
+    )
+    if result["status"] == "ok":
+        rows["training"] = (
+            f"{metrics['epochs']} epochs of {metrics['epoch_seconds'] * 1e3:.1f} ms, "
+            f"best at {metrics['best_epoch']}"
+        )
+        rows["validation"] = f"{metrics['val_acc']:.2%}"
+        if "clean_test_acc" in metrics:
+            rows["clean test"] = f"{metrics['clean_test_acc']:.2%}"
+        rows["test accuracy"] = f"{metrics['test_acc']:.2%}"
+    else:
+        rows[result["status"]] = result["error"]
+    rows["result"] = str(path)
+    rows["W&B"] = wandb or "not logged"
+    return "\n".join(f"{name:<15}{value}" for name, value in rows.items())

@@ -1,0 +1,97 @@
+"""One W&B run for each job. It never prompts, and its failure never costs a result."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fgnn.console import say
+from fgnn.experiment.settings import Config, describe
+from fgnn.experiment.store import Result
+
+ONLINE_TIMEOUT_SECONDS = 30
+
+_ENVIRONMENT = {
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_SILENT": "true",
+    # W&B's system monitor would otherwise query a cloud metadata address.
+    "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL": "http://127.0.0.1:9",
+}
+
+
+class Tracker:
+    """After any failure it warns, and does nothing more than try to close the run."""
+
+    def __init__(self, config: Config, run_id: str, generated: bool, sweep: str | None) -> None:
+        self.location: str | None = None  # a web address or a folder
+        self._run: Any = None
+        self._failed = False
+        with self._guard():
+            self._start(config, run_id, generated, sweep)
+
+    def log_epoch(self, number: int, values: dict[str, float]) -> None:
+        if self._run is not None and not self._failed:
+            with self._guard():
+                self._run.log({"epoch": number, **values}, step=number, commit=True)
+
+    def finish(self, result: Result | None) -> None:
+        """`result` is None after an interruption."""
+        if self._run is None:
+            return
+        if result is not None:
+            with self._guard():
+                summary = {key: result[key] for key in ("status", "error", "perturbation")}
+                self._run.summary.update(result["metrics"] | summary)
+        with self._guard():
+            self._run.finish(exit_code=0 if result and result["status"] == "ok" else 1)
+
+    def _start(self, config: Config, run_id: str, generated: bool, sweep: str | None) -> None:
+        options = config["wandb"]
+        mode = options["mode"]
+        if mode == "auto":
+            mode = os.environ.get("WANDB_MODE") or "auto"
+        if mode == "disabled":
+            return
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+        import wandb
+
+        names = [config[part]["name"] for part in ("dataset", "model", "attack", "protocol")]
+        tags = [*names, *(["generated"] if generated else []), *options["tags"]]
+
+        def start(mode: Any) -> Any:
+            return wandb.init(
+                mode=mode,
+                project=str(options["project"]),
+                entity=options["entity"],
+                dir=str(config["output_dir"]),
+                name=describe(config),
+                group=str(options["group"] or sweep or config["dataset"]["name"]),
+                job_type=config["protocol"]["name"],
+                tags=[str(tag) for tag in dict.fromkeys(tags) if tag != "none"],
+                config=config | {"run_id": run_id},
+                reinit="create_new",
+                settings=wandb.Settings(console="off", init_timeout=ONLINE_TIMEOUT_SECONDS),
+            )
+
+        if mode in ("auto", "online"):
+            try:
+                if wandb.login(prompt=False, verify=False):
+                    self._run = start("online")
+                    self.location = self._run.url
+                    return
+                if mode == "online":
+                    say("warning: W&B logs offline, as you are not logged in. Run `wandb login`.")
+            except Exception as error:
+                say(f"warning: W&B logs offline, as its server failed: {error}")
+        self._run = start("offline")
+        self.location = os.path.dirname(self._run.dir)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._failed:
+                say(f"warning: W&B failed, and the run goes on without it: {error!r}")
+            self._failed = True

@@ -1,0 +1,16 @@
+"""Numba kernels, forward and backward. `fgnn.kernels.tuned` joins them to autograd."""
+
+from fgnn.kernels.cpu.aggregation import aggregate, entry_dots
+from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
+from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
+from fgnn.kernels.cpu.history import history_sum
+
+__all__ = [
+    "aggregate",
+    "beltrami",
+    "beltrami_backward",
+    "diffuse",
+    "diffuse_backward",
+    "entry_dots",
+    "history_sum",
+]

@@ -1,0 +1,57 @@
+"""Sparse times dense, and its gradient for the stored values."""
+
+from numba import prange
+from torch import Tensor
+
+from fgnn.graph import Pattern
+from fgnn.kernels.cpu.jit import Array, Kernel, lanes
+from fgnn.kernels.cpu.simd import Lanes, full, load, store, total
+
+
+def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor) -> Tensor:
+    """out_ih = Σ_j m_ijh x_jh, where entry e has the values in row `order[e]`, or else e.
+
+    Shapes: values [entries, heads], x [columns, heads, width], out [rows, heads, width].
+    """
+    _, heads, width = x.shape
+    out = x.new_empty(pattern.shape[0], heads, width)
+    _aggregate(pattern.indptr, pattern.col, order, values, x, out, heads, lanes(width))
+    return out
+
+
+def entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+    """left_ih · right_jh for each entry (i, j): [entries, heads]."""
+    _, heads, width = left.shape
+    out = left.new_empty(len(pattern.col), heads)
+    _entry_dots(pattern.row, pattern.col, left, right, out, heads, lanes(width))
+    return out
+
+
+@Kernel
+def _aggregate(
+    indptr: Array,
+    col: Array,
+    order: Array | None,
+    values: Array,
+    x: Array,
+    out: Array,
+    heads: int,
+    width: Lanes,
+) -> None:
+    for i in prange(len(indptr) - 1):
+        for h in range(heads):
+            result = full(x, 0, width)
+            for e in range(indptr[i], indptr[i + 1]):
+                entry = e if order is None else order[e]
+                result += values[entry * heads + h] * load(x, col[e] * heads + h, width)
+            store(out, i * heads + h, result)
+
+
+@Kernel
+def _entry_dots(
+    row: Array, col: Array, left: Array, right: Array, out: Array, heads: int, width: Lanes
+) -> None:
+    for e in prange(len(col)):
+        for h in range(heads):
+            a, b = load(left, row[e] * heads + h, width), load(right, col[e] * heads + h, width)
+            out[e * heads + h] = total(a * b)

@@ -1,0 +1,199 @@
+"""Attention and aggregation in one pass over each row: `portable.diffuse` after its projection.
+
+Row i of `qk` holds q_i, then k_i. A `share` is the faded share of one edge, for each head. The
+backward pass visits rows and then columns, so that no two threads add to one place.
+"""
+
+import numpy as np
+from numba import prange
+from torch import Tensor
+
+from fgnn.graph import SparseMatrix
+from fgnn.kernels.cpu.jit import Array, Kernel, lanes
+from fgnn.kernels.cpu.simd import (
+    Lanes,
+    exp,
+    fold,
+    full,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    spread,
+    store,
+    total,
+)
+from fgnn.kernels.portable import MAX_SCORE_EXCESS
+
+AHEAD = 12  # edges between fetching a neighbour's row and using it
+
+
+def diffuse(
+    adjacency: SparseMatrix, x: Tensor, qk: Tensor, heads: int, gate: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return g·(ĀX − X), the attention [edges] and the shares [edges, heads]."""
+    pattern, weight = adjacency.pattern, adjacency.values
+    out = x.new_empty(x.shape)
+    attention, shares = x.new_empty(len(weight)), x.new_empty(len(weight), heads)
+    sizes = lanes(x.shape[1]), lanes(qk.shape[1] // 2), lanes(heads)
+    _forward(pattern.indptr, pattern.col, weight, x, qk, gate, out, attention, shares, *sizes)
+    return out, attention, shares
+
+
+def diffuse_backward(
+    adjacency: SparseMatrix,
+    x: Tensor,
+    qk: Tensor,
+    gate: Tensor,
+    attention: Tensor,
+    shares: Tensor,
+    grad: Tensor,
+    grad_attention: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return the gradients of the edge weights, x (apart from its part in qk), qk and the gate."""
+    pattern, weight = adjacency.pattern, adjacency.values
+    transposed, order = pattern.transposed
+    grad_weight, grad_scores = x.new_empty(weight.shape), x.new_empty(shares.shape)
+    grad_x, grad_qk, grad_gate = x.new_empty(x.shape), x.new_empty(qk.shape), x.new_empty(len(x))
+    sizes = lanes(x.shape[1]), lanes(qk.shape[1] // 2), lanes(shares.shape[1])
+    _backward_rows(
+        *(pattern.indptr, pattern.col, weight, x, qk, gate, attention, shares),
+        *(grad, grad_attention, grad_weight, grad_scores, grad_qk, grad_gate, *sizes),
+    )
+    _backward_columns(
+        *(transposed.indptr, transposed.col, order, qk, gate, attention),
+        *(grad, grad_scores, grad_x, grad_qk, *sizes),
+    )
+    return grad_weight, grad_x, grad_qk, grad_gate.sum()
+
+
+@Kernel
+def _forward(
+    indptr: Array,
+    col: Array,
+    weight: Array,
+    x: Array,
+    qk: Array,
+    gate: Array,
+    out: Array,
+    attention: Array,
+    shares: Array,
+    width: Lanes,
+    keys: Lanes,
+    heads: Lanes,
+) -> None:
+    per_head = 1 / total(full(x, 1, heads))
+    for i in prange(len(indptr) - 1):
+        start, stop = indptr[i], indptr[i + 1]
+        q = load(qk, 2 * i, keys)
+        top = full(x, -np.inf, heads)
+        degree = x.dtype.type(0)
+        for e in range(start, stop):
+            ahead = col[min(e + AHEAD, len(col) - 1)]
+            prefetch(qk, 2 * ahead + 1, keys)
+            prefetch(x, ahead, width)
+            score = fold(q * load(qk, 2 * col[e] + 1, keys), heads)
+            store(shares, e, score)
+            degree += weight[e]
+            if weight[e] > 0:
+                top = maximum(score, top)
+
+        denominator = full(x, 0, heads)
+        for e in range(start, stop):
+            share = exp(minimum(load(shares, e, heads) - top, MAX_SCORE_EXCESS))
+            store(shares, e, share)
+            denominator += weight[e] * share
+
+        scale = min(degree, 1) / denominator
+        result = full(x, 0, width)
+        for e in range(start, stop):
+            share = scale * load(shares, e, heads) if degree > 0 else full(x, 1, heads)
+            store(shares, e, share)
+            attention[e] = weight[e] * total(share * per_head)
+            result += attention[e] * load(x, col[e], width)
+        store(out, i, gate[0] * (result - load(x, i, width)))
+
+
+@Kernel
+def _backward_rows(
+    indptr: Array,
+    col: Array,
+    weight: Array,
+    x: Array,
+    qk: Array,
+    gate: Array,
+    attention: Array,
+    shares: Array,
+    grad: Array,
+    grad_attention: Array | None,
+    grad_weight: Array,
+    grad_scores: Array,
+    grad_qk: Array,
+    grad_gate: Array,
+    width: Lanes,
+    keys: Lanes,
+    heads: Lanes,
+) -> None:
+    """The gradient of a score is w_ij·share_ij·(G_ij − mean_i), with G that of one head's a_ij
+    and mean_i its mean over the row under that head's softmax."""
+    per_head = x.dtype.type(1 / total(full(x, 1, heads)))
+    for i in prange(len(indptr) - 1):
+        start, stop = indptr[i], indptr[i + 1]
+        g = load(grad, i, width)
+        gate_part = -total(g * load(x, i, width))
+        mean = full(x, 0, heads)
+        degree = x.dtype.type(0)
+        for e in range(start, stop):
+            ahead = col[min(e + AHEAD, len(col) - 1)]
+            prefetch(qk, 2 * ahead + 1, keys)
+            prefetch(x, ahead, width)
+            dot = total(g * load(x, col[e], width))
+            gate_part += attention[e] * dot
+            upstream = gate[0] * dot
+            if grad_attention is not None:
+                upstream += grad_attention[e]
+            grad_weight[e] = upstream * per_head  # holds G until the next loop
+            mean += weight[e] * grad_weight[e] * load(shares, e, heads)
+            degree += weight[e]
+        grad_gate[i] = gate_part
+
+        if degree > 0:
+            mean = mean / min(degree, 1)
+        through_fade = total(mean) if degree <= 1 else x.dtype.type(0)
+        grad_q = full(x, 0, keys)
+        for e in range(start, stop):
+            per_weight = load(shares, e, heads) * (grad_weight[e] - mean)
+            grad_weight[e] = total(per_weight) + through_fade
+            store(grad_scores, e, weight[e] * per_weight)
+            grad_q += spread(weight[e] * per_weight, keys) * load(qk, 2 * col[e] + 1, keys)
+        store(grad_qk, 2 * i, grad_q)
+
+
+@Kernel
+def _backward_columns(
+    indptr: Array,
+    row: Array,
+    order: Array,
+    qk: Array,
+    gate: Array,
+    attention: Array,
+    grad: Array,
+    grad_scores: Array,
+    grad_x: Array,
+    grad_qk: Array,
+    width: Lanes,
+    keys: Lanes,
+    heads: Lanes,
+) -> None:
+    for j in prange(len(indptr) - 1):
+        result, grad_k = full(qk, 0, width), full(qk, 0, keys)
+        for t in range(indptr[j], indptr[j + 1]):
+            ahead = min(t + AHEAD, len(row) - 1)
+            prefetch(grad, row[ahead], width)
+            prefetch(qk, 2 * row[ahead], keys)
+            prefetch(grad_scores, order[ahead], heads)
+            i, e = row[t], order[t]
+            result += attention[e] * load(grad, i, width)
+            grad_k += spread(load(grad_scores, e, heads), keys) * load(qk, 2 * i, keys)
+        store(grad_x, j, gate[0] * (result - load(grad, j, width)))
+        store(grad_qk, 2 * j + 1, grad_k)

@@ -1,0 +1,177 @@
+"""GraphBel's field, given ΔX and the attention: the rest of `portable.beltrami`.
+
+B_ij is the faded share of s_i·s_j, since s_i² is constant along a row. The floor keeps these scores
+at or below 10, so the softmax needs no shift.
+"""
+
+import numpy as np
+from numba import prange
+from torch import Tensor
+
+from fgnn.graph import SparseMatrix
+from fgnn.kernels.cpu.diffusion import AHEAD
+from fgnn.kernels.cpu.jit import Array, Kernel, lanes
+from fgnn.kernels.cpu.simd import (
+    Lanes,
+    at_least,
+    exp,
+    full,
+    load,
+    maximum,
+    prefetch,
+    store,
+    total,
+)
+from fgnn.kernels.portable import GRADIENT_FLOOR
+
+
+def beltrami(
+    adjacency: SparseMatrix, x: Tensor, delta: Tensor, attention: Tensor, gate: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), s [nodes] and B [edges]."""
+    pattern, weight, width = adjacency.pattern, adjacency.values, lanes(x.shape[1])
+    out, s, shares = x.new_empty(x.shape), x.new_empty(len(x)), x.new_empty(len(weight))
+    _inverse_norms(delta, s, width)
+    _forward(
+        pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, out, width, lanes(1)
+    )
+    return out, s, shares
+
+
+def beltrami_backward(
+    adjacency: SparseMatrix,
+    x: Tensor,
+    delta: Tensor,
+    attention: Tensor,
+    gate: Tensor,
+    s: Tensor,
+    shares: Tensor,
+    grad: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Return the gradients of the edge weights, x, ΔX, the attention and the gate."""
+    pattern, weight, width = adjacency.pattern, adjacency.values, lanes(x.shape[1])
+    transposed, order = pattern.transposed
+    grad_weight, grad_attention, grad_scores = (x.new_empty(len(weight)) for _ in range(3))
+    grad_s, grad_gate, outflow = (x.new_empty(len(x)) for _ in range(3))
+    grad_x, grad_delta = x.new_empty(x.shape), x.new_empty(x.shape)
+    _backward_rows(
+        *(pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, grad),
+        *(grad_weight, grad_attention, grad_scores, grad_s, grad_gate, outflow, width),
+    )
+    _backward_columns(
+        *(transposed.indptr, transposed.col, order, delta, attention, gate, s, shares, grad),
+        *(grad_scores, grad_s, outflow, grad_x, grad_delta, width),
+    )
+    return grad_weight, grad_x, grad_delta, grad_attention, grad_gate.sum()
+
+
+@Kernel
+def _inverse_norms(delta: Array, s: Array, width: Lanes) -> None:
+    for i in prange(len(s)):
+        d = load(delta, i, width)
+        s[i] = 1 / np.sqrt(total(maximum(d * d, GRADIENT_FLOOR)))
+
+
+@Kernel
+def _forward(
+    indptr: Array,
+    col: Array,
+    weight: Array,
+    x: Array,
+    attention: Array,
+    gate: Array,
+    s: Array,
+    shares: Array,
+    out: Array,
+    width: Lanes,
+    single: Lanes,
+) -> None:
+    for i in prange(len(s)):
+        start, stop = indptr[i], indptr[i + 1]
+        own, result = load(x, i, width), full(x, 0, width)
+        degree, denominator = x.dtype.type(0), x.dtype.type(0)
+        for e in range(start, stop):
+            prefetch(x, col[min(e + AHEAD, len(col) - 1)], width)
+            share = total(exp(s[i] * load(s, col[e], single)))
+            shares[e] = share
+            degree += weight[e]
+            denominator += weight[e] * share
+            result += attention[e] * share * (load(x, col[e], width) - own)
+        scale = x.dtype.type(min(degree, 1) / denominator if degree > 0 else 0)
+        for e in range(start, stop):
+            shares[e] = scale * shares[e] if degree > 0 else x.dtype.type(1)
+        store(out, i, gate[0] * scale * result)
+
+
+@Kernel
+def _backward_rows(
+    indptr: Array,
+    col: Array,
+    weight: Array,
+    x: Array,
+    attention: Array,
+    gate: Array,
+    s: Array,
+    shares: Array,
+    grad: Array,
+    grad_weight: Array,
+    grad_attention: Array,
+    grad_scores: Array,
+    grad_s: Array,
+    grad_gate: Array,
+    outflow: Array,
+    width: Lanes,
+) -> None:
+    for i in prange(len(s)):
+        start, stop = indptr[i], indptr[i + 1]
+        g, own = load(grad, i, width), load(x, i, width)
+        degree, flow, gate_part = x.dtype.type(0), x.dtype.type(0), x.dtype.type(0)
+        for e in range(start, stop):
+            prefetch(x, col[min(e + AHEAD, len(col) - 1)], width)
+            dot = shares[e] * total(g * (load(x, col[e], width) - own))
+            grad_attention[e] = gate[0] * dot
+            gate_part += attention[e] * dot
+            flow += attention[e] * shares[e]
+            degree += weight[e]
+        grad_gate[i], outflow[i] = gate_part, flow
+
+        # The gradient of the logarithm of the row's common factor, over its fade.
+        mean = x.dtype.type(gate[0] * gate_part / min(degree, 1) if degree > 0 else 0)
+        through_fade = mean if degree <= 1 else x.dtype.type(0)
+        s_part = x.dtype.type(0)
+        for e in range(start, stop):
+            grad_weight[e] = through_fade - mean * shares[e]
+            grad_scores[e] = attention[e] * grad_attention[e] - weight[e] * mean * shares[e]
+            s_part += grad_scores[e] * s[col[e]]
+        grad_s[i] = s_part
+
+
+@Kernel
+def _backward_columns(
+    indptr: Array,
+    row: Array,
+    order: Array,
+    delta: Array,
+    attention: Array,
+    gate: Array,
+    s: Array,
+    shares: Array,
+    grad: Array,
+    grad_scores: Array,
+    grad_s: Array,
+    outflow: Array,
+    grad_x: Array,
+    grad_delta: Array,
+    width: Lanes,
+) -> None:
+    for j in prange(len(s)):
+        result = -outflow[j] * load(grad, j, width)
+        s_part = grad_s[j]
+        for t in range(indptr[j], indptr[j + 1]):
+            prefetch(grad, row[min(t + AHEAD, len(row) - 1)], width)
+            i, e = row[t], order[t]
+            result += attention[e] * shares[e] * load(grad, i, width)
+            s_part += grad_scores[e] * s[i]
+        store(grad_x, j, gate[0] * result)
+        d = load(delta, j, width)
+        store(grad_delta, j, -s_part * s[j] * s[j] * s[j] * d * at_least(d * d, GRADIENT_FLOOR))

@@ -1,0 +1,100 @@
+"""Compile a loop with Numba, cache it on disk, and call it on tensors."""
+
+import hashlib
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, cached_property
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from fgnn.kernels.cpu.simd import Lanes
+
+Array = Any  # a contiguous NumPy array, inside a kernel
+
+lanes = cache(Lanes)
+
+
+class Kernel:
+    """A loop over `prange`, run on as many threads as PyTorch has.
+
+    Each iteration writes only its own rows, so the result does not depend on the threads.
+    """
+
+    def __init__(self, loop: Callable[..., None]) -> None:
+        self._serial, self._parallel = _Compiled(loop, False), _Compiled(loop, True)
+
+    def __call__(self, *args: Tensor | Lanes | int) -> None:
+        """Run it. Tensors that it writes must be contiguous; None stands for an absent array."""
+        threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+        if threads == 1:
+            self._serial(args)
+            return
+        _start_threads()
+        numba.set_num_threads(threads)
+        self._parallel(args)
+
+
+class _Compiled:
+    def __init__(self, loop: Callable[..., None], parallel: bool) -> None:
+        self._loop, self._parallel = loop, parallel
+        self._ready: set[tuple[object, ...]] = set()
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        # Numba files its cache under the function's name, and notices neither `parallel` nor a
+        # change to another module, such as simd.py. So the name carries both.
+        loop = FunctionType(self._loop.__code__, self._loop.__globals__)
+        loop.__qualname__ += f"_{'parallel' if self._parallel else 'serial'}_{_source_digest()}"
+        compile_ = numba.njit(parallel=self._parallel, error_model="numpy", fastmath={"contract"})
+        dispatcher = compile_(loop)
+        try:
+            dispatcher.enable_caching()  # beside the source, or else in the user's cache folder
+        except RuntimeError:
+            warnings.warn(
+                "No folder can hold the compiled kernels, so each process compiles its own. "
+                "Point NUMBA_CACHE_DIR at a folder that you can write to.",
+                stacklevel=1,
+            )
+        return dispatcher
+
+    def __call__(self, args: tuple[Any, ...]) -> None:
+        arrays = [_flat_array(arg) if isinstance(arg, Tensor) else arg for arg in args]
+        key = tuple(getattr(arg, "dtype", arg) for arg in args if not isinstance(arg, int))
+        if key not in self._ready:
+            with self._lock():
+                self._dispatcher.compile(tuple(map(numba.typeof, arrays)))
+            self._ready.add(key)
+        self._dispatcher(*arrays)
+
+    def _lock(self) -> AbstractContextManager[object]:
+        """Two processes that save at once can file one's code under the other's signature."""
+        folder = self._dispatcher.stats.cache_path
+        if folder is None:
+            return nullcontext()
+        return FileLock(Path(folder) / f"{self._loop.__name__}.lock")
+
+
+def _flat_array(tensor: Tensor) -> Array:
+    return tensor.detach().numpy().ravel()
+
+
+@cache
+def _start_threads() -> None:
+    """Numba shares PyTorch's OpenMP pool, and resets its size when it starts."""
+    threads = torch.get_num_threads()
+    numba.get_num_threads()
+    torch.set_num_threads(threads)
+
+
+@cache
+def _source_digest() -> str:
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent / "portable.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

@@ -1,0 +1,90 @@
+"""The definition of each graph operation, in plain PyTorch, for any device.
+
+Edge weights w ≥ 0 are the adjacency's values. Weight 1 is an ordinary edge, weight 0 is no edge,
+and every result is continuous in between.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fgnn.graph import SparseMatrix
+
+# An edge of weight 0 may outscore the others by any amount. Only its own gradient sees the cap.
+MAX_SCORE_EXCESS = 20.0
+# GraphBel raises each squared entry of ΔX to this floor, which bounds s.
+GRADIENT_FLOOR = 0.1
+
+
+def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
+    """out_i = Σ_j m_ij x_j, for one head or several.
+
+    Shapes: values [entries] with x [columns, width], or [entries, heads] with
+    x [columns, heads, width].
+    """
+    messages = matrix.values.unsqueeze(-1) * x.index_select(0, matrix.pattern.col)
+    return matrix.pattern.sum_rows(messages)
+
+
+def softmax_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:
+    """exp(score_ij) / Σ_k w_ik exp(score_ik): the softmax per unit of weight. [edges, heads].
+
+    In a row without weight the denominator is taken as 1.
+    """
+    pattern, weight = adjacency.pattern, adjacency.values.unsqueeze(1)
+    live = scores.detach().masked_fill(weight == 0, -torch.inf)
+    top = live.new_full((pattern.shape[0], live.shape[1]), -torch.inf)
+    top.scatter_reduce_(0, pattern.row.unsqueeze(1).expand_as(live), live, "amax")
+    shares = (scores - top.index_select(0, pattern.row)).clamp(max=MAX_SCORE_EXCESS).exp()
+    total = pattern.sum_rows(weight * shares)
+    return shares / total.masked_fill(total == 0, 1).index_select(0, pattern.row)
+
+
+def faded_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:
+    """`softmax_shares` times min(1, Σ_k w_ik), so that a node's only edge can fade out.
+
+    In a row without weight each share is 1, its limit as that edge alone appears.
+    """
+    pattern = adjacency.pattern
+    degree = pattern.sum_rows(adjacency.values).index_select(0, pattern.row).unsqueeze(1)
+    return torch.where(degree > 0, softmax_shares(adjacency, scores) * degree.clamp(max=1), 1.0)
+
+
+def diffuse(
+    adjacency: SparseMatrix, x: Tensor, weight: Tensor, bias: Tensor, heads: int, gate: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return g·(ĀX − X) [nodes, width] and the attention Ā [edges].
+
+    `weight` [2·heads·dim, width] and `bias` map x_i to its queries, then its keys. Per head,
+    a_ij = w_ij · faded share of q_i·k_j, and Ā is the mean over the heads.
+    """
+    pattern = adjacency.pattern
+    q, k = torch.addmm(bias, x, weight.t()).unflatten(1, (2, heads, -1)).unbind(1)
+    scores = (q.index_select(0, pattern.row) * k.index_select(0, pattern.col)).sum(-1)
+    attention = adjacency.values * faded_shares(adjacency, scores).mean(1)
+    return gate * (aggregate(adjacency.with_values(attention), x) - x), attention
+
+
+def beltrami(
+    adjacency: SparseMatrix,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    heads: int,
+    gate: Tensor,
+    *,
+    diffuse: Callable[..., tuple[Tensor, Tensor]] = diffuse,
+    aggregate: Callable[[SparseMatrix, Tensor], Tensor] = aggregate,
+) -> Tensor:
+    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), with Ā and ΔX = ĀX − X as in `diffuse`.
+
+    B_ij is the faded share of s_i (s_i + s_j), where s_i = (Σ_d max(ΔX_id², 0.1))^(−1/2).
+    A backend without a kernel of its own passes its `diffuse` and `aggregate`.
+    """
+    pattern = adjacency.pattern
+    delta, attention = diffuse(adjacency, x, weight, bias, heads, torch.ones_like(gate))
+    s = delta.square().clamp(min=GRADIENT_FLOOR).sum(1, keepdim=True).rsqrt()
+    s_i, s_j = s.index_select(0, pattern.row), s.index_select(0, pattern.col)
+    flow = gate * attention * faded_shares(adjacency, s_i * (s_i + s_j)).squeeze(1)
+    return aggregate(adjacency.with_values(flow), x) - pattern.sum_rows(flow).unsqueeze(1) * x

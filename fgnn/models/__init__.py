@@ -1,0 +1,24 @@
+"""Node classifiers. Each is built with `in_channels` and `out_channels`, as PyG's models are."""
+
+from fgnn.models.base import GraphModel, logits_of
+from fgnn.models.continuous import ContinuousModel
+from fgnn.models.gat import GAT
+from fgnn.models.gcn import GCN
+from fgnn.models.grand import GRAND
+from fgnn.models.graphbel import GraphBel
+from fgnn.models.graphcon import GraphCON
+from fgnn.models.mlp import MLP
+from fgnn.models.sage import GraphSAGE
+
+__all__ = [
+    "GAT",
+    "GCN",
+    "GRAND",
+    "MLP",
+    "ContinuousModel",
+    "GraphBel",
+    "GraphCON",
+    "GraphModel",
+    "GraphSAGE",
+    "logits_of",
+]

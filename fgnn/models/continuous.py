@@ -1,0 +1,89 @@
+"""The frame of the continuous models (Kang et al., 2024): encode, solve to T, decode."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrizations
+
+from fgnn.errors import check_integer
+from fgnn.graph import Graph, SparseMatrix
+from fgnn.models.base import GraphModel, rows
+from fgnn.models.layers import Dropout, Linear
+from fgnn.solvers.integrate import Solver
+
+
+class Attention(nn.Module):
+    """The affine maps Q and K. They start almost constant, so attention starts uniform."""
+
+    def __init__(self, width: int, heads: int, head_dim: int) -> None:
+        super().__init__()
+        self.heads, self.head_dim = heads, head_dim
+        self.query, self.key = (nn.Linear(width, heads * head_dim) for _ in range(2))
+        for layer in (self.query, self.key):
+            nn.init.constant_(layer.weight, 1e-5)
+
+    def normalise_spectrally(self) -> None:
+        # The maps are read once a solve, so one read takes several power iterations.
+        for layer in (self.query, self.key):
+            parametrizations.spectral_norm(layer, n_power_iterations=5)
+
+    def forward(self) -> tuple[Tensor, Tensor, int]:
+        """The `weight`, `bias` and `heads` of `kernels.diffuse`; 1/√dim is folded into Q."""
+        scale = 1 / math.sqrt(self.head_dim)
+        weight = torch.cat([scale * self.query.weight, self.key.weight])
+        return weight, torch.cat([scale * self.query.bias, self.key.bias]), self.heads
+
+
+class ContinuousModel(GraphModel):
+    """dropout → linear → batch norm → solve D^β X = F(X) to T → ReLU → dropout → linear.
+
+    A subclass gives the dynamics. At β = 1 it is the integer-order model, with the same parameters.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        solver: The order β, the end time T, the step size and the method.
+        hidden: The width of the state X.
+        heads: The number of attention heads.
+        head_dim: The width of one head's queries and keys.
+        input_dropout: Dropout on the input features.
+        dropout: Dropout on the final state.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        solver: Solver,
+        hidden: int = 64,
+        heads: int = 4,
+        head_dim: int = 4,
+        input_dropout: float = 0.4,
+        dropout: float = 0.4,
+    ) -> None:
+        super().__init__()
+        for key, size in {"hidden": hidden, "heads": heads, "head_dim": head_dim}.items():
+            check_integer(f"model.{key}", size, 1)
+        self.solver = solver
+        self.encode = nn.Sequential(
+            Dropout(input_dropout, "model.input_dropout"),
+            Linear(in_channels, hidden),
+            nn.BatchNorm1d(hidden, affine=False),
+        )
+        self.attention = Attention(hidden, heads, head_dim)
+        self.decode = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(hidden, out_channels))
+
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
+        """X(0) → X(T), both [nodes, hidden]."""
+        raise NotImplementedError
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        out: Tensor = self.decode(rows(self.evolve(self.encode(graph.x), graph.adjacency), nodes))
+        return out
+
+    @torch.no_grad()
+    def growth(self, graph: Graph) -> float:
+        """‖X(T)‖ / ‖X(0)‖. An explicit scheme can blow up and still stay finite."""
+        x0 = self.encode(graph.x)
+        return float(self.evolve(x0, graph.adjacency).double().norm() / x0.double().norm())

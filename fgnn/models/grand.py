@@ -1,0 +1,33 @@
+"""GRAND (Chamberlain et al., 2021) and, for β < 1, F-GRAND."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fgnn import kernels
+from fgnn.graph import SparseMatrix
+from fgnn.models.continuous import ContinuousModel
+
+
+class GRAND(ContinuousModel):
+    """D^β X = g·(Ā(X)X − X), with g the sigmoid of a learned scalar.
+
+    Takes `ContinuousModel`'s arguments. `gated=False` fixes g = 1, which is Eq. 18 as printed.
+    """
+
+    def __init__(self, *args: Any, gated: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.gate = nn.Parameter(torch.zeros(())) if gated else None
+
+    def rate(self, like: Tensor) -> Tensor:
+        """The gate g."""
+        return like.new_ones(()) if self.gate is None else self.gate.sigmoid()
+
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
+        (weight, bias, heads), g = self.attention(), self.rate(x0)
+
+        def field(t: Tensor, x: Tensor) -> Tensor:
+            return kernels.diffuse(adjacency, x, weight, bias, heads, g)
+
+        return self.solver(field, x0, kernel=kernels.history_sum_for(x0))

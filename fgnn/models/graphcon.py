@@ -1,0 +1,87 @@
+"""GraphCON (Rusch et al., 2022) and, for β < 1, F-GraphCON."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fgnn import kernels
+from fgnn.errors import SettingError, check_choice, check_number
+from fgnn.graph import SparseMatrix
+from fgnn.models.continuous import ContinuousModel
+from fgnn.solvers.oscillator import solve_oscillator
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}
+
+
+class GraphCON(ContinuousModel):
+    """Coupled oscillators with position X and velocity Y, both starting at X₀.
+
+    `form="gated"`, which gives the paper's numbers, has learned gates g₁ and g₂:
+
+        D^β Y = Ā(X)X − X − Y,    D^β X = (1 − g₂)g₁·Y + g₂·X₀.
+
+    `form="printed"` is Eq. 20 as printed, with σ = `activation` (ReLU), γ = `gamma` (1) and
+    α = `alpha` (1):
+
+        D^β Y = σ(Ā(X)X) − γX − αY,    D^β X = Y.
+
+    The other arguments are `ContinuousModel`'s.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        form: str = "gated",
+        activation: str = "relu",
+        gamma: float = 1.0,
+        alpha: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        check_choice("model.form", form, ("gated", "printed"))
+        check_choice("model.activation", activation, ACTIVATIONS)
+        check_number("model.gamma", gamma)
+        check_number("model.alpha", alpha)
+        if form == "gated" and (activation, gamma, alpha) != ("relu", 1, 1):
+            raise SettingError(
+                f"model.activation={activation}, model.gamma={gamma} and model.alpha={alpha} "
+                "would be ignored by model.form=gated. Set model.form=printed."
+            )
+        self.gates = nn.Parameter(torch.zeros(2)) if form == "gated" else None
+        self.activation, self.gamma, self.alpha = ACTIVATIONS[activation](), gamma, alpha
+
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
+        weight, bias, heads = self.attention()
+        kernel, one = kernels.history_sum_for(x0), x0.new_ones(())
+
+        def delta(x: Tensor, gate: Tensor = one) -> Tensor:
+            return kernels.diffuse(adjacency, x, weight, bias, heads, gate)
+
+        def printed(t: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            x, y = state
+            return y, self.activation(delta(x) + x) - self.gamma * x - self.alpha * y
+
+        if self.gates is None:
+            return self.solver(printed, (x0, x0), kernel=kernel)[0]
+
+        g1, g2 = self.gates.sigmoid()
+        speed = (1 - g2) * g1
+        # Training does not differentiate the source. An attack must, or its gradient is masked.
+        source = g2 * (x0.detach() if self.training else x0)
+
+        def gated(t: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            x, y = state
+            return torch.addcmul(source, speed, y), delta(x) - y
+
+        if self._has_shortcut(x0):
+            return solve_oscillator(
+                self.solver, lambda x: delta(x, speed), x0, speed * x0, source, kernel
+            )
+        return self.solver(gated, (x0, x0), kernel=kernel)[0]
+
+    def _has_shortcut(self, x0: Tensor) -> bool:
+        """On the tuned path, the predictor at a fixed β < 1 can do without Y's history."""
+        solver = self.solver
+        fixed_fraction = not isinstance(solver.beta, Tensor) and solver.beta < 1
+        return solver.method == "predictor" and fixed_fraction and kernels.is_tuned(x0)

@@ -1,0 +1,41 @@
+"""The frame of the layered baselines."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from fgnn.errors import check_integer
+from fgnn.graph import Graph
+from fgnn.models.base import GraphModel, rows
+from fgnn.models.layers import Dropout
+
+
+class Stack(GraphModel):
+    """Layers `layer(x, graph)`, with an activation and dropout between them."""
+
+    def __init__(
+        self,
+        layers: Iterable[nn.Module],
+        activation: nn.Module,
+        dropout: float,
+        input_dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+        self.before = Dropout(input_dropout, "model.input_dropout")
+        self.between = nn.Sequential(activation, Dropout(dropout))
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        first, *rest = self.layers
+        x = first(self.before(graph.x), graph)
+        for layer in rest:
+            x = layer(self.between(x), graph)
+        return rows(x, nodes)
+
+
+def layer_widths(inputs: int, hidden: int, outputs: int, layers: int) -> list[tuple[int, int]]:
+    """Each layer's input and output width."""
+    check_integer("model.hidden", hidden, 1)
+    check_integer("model.layers", layers, 1)
+    return list(pairwise([inputs, *[hidden] * (layers - 1), outputs]))

@@ -1,0 +1,1 @@
+"""Stored results become tables. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Integrators for Caputo fractional differential equations. They know nothing of graphs."""

@@ -1,0 +1,151 @@
+"""`solve`, the one entry to the integrators, and `Solver`, which holds its settings."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from fgnn.errors import SettingError
+from fgnn.solvers import schemes
+from fgnn.solvers.grid import ORDINARY_METHODS, check_order, count_steps
+from fgnn.solvers.memory import HistorySum, history_sum
+from fgnn.solvers.schemes import Field, Order
+
+State = TypeVar("State", Tensor, tuple[Tensor, ...])
+
+
+def solve(
+    f: Callable[[Tensor, State], State],
+    y0: State,
+    *,
+    beta: Order,
+    T: float,
+    step_size: float,
+    method: str = "predictor",
+    trajectory: bool = False,
+) -> State:
+    """Solve the Caputo equation D^β y = f(t, y), y(0) = y₀, and return y(T).
+
+    The result has the dtype and the device of `y0`. It is differentiable, once, in `y0`, in
+    whatever `f` depends on, and in `beta` if that is a tensor.
+
+    Args:
+        f: The field. It gets t as a tensor of no dimensions, and returns the shape of y.
+        y0: A tensor, or a tuple of tensors of any shapes.
+        beta: The order, in (0, 1].
+        T: The end time: a whole number of steps, which may be none.
+        step_size: The step h. dopri5 adapts its own steps, and reports on this grid.
+        method: `predictor`, `corrector`, or for β = 1 `rk4` or `dopri5`.
+        trajectory: Return y at 0, h, …, T instead, stacked along a new first dimension.
+    """
+    return Solver(beta, T, step_size, method)(f, y0, trajectory=trajectory)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Checked settings of `solve`. Calling it solves."""
+
+    beta: Order
+    T: float
+    step_size: float
+    method: str = "predictor"
+
+    def __post_init__(self) -> None:
+        check_order(self.beta.item() if isinstance(self.beta, Tensor) else self.beta, self.method)
+        count_steps(self.T, self.step_size)
+        if self.method in ORDINARY_METHODS and getattr(self.beta, "requires_grad", False):
+            raise SettingError(f"{self.method} has no gradient for beta: choose the predictor.")
+
+    @property
+    def steps(self) -> int:
+        return round(self.T / self.step_size)
+
+    @property
+    def is_euler(self) -> bool:
+        """A tensor β of 1 is not Euler's method: its gradient needs the history."""
+        return self.method == "predictor" and not isinstance(self.beta, Tensor) and self.beta == 1
+
+    def order(self, device: torch.device) -> Order:
+        """β as the weights need it: a number, or a double of no dimensions on `device`."""
+        beta = self.beta
+        return beta.to(device, torch.float64).reshape(()) if isinstance(beta, Tensor) else beta
+
+    def __call__(
+        self,
+        f: Callable[[Tensor, State], State],
+        y0: State,
+        *,
+        trajectory: bool = False,
+        kernel: HistorySum = history_sum,
+    ) -> State:
+        """As `solve`. `kernel` may be a tuned stand-in for `history_sum`."""
+        if isinstance(y0, Tensor):
+            _check_state(y0)
+            return self._solve(lambda t, y: _like(y, f(t, y)), y0, trajectory, kernel)
+
+        for part in y0:
+            _check_state(part)
+
+        def flat_field(t: Tensor, y: Tensor) -> Tensor:
+            slopes = f(t, _unflatten(y, y0))
+            if isinstance(slopes, Tensor) or len(slopes) != len(y0):
+                raise SettingError(f"f must return a tuple of {len(y0)} tensors, as y0 is one.")
+            return _flatten(tuple(map(_like, y0, slopes)))
+
+        return _unflatten(self._solve(flat_field, _flatten(y0), trajectory, kernel), y0)
+
+    def _solve(self, f: Field, y0: Tensor, trajectory: bool, kernel: HistorySum) -> Tensor:
+        states = self._states(f, y0, kernel)
+        return torch.stack(list(states)) if trajectory else deque(states, maxlen=1).pop()
+
+    def _states(self, f: Field, y0: Tensor, kernel: HistorySum) -> Iterator[Tensor]:
+        yield y0
+        if self.steps == 0:
+            return
+        h = self.step_size
+        grid = h * torch.arange(self.steps + 1, dtype=torch.float64, device=y0.device)
+        times = grid.to(y0.dtype)
+        if self.method in ORDINARY_METHODS:
+            from torchdiffeq import odeint
+
+            yield from odeint(f, y0, times, method=self.method, **_tolerances(y0))[1:]
+        elif self.is_euler:
+            yield from schemes.euler(f, y0, times, h)
+        else:
+            scheme = {"predictor": schemes.predictor, "corrector": schemes.corrector}[self.method]
+            yield from scheme(f, y0, times, h, self.order(y0.device), kernel)
+
+
+def _tolerances(y0: Tensor) -> dict[str, float]:
+    """For dopri5. torchdiffeq's defaults suit doubles, but lie below a float's rounding."""
+    return {} if y0.dtype == torch.float64 else {"rtol": 1e-5, "atol": 1e-6}
+
+
+def _check_state(y0: Tensor) -> None:
+    if not y0.is_floating_point():
+        raise SettingError(f"y0 is {y0.dtype}: convert it to floating point.")
+
+
+def _like(y: Tensor, slope: Tensor) -> Tensor:
+    if slope.shape != y.shape:
+        raise SettingError(
+            f"f returned shape {list(slope.shape)} for a state of shape {list(y.shape)}: "
+            "make them equal."
+        )
+    return slope.to(y.dtype)
+
+
+def _flatten(parts: tuple[Tensor, ...]) -> Tensor:
+    return torch.cat([part.reshape(-1) for part in parts])
+
+
+def _unflatten(flat: Tensor, like: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """[..., size] → one tensor [..., *part.shape] for each part of `like`."""
+    pieces = cast(list[Tensor], flat.split([part.numel() for part in like], dim=-1))
+    return tuple(
+        piece.reshape(flat.shape[:-1] + part.shape).to(part.dtype)
+        for piece, part in zip(pieces, like, strict=True)
+    )

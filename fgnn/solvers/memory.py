@@ -1,0 +1,91 @@
+"""The history sum that gives a fractional equation its memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+HistorySum = Callable[[Tensor, int, Tensor, Tensor, Tensor | None], Tensor]
+
+
+def history_sum(
+    history: Tensor, k: int, term: Tensor, weights: Tensor, base: Tensor | None
+) -> Tensor:
+    """Store `term` as row k, and return base + Σ_{j≤k} weights[k − j]·history[j].
+
+    Shapes: history [steps, size], weights [steps]; term and base have `size` elements.
+    """
+    history[k] = term.reshape(-1)
+    total = (weights[: k + 1].flip(0) @ history[: k + 1]).view(term.shape)
+    return total if base is None else total.add_(base)
+
+
+class Memory:
+    """The running convolution Σ_{j≤k} w_{k−j} f_j, fed one term f_k at a time.
+
+    Autograd sees one node a step, not one for each pair of steps.
+    """
+
+    def __init__(self, weights: Tensor, like: Tensor, kernel: HistorySum = history_sum) -> None:
+        self._weights = weights.to(like)
+        self._history = like.new_empty(len(weights), like.numel())
+        self._kernel = kernel
+        self._link: Tensor | None = None
+        self._step = 0
+
+    def add(self, term: Tensor, *, to: Tensor) -> Tensor:
+        """Append `term`, and return `to` plus the weighted sum of all terms so far."""
+        total: Tensor
+        total, self._link = _Add.apply(
+            term, to, self._weights, self._link, self._history, self._step, self._kernel
+        )
+        self._step += 1
+        return total
+
+
+class _Add(torch.autograd.Function):
+    """One step of the convolution.
+
+    With λ_k the cotangent of step k's sum, that of f_j is Σ_{k≥j} w_{k−j} λ_k: the same
+    convolution, backwards in time. Each step hands the next a `link` that holds no data. It makes
+    autograd visit the steps in reverse, and its cotangent carries the history of the λ_k.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        term: Tensor,
+        base: Tensor,
+        weights: Tensor,
+        link: Tensor | None,
+        history: Tensor,
+        k: int,
+        kernel: HistorySum,
+    ) -> tuple[Tensor, Tensor]:
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(weights)
+        ctx.k, ctx.kernel, ctx.shape = k, kernel, term.shape
+        # Only the gradient of the order needs the history to outlive the solve.
+        ctx.history = history if ctx.needs_input_grad[2] else None
+        return kernel(history, k, term, weights, base), term.new_zeros(()).expand(history.shape)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor | None, later: Tensor | None) -> tuple[Tensor | None, ...]:
+        (weights,) = ctx.saved_tensors
+        k, steps_after = ctx.k, len(weights) - 1 - ctx.k
+        if grad is None:
+            grad = weights.new_zeros(ctx.shape)
+        if later is None:  # the last step that the loss depends on
+            later = grad.new_empty(len(weights), grad.numel())
+            # Anomaly detection would take the rows not yet written for NaNs.
+            later[: None if torch.is_anomaly_enabled() else steps_after] = 0
+        grad_term = ctx.kernel(later, steps_after, grad, weights, None)
+        grad_weights = None
+        if ctx.history is not None:
+            grad_weights = torch.zeros_like(weights)
+            grad_weights[: k + 1] = (ctx.history[: k + 1] @ grad.reshape(-1)).flip(0)
+        grad_link = later if ctx.needs_input_grad[3] else None
+        return grad_term, grad, grad_weights, grad_link, None, None, None

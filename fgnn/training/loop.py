@@ -1,0 +1,124 @@
+"""Train on the training nodes and choose the checkpoint on the validation nodes.
+
+Nothing here is given a test label.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from fgnn.graph import Graph
+from fgnn.models import GraphModel, logits_of
+from fgnn.training.replay import Replay
+from fgnn.training.settings import Training
+
+
+class DivergedError(ArithmeticError):
+    """The model's output is no longer finite, so it has no accuracy."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some nodes of a graph, and the labels of those nodes only."""
+
+    graph: Graph
+    nodes: Tensor
+    labels: Tensor
+
+    @staticmethod
+    def select(graph: Graph, nodes: Tensor, labels: Tensor) -> "Examples":
+        """Take `nodes` and their entries of `labels` to the graph's device."""
+        return Examples(graph, nodes.to(graph.device), labels[nodes].to(graph.device))
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The record of one training step and its validation. Epochs count from 1."""
+
+    number: int
+    train_loss: float
+    val_loss: float
+    val_acc: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class History:
+    epochs: list[Epoch]
+    best: Epoch
+
+
+def train(
+    model: nn.Module,
+    training: Examples,
+    validation: Examples,
+    settings: Training,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> History:
+    """Train `model`, and leave it in evaluation mode with the weights of the best epoch."""
+    step = epoch_step(model, training, validation, settings)
+    epochs: list[Epoch] = []
+    best_score = -math.inf
+    for number in range(1, settings.epochs + 1):
+        start = time.perf_counter()
+        train_loss, val_loss, correct = step().tolist()
+        seconds = time.perf_counter() - start
+        if not math.isfinite(train_loss + val_loss):
+            raise DivergedError(f"The loss is not finite in epoch {number}.")
+        epoch = Epoch(number, train_loss, val_loss, correct / len(validation.nodes), seconds)
+        epochs.append(epoch)
+        on_epoch(epoch)
+
+        score = epoch.val_acc if settings.monitor == "val_acc" else -epoch.val_loss
+        if score > best_score:
+            best, best_score = epoch, score
+            checkpoint = {key: value.clone() for key, value in model.state_dict().items()}
+        elif settings.patience is not None and number - best.number >= settings.patience:
+            break
+    model.load_state_dict(checkpoint)
+    return History(epochs, best)
+
+
+def epoch_step(
+    model: nn.Module, training: Examples, validation: Examples, settings: Training
+) -> Callable[[], Tensor]:
+    """One epoch as a function, which never waits for the device.
+
+    It returns the training loss, the validation loss and the count of right validation nodes.
+    """
+    on_gpu = training.graph.device.type == "cuda"
+    optimizer = torch.optim.Adam(
+        model.parameters(),
+        lr=settings.lr,
+        weight_decay=settings.weight_decay,
+        fused=True,
+        capturable=on_gpu,
+    )
+
+    def step() -> Tensor:
+        optimizer.zero_grad()
+        logits = logits_of(model.train(), training.graph, training.nodes)
+        loss = cross_entropy(logits, training.labels)
+        torch.autograd.backward(loss)
+        optimizer.step()
+        with torch.no_grad():
+            logits = logits_of(model.eval(), validation.graph, validation.nodes)
+            correct = (logits.argmax(1) == validation.labels).sum()
+            return torch.stack([loss, cross_entropy(logits, validation.labels), correct.to(loss)])
+
+    # A user's module may do Python work in each call, which a replay would skip.
+    return Replay(step) if on_gpu and isinstance(model, GraphModel) else step
+
+
+@torch.no_grad()
+def predict(model: nn.Module, graph: Graph) -> Tensor:
+    """[nodes]: the predicted classes, on the CPU."""
+    logits = logits_of(model.eval(), graph)
+    if not logits.isfinite().all():
+        raise DivergedError("The trained model's output is not finite.")
+    return logits.argmax(1).cpu()

@@ -1,0 +1,32 @@
+"""The `train` settings. Imports no torch, so that bad ones are refused at once."""
+
+from dataclasses import dataclass
+
+from fgnn.errors import check_choice, check_integer, check_number
+
+
+@dataclass(frozen=True)
+class Training:
+    """Full-batch Adam, keeping the first epoch that is best on the validation nodes.
+
+    Attributes:
+        epochs: The most epochs to run.
+        patience: Stop after this many epochs without a better one; None never stops early.
+        lr: Adam's learning rate.
+        weight_decay: Adam's L2 penalty, on all parameters.
+        monitor: What makes an epoch better: `val_acc` or `val_loss`.
+    """
+
+    epochs: int = 200
+    patience: int | None = None
+    lr: float = 0.01
+    weight_decay: float = 5e-4
+    monitor: str = "val_acc"
+
+    def __post_init__(self) -> None:
+        check_integer("train.epochs", self.epochs, 1)
+        if self.patience is not None:
+            check_integer("train.patience", self.patience, 1)
+        check_number("train.lr", self.lr, above=True)
+        check_number("train.weight_decay", self.weight_decay)
+        check_choice("train.monitor", self.monitor, ("val_acc", "val_loss"))
