@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from math import isfinite
+from numbers import Integral, Real
 
 
 class FgnnError(Exception):
@@ -26,9 +27,9 @@ def check_number(
     below: bool = False,
 ) -> None:
     """Require a finite number from `low` to `high`; `above` and `below` exclude those ends."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value):
+    if isinstance(value, Real) and not isinstance(value, bool) and isfinite(value):
         at_excluded_end = (above and value == low) or (below and value == high)
-        if low <= value <= high and not at_excluded_end:
+        if low <= float(value) <= high and not at_excluded_end:
             return
     if isfinite(high):
         allowed = f"in {'(' if above else '['}{low}, {high}{')' if below else ']'}"
@@ -39,8 +40,8 @@ def check_number(
 
 def check_integer(key: str, value: object, low: int = 0, high: int | None = None) -> None:
     """Require a whole number from `low` to `high`."""
-    whole = isinstance(value, int) and not isinstance(value, bool)
-    if whole and isinstance(value, int) and low <= value <= (value if high is None else high):
+    whole = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None
+    if whole is not None and low <= whole and (high is None or whole <= high):
         return
     allowed = f"of at least {low}" if high is None else f"from {low} to {high:,}"
     raise SettingError(f"{key}={value!r} is not allowed: give a whole number {allowed}.")

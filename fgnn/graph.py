@@ -107,9 +107,9 @@ class Graph:
     def from_edges(x: Features, edge_index: Tensor, edge_weight: Tensor | None = None) -> Graph:
         """Build a graph from PyG's tensors: messages flow from `edge_index[0]` to `[1]`."""
         if isinstance(x, Tensor) and x.layout != torch.strided:
-            x = x.to_sparse_coo().coalesce()
-            row, col = x.indices()
-            x = SparseMatrix.from_entries(row, col, x.values(), (x.shape[0], x.shape[1]))
+            entries = x.to_sparse_coo().coalesce()
+            row, col = entries.indices()
+            x = SparseMatrix.from_entries(row, col, entries.values(), (x.shape[0], x.shape[1]))
         nodes = x.shape[0]
         _check_edges(edge_index, edge_weight, nodes)
         like = x if isinstance(x, Tensor) else x.values

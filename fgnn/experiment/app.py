@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
     sweeping = any(re.match(r"-m$|--multirun$|\+sweeps=", word) for word in arguments)
     if sweeping and not any(re.match(r"-c$|--cfg|-i$|--info|-h$|--.*help", x) for x in arguments):
         # Without -m, Hydra would blame a mistake anywhere on the first list of values.
-        arguments = ["-m", *map(_as_axis, arguments)]
+        arguments = ["-m", *(_as_axis(x) for x in arguments if x not in ("-m", "--multirun"))]
     application = hydra.main(str(ROOT / "conf"), "config", version_base="1.3")(task)
     try:
         with _hydra_command_line(arguments):

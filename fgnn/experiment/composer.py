@@ -57,7 +57,7 @@ class Composer:
             elif known and (reason := _why_ignored(key, override.value(), flat)):
                 ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
             else:
-                OmegaConf.update(config, key, override.value(), force_add=True)
+                _assign(config, key, override.value())
                 kept.append(line)
         return Composed(resolve(config), kept, ignored, unknown)
 
@@ -68,16 +68,34 @@ class Composer:
     def _shapes_defaults(self, override: Override) -> bool:
         return override.is_delete() or self.is_group(override.key_or_group)
 
-    def _load_defaults(self, lines: tuple[str, ...]) -> tuple[DictConfig, Config]:
+    def _load_defaults(self, lines: tuple[str, ...]) -> tuple[Config, Config]:
         config = self._loader.load_configuration(self._config_name, list(lines), RunMode.RUN)
         with open_dict(config):
             del config["hydra"]
-        return config, flatten(cast(Config, OmegaConf.to_container(config)))
+        plain = cast(Config, OmegaConf.to_container(config))
+        return plain, flatten(plain)
 
 
-def resolve(config: DictConfig) -> Config:
+def _assign(config: Config, key: str, value: object) -> None:
+    """Set a dotted key. A dictionary merges, as in Hydra."""
+    first, dot, rest = key.partition(".")
+    if dot:
+        if not isinstance(config.get(first), dict):
+            config[first] = {}
+        _assign(config[first], rest, value)
+    elif isinstance(value, dict) and isinstance(config.get(key), dict):
+        for name, item in value.items():
+            _assign(config[key], name, item)
+    else:
+        config[key] = value
+
+
+def resolve(config: DictConfig | Config) -> Config:
     """Plain values, with interpolations filled in."""
-    plain = cast(Config, OmegaConf.to_container(config, resolve=True))
+    if isinstance(config, dict) and "${" not in str(config):
+        plain = config  # OmegaConf is slow, and a sweep resolves thousands
+    else:
+        plain = cast(Config, OmegaConf.to_container(OmegaConf.create(config), resolve=True))
     for key, value in flatten(plain).items():
         if value == "???":
             raise SettingError(f"{key} has no default: give {key}=… on the command line.")

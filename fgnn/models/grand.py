@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fgnn import kernels
+from fgnn.errors import check_choice
 from fgnn.graph import SparseMatrix
 from fgnn.models.continuous import ContinuousModel
 
@@ -18,6 +19,7 @@ class GRAND(ContinuousModel):
 
     def __init__(self, *args: Any, gated: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        check_choice("model.gated", gated, (True, False))
         self.gate = nn.Parameter(torch.zeros(())) if gated else None
 
     def rate(self, like: Tensor) -> Tensor:

@@ -69,7 +69,7 @@ def sort_into_cells(runs: list[Run]) -> dict[tuple[Row, Column], list[Run]]:
             _label(settings["attack.name"], attack(run)),
             settings.get("attack.rate"),
         )
-        name, defense = settings["model.name"], settings["defense.name"]
+        name, defense = str(settings["model.name"]), settings["defense.name"]
         heading = MODELS.get(name, name) + ("" if defense == "none" else f" + {defense}")
         place = list(MODELS).index(name) if name in MODELS else len(MODELS)
         cells[row, (place, _label(heading, model(run)))].append(run)

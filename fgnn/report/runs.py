@@ -29,14 +29,15 @@ def runs_csv(results: list[Result]) -> str:
     frame = pd.DataFrame([_row(result) for result in results], dtype=object)
     frame = frame.reindex(columns=[*first, *sorted(frame.columns.difference(first))])
     frame = frame.sort_values(["dataset", "protocol", "model", "attack", "rate", "seed"])
-    return frame.rename(columns=_as_text).map(_as_text).to_csv(index=False, lineterminator="\n")
+    frame = frame.rename(columns=_as_text).map(_as_text)
+    return str(frame.to_csv(index=False, lineterminator="\n"))
 
 
 def _row(result: Result) -> dict[str, Any]:
     origin = result["provenance"]
     return (
         {COLUMNS.get(key, key): value for key, value in result_settings(result["config"]).items()}
-        | result["metrics"]
+        | dict(result["metrics"])
         | {key: result.get(key) for key in ("id", "status", "error")}
         | {key: origin.get(key) for key in ("generated", "commit", "device", "kernels", "threads")}
         | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}

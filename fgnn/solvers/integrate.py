@@ -71,7 +71,9 @@ class Solver:
     def order(self, device: torch.device) -> Order:
         """β as the weights need it: a number, or a double of no dimensions on `device`."""
         beta = self.beta
-        return beta.to(device, torch.float64).reshape(()) if isinstance(beta, Tensor) else beta
+        return (
+            beta.to(device, torch.float64).reshape(()) if isinstance(beta, Tensor) else float(beta)
+        )
 
     def __call__(
         self,
@@ -105,7 +107,7 @@ class Solver:
         yield y0
         if self.steps == 0:
             return
-        h = self.step_size
+        h = float(self.step_size)
         grid = h * torch.arange(self.steps + 1, dtype=torch.float64, device=y0.device)
         times = grid.to(y0.dtype)
         if self.method in ORDINARY_METHODS:

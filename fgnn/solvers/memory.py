@@ -15,7 +15,8 @@ def history_sum(
 ) -> Tensor:
     """Store `term` as row k, and return base + Σ_{j≤k} weights[k − j]·history[j].
 
-    Shapes: history [steps, size], weights [steps]; term and base have `size` elements.
+    Shapes: history [steps, size], weights [steps]; term and base have `size` elements. Calls come
+    in the order of k, so a tuned version may keep partial sums in the later rows.
     """
     history[k] = term.reshape(-1)
     total = (weights[: k + 1].flip(0) @ history[: k + 1]).view(term.shape)
@@ -80,8 +81,10 @@ class _Add(torch.autograd.Function):
             grad = weights.new_zeros(ctx.shape)
         if later is None:  # the last step that the loss depends on
             later = grad.new_empty(len(weights), grad.numel())
-            # Anomaly detection would take the rows not yet written for NaNs.
-            later[: None if torch.is_anomaly_enabled() else steps_after] = 0
+            # Steps that the loss does not reach count as zero. And anomaly detection would take
+            # the rows not yet written for NaNs.
+            if steps_after or torch.is_anomaly_enabled():
+                later.zero_()
         grad_term = ctx.kernel(later, steps_after, grad, weights, None)
         grad_weights = None
         if ctx.history is not None:

@@ -30,7 +30,7 @@ class Kernel:
     def __init__(self, loop: Callable[..., None]) -> None:
         self._serial, self._parallel = _Compiled(loop, False), _Compiled(loop, True)
 
-    def __call__(self, *args: Tensor | Lanes | int) -> None:
+    def __call__(self, *args: Tensor | Lanes | int | None) -> None:
         """Run it. Tensors that it writes must be contiguous; None stands for an absent array."""
         threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
         if threads == 1:

@@ -1,0 +1,1 @@
+"""Speed and memory against the peers. `python -m benchmarks --help` lists the suites."""

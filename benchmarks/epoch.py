@@ -1,0 +1,103 @@
+"""Time one side's epochs in a process of its own, and print one line of JSON.
+
+python -m benchmarks.epoch fgnn|plain EPOCHS OVERRIDE…
+"""
+
+import importlib
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import hydra
+import torch
+from torch.nn.functional import cross_entropy
+
+from benchmarks import plain
+from fgnn.experiment import parts, runtime
+from fgnn.experiment.app import ROOT
+from fgnn.experiment.composer import resolve
+from fgnn.experiment.job import Job, Steps
+from fgnn.graph import Graph
+from fgnn.training.loop import Examples, epoch_step
+from fgnn.training.replay import WARM_UP
+from fgnn.training.settings import Training
+
+
+def prepare(overrides: list[str]) -> tuple[Job, Graph]:
+    """The run that these overrides name, and its attacked graph."""
+    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        job = Job.prepare(resolve(hydra.compose("config", overrides)))
+    return job, Steps(job, torch.device("cpu"), print).attack()
+
+
+def fgnn_epoch(job: Job, graph: Graph) -> Callable[[], object]:
+    split, labels = job.dataset.split, job.dataset.labels
+    step = epoch_step(
+        parts.build_model(job.config, job.dataset).to(graph.device),
+        Examples.select(graph, split.train, labels),
+        Examples.select(graph, split.val, labels),
+        Training(**job.config["train"]),
+    )
+    return lambda: step().tolist()
+
+
+def plain_epoch(job: Job, graph: Graph) -> Callable[[], object]:
+    config, dataset = job.config, job.dataset
+    sizes = graph.num_features, dataset.num_classes, config["model"]["name"]
+    solver = {key: config["solver"][key] for key in ("beta", "T", "step_size")}
+    model = plain.Layered(*sizes) if solver["T"] is None else plain.Fractional(*sizes, **solver)
+    model.to(graph.device)
+    settings = {key: config["train"][key] for key in ("lr", "weight_decay")}
+    optimizer = torch.optim.Adam(model.parameters(), **settings)
+    x, edge_index = graph.dense_x, graph.edge_index
+    y, train, val = (
+        t.to(x.device) for t in (dataset.labels, dataset.split.train, dataset.split.val)
+    )
+
+    def epoch() -> float:
+        optimizer.zero_grad()
+        cross_entropy(model.train()(x, edge_index)[train], y[train]).backward()
+        optimizer.step()
+        with torch.no_grad():
+            return (model.eval()(x, edge_index)[val].argmax(1) == y[val]).float().mean().item()
+
+    return epoch
+
+
+def median_seconds(work: Callable[[], object], repeats: int, warm_up: int = 1) -> float:
+    seconds = []
+    for _ in range(warm_up + repeats):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[warm_up:])
+
+
+def peak_megabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+
+
+def main(side: str, epochs: str, *overrides: str) -> None:
+    for library in ("fgnn.kernels.cpu", "torch._dynamo"):  # loaded lazily, but imports all the same
+        importlib.import_module(library)
+    imported = peak_megabytes()
+    job, graph = prepare(list(overrides))
+    device = runtime.choose_device(job.config["device"])
+    warm_up = WARM_UP + 1 if device.type == "cuda" else 1
+    torch.manual_seed(0)
+    if side == "fgnn":
+        with runtime.configured(job.config, graph.num_nodes):
+            seconds = median_seconds(fgnn_epoch(job, graph.to(device)), int(epochs), warm_up)
+    else:
+        torch.set_num_threads(job.config["threads"])
+        seconds = median_seconds(plain_epoch(job, graph.to(device)), int(epochs), warm_up)
+    peak = peak_megabytes()
+    print(json.dumps({"seconds": seconds, "peak": peak, "above_import": peak - imported}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

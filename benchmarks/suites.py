@@ -1,0 +1,149 @@
+"""Each suite yields the header of its table, and then its rows."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+Rows = Iterator[list[str]]
+
+POISONED = "attack=metattack attack.rate=0.25"
+CASES = {
+    "cora-f_grand": "dataset=cora model=f_grand",
+    "cora-f_graphcon": "dataset=cora model=f_graphcon solver.T=4",
+    "cora-f_graphbel": "dataset=cora model=f_graphbel",
+    "citeseer-f_grand": "dataset=citeseer model=f_grand",
+    "pubmed-f_grand": "dataset=pubmed model=f_grand",
+    "pubmed-f_graphcon": "dataset=pubmed model=f_graphcon",
+}
+
+
+def python(*arguments: str, check: bool = True) -> str:
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if check and done.returncode:
+        raise SystemExit(f"{' '.join(arguments)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def in_turn(options: Namespace, *sides: str) -> list[dict[str, float]]:
+    """Each side's medians over the rounds. Taking turns spreads the machine's drift evenly."""
+    commands = [
+        ["-m", "benchmarks.epoch", *side.split(), f"device={options.device}"] for side in sides
+    ]
+    rounds = [[json.loads(python(*x)) for x in commands] for _ in range(options.rounds)]
+    return [
+        {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:.1f}"
+
+
+def against_plain(options: Namespace, cases: dict[str, str]) -> Rows:
+    yield ["case", "plain ms", "fgnn ms", "faster by", "plain MB", "fgnn MB"]
+    for name, case in cases.items():
+        run = f"{case} {POISONED} threads=1"
+        peer, ours = in_turn(options, f"plain 5 {run}", f"fgnn 20 {run}")
+        times = ms(peer["seconds"]), ms(ours["seconds"])
+        memory = (f"{side['above_import']:.0f}" for side in (peer, ours))
+        yield [name, *times, f"{peer['seconds'] / ours['seconds']:.1f}×", *memory]
+
+
+def epochs(options: Namespace) -> Rows:
+    """An epoch of the fractional models against plain PyG. MB: the peak above the imports."""
+    return against_plain(options, CASES)
+
+
+def layers(options: Namespace) -> Rows:
+    """An epoch of the baselines on Cora against PyG's layers."""
+    return against_plain(options, {x: f"dataset=cora model={x}" for x in ("gcn", "gat", "sage")})
+
+
+def threads(options: Namespace) -> Rows:
+    """An epoch on two threads against one."""
+    yield ["case", "one thread ms", "two threads ms", "faster by"]
+    for name in ("pubmed-f_grand", "pubmed-f_graphcon"):
+        runs = (f"fgnn 15 {CASES[name]} {POISONED} threads={count}" for count in (1, 2))
+        one, two = (side["seconds"] for side in in_turn(options, *runs))
+        yield [name, ms(one), ms(two), f"{one / two:.2f}×"]
+
+
+def scale(options: Namespace) -> Rows:
+    """170,000 generated nodes and 1.2 million edges at T = 10, against a tenth of that."""
+    yield ["model", "tenth ms", "whole ms", "time", "whole peak MB", "memory above imports"]
+    for model in ("f_grand", "f_graphbel", "f_graphcon"):
+        runs = (
+            f"fgnn {repeats} model={model} solver.T=10 threads=1 "
+            f"dataset.nodes={17_000 * size} dataset.edges={120_000 * size}"
+            for size, repeats in ((1, 10), (10, 3))
+        )
+        tenth, whole = in_turn(options, *runs)
+        slower, larger = (f"{whole[key] / tenth[key]:.1f}×" for key in ("seconds", "above_import"))
+        times = ms(tenth["seconds"]), ms(whole["seconds"])
+        yield [model, *times, slower, f"{whole['peak']:.0f}", larger]
+
+
+def inference(options: Namespace) -> Rows:
+    """Fractional against integer-order inference on Cora, at T = 10 and h = 1."""
+    from benchmarks.solvers import inference_seconds
+
+    yield ["model", "integer ms", "fractional ms", "ratio"]
+    for model in ("grand", "graphbel", "graphcon"):
+        integer, fractional = inference_seconds(model, options.device)
+        yield [model, ms(integer), ms(fractional), f"{fractional / integer:.2f}×"]
+
+
+def solver(options: Namespace) -> Rows:
+    """`fgnn.solve`, forward and backward, against fdeint and torchdiffeq on one thread."""
+    from benchmarks.solvers import solve_seconds
+
+    yield ["peer", "state", "steps", "peer ms", "fgnn ms", "faster by"]
+    for peer in ("fdeint", "torchdiffeq"):
+        for rows, steps in ((2485, 25), (4, 200)):
+            theirs, ours = solve_seconds(peer, rows, steps)
+            yield [peer, f"{rows}×64", str(steps), ms(theirs), ms(ours), f"{theirs / ours:.1f}×"]
+
+
+def commands(options: Namespace) -> Rows:
+    """The wall time of commands, and the fixed cost of a job in a sweep with W&B offline."""
+    yield ["command", "seconds"]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds(command: str, check: bool = True) -> float:
+            start = time.perf_counter()
+            python("-m", "fgnn", *command.format(folder).split(), check=check)
+            return time.perf_counter() - start
+
+        def median(command: str, check: bool = True) -> str:
+            return (
+                f"{statistics.median(seconds(command, check) for _ in range(options.rounds)):.2f}"
+            )
+
+        yield ["run --help", median("run --help")]
+        yield ["run with an unknown key", median("run solver.bta=1 output_dir={}", check=False)]
+        sweep = "run -m dataset=cora train.epochs=1 wandb.mode=offline rerun=true output_dir={} "
+        seconds(sweep + "seed=0")  # compiles the kernels, if need be
+        one, many = seconds(sweep + "seed=0"), seconds(sweep + "seed=range(41)")
+        yield ["one more job of one epoch in a sweep", f"{(many - one) / 40:.2f}"]
+        copy_results(Path(folder), 1000)
+        yield ["report on 1,000 results", median("report {}/copies")]
+
+
+def copy_results(folder: Path, count: int) -> None:
+    result = json.loads(next(folder.rglob("result.json")).read_text())
+    for number in range(count):
+        result["id"], result["config"]["seed"] = str(number), number % 10
+        result["config"]["solver"]["T"] = number // 10
+        path = folder / "copies" / str(number) / "result.json"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(result))
+
+
+SUITES = {x.__name__: x for x in (epochs, layers, threads, scale, inference, solver, commands)}

@@ -1,0 +1,77 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from fgnn import cli
+from fgnn.data.synthetic import generate
+
+# Nothing listens here, so no test can reach beyond this machine.
+CLOSED_PORT = "http://127.0.0.1:9"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_data") and not os.environ.get("FGNN_DATA"):
+        pytest.skip("FGNN_DATA is not set")
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA card")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    environment = {
+        "FGNN_CACHE": str(tmp_path / "cache"),
+        "FGNN_MIRROR": CLOSED_PORT,
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+        "NETRC": str(tmp_path / "netrc"),
+        "WANDB_MODE": "disabled",
+        "WANDB_BASE_URL": CLOSED_PORT,
+        "WANDB_ERROR_REPORTING": "false",
+        "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL": CLOSED_PORT,
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("WANDB_API_KEY", raising=False)
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def small():
+    return generate(nodes=200)
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+    results: list
+
+    @property
+    def result(self):
+        (result,) = self.results
+        return result
+
+
+@pytest.fixture
+def output_dir(tmp_path):
+    return tmp_path / "outputs"
+
+
+@pytest.fixture
+def fgnn(capsys, output_dir):
+    """Runs a command line in this process. Runs are on the CPU, and write to `output_dir`."""
+
+    def call(command, *more):
+        words = [*command.split(), *map(str, more)]
+        if words[0] == "run":
+            words += [f"output_dir='{output_dir}'"] + ["device=cpu"] * ("device=" not in command)
+        status = cli.main(words)
+        results = [json.loads(x.read_text()) for x in sorted(output_dir.rglob("result.json"))]
+        return Finished(status, *capsys.readouterr(), results)
+
+    return call

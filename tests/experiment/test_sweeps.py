@@ -1,0 +1,163 @@
+import json
+import subprocess
+import sys
+import zipfile
+
+import hydra
+import pytest
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
+
+from fgnn.experiment import grids, job, settings
+from fgnn.experiment.app import ROOT
+from fgnn.experiment.composer import Composer, resolve
+
+SMALL = "run -m dataset.nodes=200 train.epochs=2"
+SWEEPS = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
+
+
+@pytest.fixture
+def composer():
+    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        yield Composer(GlobalHydra.instance().config_loader(), "config")
+
+
+def expand(composer, sweep, arguments=""):
+    sweep = {"params": {}, "grids": [], "controls": []} | sweep
+    return [" ".join(lines) for lines in grids.expand(sweep, arguments.split(), composer)]
+
+
+def shipped(name):
+    return OmegaConf.to_container(OmegaConf.load(ROOT / f"sweeps/{name}.yaml").hydra.sweeper)
+
+
+def test_the_command_line_replaces_or_narrows_an_axis(composer):
+    sweep = {
+        "params": {"seed": "range(2)"},
+        "grids": [
+            {"dataset": "cora,citeseer", "model": ["grand"]},
+            {"dataset": "pubmed", "model": "sage"},
+        ],
+        "controls": [{"dataset": "cora", "model": "mlp"}],
+    }
+    assert len(expand(composer, sweep)) == 8
+    assert expand(composer, sweep, "seed=7 dataset=pubmed") == ["seed=7 dataset=pubmed model=sage"]
+    assert expand(composer, sweep, "seed=7 dataset=cora model=gat") == [
+        "seed=7 dataset=cora model=gat",
+        "seed=7 dataset=cora model=mlp",
+    ]
+
+
+def test_table1_has_every_cell_ten_times(composer):
+    assert len(set(expand(composer, shipped("table1")))) == 1440
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_shipped_sweeps_name_their_protocol_and_have_valid_settings(name, composer):
+    for run in expand(composer, shipped(name), "seed=0"):
+        assert "protocol=" in run
+        composed = composer.compose(run.split())
+        settings.check(composed.config)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "dynamics", "beta", "rest"),
+    [
+        ("cora", "grand", 0.6, (4, 1, 0.01, 800)),
+        ("cora", "graphbel", 0.6, (5, 0.2, 0.0005, 500)),
+        ("cora", "graphcon", 0.6, (10, 1, 0.0005, 800)),
+        ("citeseer", "grand", 0.3, (10, 1, 0.01, 800)),
+        ("citeseer", "graphbel", 0.7, (5, 1, 0.01, 800)),
+        ("citeseer", "graphcon", 0.5, (10, 1, 0.0005, 800)),
+        ("pubmed", "grand", 0.1, (3, 1, 0.0005, 500)),
+        ("pubmed", "graphbel", 0.1, (3, 1, 0.0005, 500)),
+        ("pubmed", "graphcon", 0.1, (16, 1, 0.0005, 500)),
+    ],
+)
+def test_each_cell_of_table1_loads_its_settings(dataset, dynamics, beta, rest, composer):
+    keys = ["solver.beta", "solver.T", "solver.step_size", "train.weight_decay", "train.epochs"]
+    for model, order in [(f"f_{dynamics}", beta), (dynamics, 1)]:
+        flat = settings.flatten(composer.compose([f"dataset={dataset}", f"model={model}"]).config)
+        assert [flat[key] for key in keys] == [order, *rest]
+        assert (flat["model.name"], flat["train.lr"], flat["train.patience"]) == (model, 0.005, 100)
+        assert (flat.get("model.gated") is False) == ((dataset, dynamics) == ("cora", "graphbel"))
+
+
+def test_the_composer_agrees_with_hydra(composer):
+    lines = "dataset=cora model=gat attack=random attack.rate=0.1 attack.seed=${seed} seed=3"
+    lines += " +model.extra=[1,2] wandb.tags=[a] train.patience=null solver.T=2"
+    composed = composer.compose(lines.split())
+    assert list(composed.ignored) == ["solver.T"]
+    assert composed.config == resolve(hydra.compose("config", composed.overrides))
+
+
+def test_an_axis_that_does_not_apply_yields_one_run(fgnn):
+    done = fgnn(f"{SMALL} model=f_grand,grand,gcn solver.beta=0.3,0.60,0.6 solver.T=2,2.0")
+    runs = {(x["config"]["model"]["name"], x["config"]["solver"]["beta"]) for x in done.results}
+    assert runs == {("f_grand", 0.3), ("f_grand", 0.6), ("grand", 1), ("gcn", None)}
+    assert "4 done, 0 skipped, 0 failed" in done.err
+
+
+def test_a_setting_of_one_model_reaches_only_that_model(fgnn):
+    done = fgnn(f"{SMALL} model=gcn,graphcon model.form=printed")
+    assert [x["config"]["model"].get("form") for x in done.results] == [None, "printed"]
+
+
+def test_attack_seeds_matter_only_where_the_attack_draws(fgnn):
+    done = fgnn(f"{SMALL} model=gcn attack=none,random attack.rate=0,0.1 attack.seed=0,1")
+    assert len(done.results) == 4
+    assert len({x["perturbation"]["fingerprint"] for x in done.results}) == 3
+
+
+def test_a_repeated_sweep_runs_only_what_is_new_damaged_or_failed(fgnn, output_dir, monkeypatch):
+    def fail_once(*arguments):
+        monkeypatch.setattr(job, "train", train)
+        raise RuntimeError("out of luck")
+
+    train = job.train
+    monkeypatch.setattr(job, "train", fail_once)
+    first = fgnn(f"{SMALL} model=gcn seed=0,1,2")
+    assert first.status == 1
+    assert "2 done, 0 skipped, 1 failed" in first.err
+    assert "(n=2, 1 failed)" in first.out
+    assert sum("out of luck" in x.get("traceback", "") for x in first.results) == 1
+
+    good = [
+        x for x in output_dir.rglob("result.json") if json.loads(x.read_text())["status"] == "ok"
+    ]
+    good[0].write_text(good[0].read_text()[:100])
+    second = fgnn(f"{SMALL} model=gcn seed=0,1,2,3")
+    assert second.status == 0
+    assert "3 done, 1 skipped, 0 failed" in second.err
+    assert "(n=4)" in second.out
+
+
+def test_quickstart_ends_with_its_table_and_says_that_the_graph_is_generated(fgnn):
+    done = fgnn("run +sweeps=quickstart train.epochs=2 seed=0 dataset.nodes=200")
+    assert (done.status, len(done.results)) == (0, 16)
+    assert "synthetic (generated)" in done.out
+    assert "F-GraphCON" in done.out
+    assert fgnn("report", done.results[0]["config"]["output_dir"]).out == done.out
+
+
+def test_the_wheel_runs_a_sweep_outside_the_checkout(tmp_path, monkeypatch):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    script = "import fgnn.cli, fgnn.experiment.app as app; print(app.ROOT); fgnn.cli.main()"
+    sweep = [
+        "run",
+        "+sweeps=quickstart",
+        "model=gcn",
+        "train.epochs=2",
+        "kernels=portable",
+        "attack=random",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *sweep], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.startswith(str(tmp_path / "site/fgnn/_bundled")), done.stderr
+    assert "(n=2)" in done.stdout
+    assert (tmp_path / "site/fgnn/data/checksums.txt").exists()
+    assert (tmp_path / "site/fgnn/report/reported.csv").exists()

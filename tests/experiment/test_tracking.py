@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import pytest
+
+SMALL = "dataset.nodes=200 train.epochs=3"
+
+
+def leet(*arguments):
+    """W&B's own reader of its offline files."""
+    command = [sys.executable, "-m", "wandb", "leet", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_each_job_of_a_sweep_has_its_own_offline_run(output_dir, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")  # so that `auto` finds that nobody is logged in
+    sweep = f"run +sweeps=quickstart {SMALL} model=gcn attack.rate=0.1 wandb.tags=[mine]"
+    command = [sys.executable, "-m", "fgnn", *sweep.split()]
+    subprocess.run(command, cwd=output_dir.parent, stdin=subprocess.DEVNULL, check=True)
+    results = [json.loads(path.read_text()) for path in output_dir.rglob("result.json")]
+    by_id = {result["id"]: result for result in results}
+    paths = list(output_dir.glob("wandb/offline-run-*/*.wandb"))
+    assert len(paths) == len(by_id) == 2
+
+    for path in paths:
+        run = json.loads(leet("summary", path))
+        result = by_id.pop(run["config"].pop("run_id"))
+        assert run["config"] == result["config"]
+        assert run["summary"]["test_acc"] == result["metrics"]["test_acc"]
+        assert [run["history_keys"][key]["count"] for key in ("train/loss", "val/acc")] == [3, 3]
+        assert (run["state"], run["exit_code"]) == ("finished", 0)
+        assert {"gcn", "generated", "mine"} < set(run["tags"])
+        records = map(json.loads, leet("inspect", "--json", path).splitlines())
+        assert next(x["run"] for x in records if x["type"] == "run")["run_group"] == "quickstart"
+
+
+@pytest.fixture
+def wandb(monkeypatch):
+    wandb = MagicMock()
+    wandb.init.return_value.dir = str(Path("offline", "files"))
+    wandb.init.return_value.url = "the address"
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    monkeypatch.delenv("WANDB_MODE")
+    return wandb
+
+
+@pytest.mark.parametrize(
+    ("mode", "logged_in", "used"),
+    [
+        ("auto", True, ["online"]),
+        ("auto", False, ["offline"]),
+        ("online", False, ["offline"]),
+        ("offline", True, ["offline"]),
+        ("disabled", True, []),
+    ],
+)
+def test_modes_never_prompt(mode, logged_in, used, wandb, fgnn):
+    wandb.login.return_value = logged_in
+    done = fgnn(f"run {SMALL} wandb.mode={mode}")
+    assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == used
+    assert all(call.kwargs["prompt"] is False for call in wandb.login.call_args_list)
+    assert ("wandb login" in done.err) == (mode == "online")
+
+
+def test_an_unreachable_server_falls_back_to_offline(wandb, fgnn):
+    wandb.init.side_effect = [TimeoutError("no answer"), wandb.init.return_value]
+    assert fgnn(f"run {SMALL}").status == 0
+    assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == ["online", "offline"]
+
+
+@pytest.mark.parametrize("broken", ["init", "log", "summary.update", "finish"])
+def test_a_failure_of_wandb_costs_no_result(broken, wandb, fgnn):
+    owner = wandb if broken == "init" else wandb.init.return_value
+    owner.configure_mock(**{f"{broken}.side_effect": OSError("broken")})
+    done = fgnn(f"run {SMALL} wandb.mode=offline")
+    assert (done.status, done.result["status"]) == (0, "ok")
+    assert done.err.count("W&B failed") == 1

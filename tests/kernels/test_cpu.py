@@ -1,0 +1,125 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import fgnn
+from fgnn import kernels
+from fgnn.errors import SettingError
+from fgnn.graph import SparseMatrix
+from fgnn.kernels import cpu
+from fgnn.kernels.cpu.jit import Kernel, lanes
+from fgnn.kernels.cpu.simd import exp, load, store
+from fgnn.kernels.tuned import Tuned
+from fgnn.solvers.memory import history_sum
+from tests.kernels import cases
+
+
+@pytest.mark.parametrize("kind", cases.GRAPHS)
+@pytest.mark.parametrize("sizes", cases.SIZES)
+@pytest.mark.parametrize("operation", cases.OPERATIONS)
+def test_floats_match_portable(operation, sizes, kind):
+    for seed in range(4):
+        cases.assert_matches_portable(Tuned(cpu), operation, kind, sizes, seed)
+
+
+@pytest.mark.parametrize("kind", cases.GRAPHS)
+@pytest.mark.parametrize("operation", cases.OPERATIONS)
+def test_doubles_match_portable(operation, kind):
+    for seed in range(4):
+        case = operation, kind, cases.SIZES[1], seed
+        cases.assert_matches_portable(Tuned(cpu), *case, dtype=torch.float64)
+
+
+@pytest.mark.parametrize("operation", cases.OPERATIONS)
+def test_two_threads_match_portable_and_repeat_exactly(operation):
+    torch.set_num_threads(2)
+    case = operation, "weighted", cases.SIZES[0], 0
+    cases.assert_matches_portable(Tuned(cpu), *case, nodes=3000)
+    runs = [cases.evaluate(Tuned(cpu), *case, 3000, torch.float32, "cpu") for _ in range(2)]
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
+    assert torch.get_num_threads() == 2
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("shape", [(1100, 64), (3, 7)])
+def test_history_sum(shape, threads):
+    torch.set_num_threads(threads)
+    terms, weights, base = torch.randn(11, *shape), torch.rand(11), torch.randn(shape)
+    ours, theirs = (torch.empty(11, base.numel()) for _ in range(2))
+    for k, term in enumerate(terms):
+        found = cpu.history_sum(ours, k, term, weights, base if k % 2 else None)
+        torch.testing.assert_close(
+            found, history_sum(theirs, k, term, weights, base if k % 2 else None)
+        )
+
+
+def test_vector_exp_is_accurate_and_keeps_nan():
+    def loop(x, out, width):
+        for i in range(len(x) // 4):
+            store(out, i, exp(load(x, i, width)))
+
+    x = torch.cat(
+        [torch.linspace(-86, 20, 10_000), torch.tensor([0, -1e30, -torch.inf, torch.nan])]
+    )
+    out = torch.empty_like(x)
+    Kernel(loop)(x, out, lanes(4))
+    torch.testing.assert_close(out, x.double().exp().float(), rtol=3e-7, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("operation", [kernels.diffuse, kernels.beltrami])
+def test_a_nan_state_is_not_hidden(operation):
+    adjacency = SparseMatrix.from_entries(
+        torch.tensor([0]), torch.tensor([1]), torch.ones(1), (2, 2)
+    )
+    x = torch.tensor([[1.0], [torch.nan]]).repeat(1, 64)
+    out = operation(adjacency, x, torch.ones(32, 64), torch.ones(32), 4, torch.tensor(1.0))
+    assert out[0].isnan().all()
+
+
+def test_mismatched_shapes_never_reach_a_kernel():
+    adjacency = cases.draw_adjacency("plain", 5, torch.float32)
+    with pytest.raises(SettingError, match="cannot multiply"):
+        kernels.aggregate(adjacency, torch.ones(4, 64))
+    with pytest.raises(SettingError, match="cannot multiply"):
+        kernels.aggregate(adjacency.with_values(torch.ones(1)), torch.ones(5, 64))
+
+
+def test_choice_of_kernels():
+    assert kernels.name(torch.device("cpu")) == "numba"
+    with kernels.use("portable"):
+        assert kernels.name(torch.device("cpu")) == "portable"
+    assert not kernels.is_tuned(torch.ones(2, dtype=torch.bfloat16))
+
+
+WORKER = """
+import sys, torch
+from fgnn.kernels.cpu import history
+torch.set_num_threads(1)
+x = torch.ones(int(sys.argv[1]))
+assert history.history_sum(torch.ones(2, len(x)), 1, x, torch.ones(2), x).tolist() == [3] * len(x)
+print(sum(history._step._serial._dispatcher.stats.cache_misses.values()), history.__file__)
+"""
+
+
+def test_workers_share_one_compilation_when_the_install_cannot_be_written(tmp_path):
+    package = shutil.copytree(
+        Path(fgnn.__file__).parent, tmp_path / "fgnn", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "kernels/cpu/__pycache__").touch()  # unlike permissions, this also stops root
+    environment = os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "xdg")}
+    environment.pop("NUMBA_CACHE_DIR", None)
+
+    def compilations(*widths):
+        options = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE, "text": True}
+        workers = [subprocess.Popen([sys.executable, "-c", WORKER, x], **options) for x in widths]
+        lines = [worker.communicate()[0] for worker in workers]
+        assert all(str(package) in line for line in lines)
+        return sum(int(line.split()[0]) for line in lines)
+
+    assert compilations("64", "64", "3") == 2
+    assert compilations("64", "3") == 0

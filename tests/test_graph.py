@@ -1,0 +1,42 @@
+import pytest
+import torch
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import to_dense_adj
+
+from fgnn import Graph
+from fgnn.errors import SettingError
+
+
+def test_normalisation_matches_pyg(small):
+    edge_index, weight = gcn_norm(small.graph.edge_index, num_nodes=200)
+    expected = to_dense_adj(edge_index, edge_attr=weight)[0]
+    torch.testing.assert_close(small.graph.normalised.to_dense(), expected)
+
+
+def test_a_changed_graph_never_meets_a_stale_normalisation(small):
+    assert len(small.graph.normalised.values) > 200
+    empty = small.graph.with_weights(torch.zeros(small.graph.edge_index.shape[1]))
+    torch.testing.assert_close(empty.normalised.to_dense(), torch.eye(200))
+
+
+def test_a_look_without_gradients_does_not_mask_them_later(small):
+    graph = small.graph.with_weights(small.graph.adjacency.values.clone().requires_grad_())
+    with torch.no_grad():
+        assert not graph.normalised.values.requires_grad
+    assert graph.normalised.values.requires_grad
+
+
+@pytest.mark.parametrize(
+    ("edges", "weight", "message"),
+    [
+        ([[0], [3]], None, "node 3"),
+        ([[-1], [0]], None, "node -1"),
+        ([[0.0], [1.0]], None, "integers"),
+        ([[0, 1]], None, "shape"),
+        ([[0], [1]], [1.0, 1.0], "one weight for each"),
+        ([[0], [1]], [-1.0], "negative"),
+    ],
+)
+def test_malformed_edges_are_refused(edges, weight, message):
+    with pytest.raises(SettingError, match=message):
+        Graph.from_edges(torch.ones(3, 2), torch.tensor(edges), weight and torch.tensor(weight))
