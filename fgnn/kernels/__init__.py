@@ -1,21 +1,23 @@
 """Sparse attention and aggregation. `portable` defines each operation; these pick the fastest."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from fgnn.errors import SettingError
 from fgnn.graph import SparseMatrix
 from fgnn.kernels import portable
 from fgnn.kernels.selection import distrust, name, tuned_for, use
-from fgnn.solvers import memory
+from fgnn.solvers.integrate import Solver
+from fgnn.solvers.multistep import has_recurrence
 
 __all__ = [
     "aggregate",
     "beltrami",
     "diffuse",
     "distrust",
-    "history_sum_for",
-    "is_tuned",
     "name",
+    "unroller",
     "use",
 ]
 
@@ -42,17 +44,10 @@ def beltrami(
     return (tuned_for(x) or portable).beltrami(adjacency, x, weight, bias, heads, gate)
 
 
-def history_sum_for(state: Tensor) -> memory.HistorySum:
-    """The fastest `memory.history_sum` for such a state."""
-    tuned = tuned_for(state)
-    return (
-        getattr(tuned.kernels, "history_sum", memory.history_sum) if tuned else memory.history_sum
-    )
-
-
-def is_tuned(x: Tensor) -> bool:
-    """Whether tuned kernels serve `x`."""
-    return tuned_for(x) is not None
+def unroller(solver: Solver, x0: Tensor) -> Callable[..., Tensor] | None:
+    """`cpu.unroll`, where it can stand in for `solver` stepping through these fields."""
+    tuned = tuned_for(x0)
+    return getattr(tuned.kernels, "unroll", None) if tuned and has_recurrence(solver) else None
 
 
 def _check_shapes(matrix: SparseMatrix, x: Tensor) -> None:

@@ -8,7 +8,7 @@ from torch.nn.utils import parametrizations
 
 from fgnn.errors import check_integer
 from fgnn.graph import Graph, SparseMatrix
-from fgnn.models.base import GraphModel, rows
+from fgnn.models.base import GraphModel
 from fgnn.models.layers import Dropout, Linear
 from fgnn.solvers.integrate import Solver
 
@@ -74,12 +74,12 @@ class ContinuousModel(GraphModel):
         self.attention = Attention(hidden, heads, head_dim)
         self.decode = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(hidden, out_channels))
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
-        """X(0) → X(T), both [nodes, hidden]."""
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
+        """X(0) [all nodes, hidden] → the rows `nodes` of X(T)."""
         raise NotImplementedError
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        out: Tensor = self.decode(rows(self.evolve(self.encode(graph.x), graph.adjacency), nodes))
+        out: Tensor = self.decode(self.evolve(self.encode(graph.x), graph.adjacency, nodes))
         return out
 
     @torch.no_grad()

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from fgnn import kernels
 from fgnn.errors import check_choice
 from fgnn.graph import SparseMatrix
+from fgnn.models.base import rows
 from fgnn.models.continuous import ContinuousModel
+from fgnn.solvers import multistep
 
 
 class GRAND(ContinuousModel):
@@ -26,10 +28,10 @@ class GRAND(ContinuousModel):
         """The gate g."""
         return like.new_ones(()) if self.gate is None else self.gate.sigmoid()
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
-        (weight, bias, heads), g = self.attention(), self.rate(x0)
-
-        def field(t: Tensor, x: Tensor) -> Tensor:
-            return kernels.diffuse(adjacency, x, weight, bias, heads, g)
-
-        return self.solver(field, x0, kernel=kernels.history_sum_for(x0))
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
+        attention, g = self.attention(), self.rate(x0)
+        if unroll := kernels.unroller(self.solver, x0):
+            return unroll(multistep.first_order(self.solver), adjacency, x0, attention, g, nodes)
+        return rows(
+            self.solver(lambda t, x: kernels.diffuse(adjacency, x, *attention, g), x0), nodes
+        )

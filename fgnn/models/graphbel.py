@@ -6,7 +6,9 @@ from torch import Tensor
 
 from fgnn import kernels
 from fgnn.graph import SparseMatrix
+from fgnn.models.base import rows
 from fgnn.models.grand import GRAND
+from fgnn.solvers import multistep
 
 
 class GraphBel(GRAND):
@@ -20,10 +22,11 @@ class GraphBel(GRAND):
         super().__init__(*args, **kwargs)
         self.attention.normalise_spectrally()
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
-        (weight, bias, heads), g = self.attention(), self.rate(x0)
-
-        def field(t: Tensor, x: Tensor) -> Tensor:
-            return kernels.beltrami(adjacency, x, weight, bias, heads, g)
-
-        return self.solver(field, x0, kernel=kernels.history_sum_for(x0))
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
+        attention, g = self.attention(), self.rate(x0)
+        if unroll := kernels.unroller(self.solver, x0):
+            scheme = multistep.first_order(self.solver)
+            return unroll(scheme, adjacency, x0, attention, g, nodes, is_beltrami=True)
+        return rows(
+            self.solver(lambda t, x: kernels.beltrami(adjacency, x, *attention, g), x0), nodes
+        )

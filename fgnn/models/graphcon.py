@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from fgnn import kernels
 from fgnn.errors import SettingError, check_choice, check_number
 from fgnn.graph import SparseMatrix
+from fgnn.models.base import rows
 from fgnn.models.continuous import ContinuousModel
-from fgnn.solvers.oscillator import solve_oscillator
+from fgnn.solvers import multistep
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}
 
@@ -51,37 +52,34 @@ class GraphCON(ContinuousModel):
         self.gates = nn.Parameter(torch.zeros(2)) if form == "gated" else None
         self.activation, self.gamma, self.alpha = ACTIVATIONS[activation](), gamma, alpha
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix) -> Tensor:
-        weight, bias, heads = self.attention()
-        kernel, one = kernels.history_sum_for(x0), x0.new_ones(())
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
+        attention, one = self.attention(), x0.new_ones(())
 
-        def delta(x: Tensor, gate: Tensor = one) -> Tensor:
-            return kernels.diffuse(adjacency, x, weight, bias, heads, gate)
+        def delta(x: Tensor) -> Tensor:
+            return kernels.diffuse(adjacency, x, *attention, one)
 
         def printed(t: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             x, y = state
             return y, self.activation(delta(x) + x) - self.gamma * x - self.alpha * y
 
         if self.gates is None:
-            return self.solver(printed, (x0, x0), kernel=kernel)[0]
+            return rows(self.solver(printed, (x0, x0))[0], nodes)
 
         g1, g2 = self.gates.sigmoid()
         speed = (1 - g2) * g1
         # Training does not differentiate the source. An attack must, or its gradient is masked.
-        source = g2 * (x0.detach() if self.training else x0)
+        detached = self.training
+
+        if unroll := kernels.unroller(self.solver, x0):
+            scheme = multistep.oscillator(self.solver)  # with V = speed·Y and S = g₂·X₀
+            velocity, source = speed * scheme.of_velocity, g2 * scheme.of_source
+            multiples = (velocity, source) if detached else (velocity + source, None)
+            return unroll(scheme, adjacency, x0, attention, speed, nodes, multiples=multiples)
+
+        source = g2 * (x0.detach() if detached else x0)
 
         def gated(t: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             x, y = state
             return torch.addcmul(source, speed, y), delta(x) - y
 
-        if self._has_shortcut(x0):
-            return solve_oscillator(
-                self.solver, lambda x: delta(x, speed), x0, speed * x0, source, kernel
-            )
-        return self.solver(gated, (x0, x0), kernel=kernel)[0]
-
-    def _has_shortcut(self, x0: Tensor) -> bool:
-        """On the tuned path, the predictor at a fixed β < 1 can do without Y's history."""
-        solver = self.solver
-        fixed_fraction = not isinstance(solver.beta, Tensor) and solver.beta < 1
-        return solver.method == "predictor" and fixed_fraction and kernels.is_tuned(x0)
+        return rows(self.solver(gated, (x0, x0))[0], nodes)

@@ -11,7 +11,6 @@ from torch import Tensor
 from fgnn.errors import SettingError
 from fgnn.solvers import schemes
 from fgnn.solvers.grid import ORDINARY_METHODS, check_order, count_steps
-from fgnn.solvers.memory import HistorySum, history_sum
 from fgnn.solvers.schemes import Field, Order
 
 State = TypeVar("State", Tensor, tuple[Tensor, ...])
@@ -81,12 +80,11 @@ class Solver:
         y0: State,
         *,
         trajectory: bool = False,
-        kernel: HistorySum = history_sum,
     ) -> State:
-        """As `solve`. `kernel` may be a tuned stand-in for `history_sum`."""
+        """As `solve`."""
         if isinstance(y0, Tensor):
             _check_state(y0)
-            return self._solve(lambda t, y: _like(y, f(t, y)), y0, trajectory, kernel)
+            return self._solve(lambda t, y: _like(y, f(t, y)), y0, trajectory)
 
         for part in y0:
             _check_state(part)
@@ -97,13 +95,13 @@ class Solver:
                 raise SettingError(f"f must return a tuple of {len(y0)} tensors, as y0 is one.")
             return _flatten(tuple(map(_like, y0, slopes)))
 
-        return _unflatten(self._solve(flat_field, _flatten(y0), trajectory, kernel), y0)
+        return _unflatten(self._solve(flat_field, _flatten(y0), trajectory), y0)
 
-    def _solve(self, f: Field, y0: Tensor, trajectory: bool, kernel: HistorySum) -> Tensor:
-        states = self._states(f, y0, kernel)
+    def _solve(self, f: Field, y0: Tensor, trajectory: bool) -> Tensor:
+        states = self._states(f, y0)
         return torch.stack(list(states)) if trajectory else deque(states, maxlen=1).pop()
 
-    def _states(self, f: Field, y0: Tensor, kernel: HistorySum) -> Iterator[Tensor]:
+    def _states(self, f: Field, y0: Tensor) -> Iterator[Tensor]:
         yield y0
         if self.steps == 0:
             return
@@ -118,7 +116,7 @@ class Solver:
             yield from schemes.euler(f, y0, times, h)
         else:
             scheme = {"predictor": schemes.predictor, "corrector": schemes.corrector}[self.method]
-            yield from scheme(f, y0, times, h, self.order(y0.device), kernel)
+            yield from scheme(f, y0, times, h, self.order(y0.device))
 
 
 def _tolerances(y0: Tensor) -> dict[str, float]:

@@ -1,13 +1,10 @@
 """The history sum that gives a fractional equation its memory."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-
-HistorySum = Callable[[Tensor, int, Tensor, Tensor, Tensor | None], Tensor]
 
 
 def history_sum(
@@ -15,8 +12,7 @@ def history_sum(
 ) -> Tensor:
     """Store `term` as row k, and return base + Σ_{j≤k} weights[k − j]·history[j].
 
-    Shapes: history [steps, size], weights [steps]; term and base have `size` elements. Calls come
-    in the order of k, so a tuned version may keep partial sums in the later rows.
+    Shapes: history [steps, size], weights [steps]; term and base have `size` elements.
     """
     history[k] = term.reshape(-1)
     total = (weights[: k + 1].flip(0) @ history[: k + 1]).view(term.shape)
@@ -29,10 +25,9 @@ class Memory:
     Autograd sees one node a step, not one for each pair of steps.
     """
 
-    def __init__(self, weights: Tensor, like: Tensor, kernel: HistorySum = history_sum) -> None:
+    def __init__(self, weights: Tensor, like: Tensor) -> None:
         self._weights = weights.to(like)
         self._history = like.new_empty(len(weights), like.numel())
-        self._kernel = kernel
         self._link: Tensor | None = None
         self._step = 0
 
@@ -40,7 +35,7 @@ class Memory:
         """Append `term`, and return `to` plus the weighted sum of all terms so far."""
         total: Tensor
         total, self._link = _Add.apply(
-            term, to, self._weights, self._link, self._history, self._step, self._kernel
+            term, to, self._weights, self._link, self._history, self._step
         )
         self._step += 1
         return total
@@ -63,14 +58,15 @@ class _Add(torch.autograd.Function):
         link: Tensor | None,
         history: Tensor,
         k: int,
-        kernel: HistorySum,
     ) -> tuple[Tensor, Tensor]:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(weights)
-        ctx.k, ctx.kernel, ctx.shape = k, kernel, term.shape
+        ctx.k, ctx.shape = k, term.shape
         # Only the gradient of the order needs the history to outlive the solve.
         ctx.history = history if ctx.needs_input_grad[2] else None
-        return kernel(history, k, term, weights, base), term.new_zeros(()).expand(history.shape)
+        return history_sum(history, k, term, weights, base), term.new_zeros(()).expand(
+            history.shape
+        )
 
     @staticmethod
     @once_differentiable
@@ -85,10 +81,10 @@ class _Add(torch.autograd.Function):
             # the rows not yet written for NaNs.
             if steps_after or torch.is_anomaly_enabled():
                 later.zero_()
-        grad_term = ctx.kernel(later, steps_after, grad, weights, None)
+        grad_term = history_sum(later, steps_after, grad, weights, None)
         grad_weights = None
         if ctx.history is not None:
             grad_weights = torch.zeros_like(weights)
             grad_weights[: k + 1] = (ctx.history[: k + 1] @ grad.reshape(-1)).flip(0)
         grad_link = later if ctx.needs_input_grad[3] else None
-        return grad_term, grad, grad_weights, grad_link, None, None, None
+        return grad_term, grad, grad_weights, grad_link, None, None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from fgnn.solvers.memory import HistorySum, Memory
+from fgnn.solvers.memory import Memory
 
 Field = Callable[[Tensor, Tensor], Tensor]
 Order = float | Tensor
@@ -26,20 +26,16 @@ def euler(f: Field, y0: Tensor, times: Tensor, h: float) -> Iterator[Tensor]:
         yield y
 
 
-def predictor(
-    f: Field, y0: Tensor, times: Tensor, h: float, beta: Order, kernel: HistorySum
-) -> Iterator[Tensor]:
+def predictor(f: Field, y0: Tensor, times: Tensor, h: float, beta: Order) -> Iterator[Tensor]:
     """y_{k+1} = y₀ + Σ_{j≤k} w_{k−j} f(t_j, y_j). Order 1; Eq. 12 of the paper."""
-    memory = Memory(rectangle_weights(beta, h, len(times) - 1, y0.device), y0, kernel)
+    memory = Memory(rectangle_weights(beta, h, len(times) - 1, y0.device), y0)
     y = y0
     for t in times[:-1]:
         y = memory.add(f(t, y), to=y0)
         yield y
 
 
-def corrector(
-    f: Field, y0: Tensor, times: Tensor, h: float, beta: Order, kernel: HistorySum
-) -> Iterator[Tensor]:
+def corrector(f: Field, y0: Tensor, times: Tensor, h: float, beta: Order) -> Iterator[Tensor]:
     """The predictor-corrector of Diethelm, Ford and Freed. Order min(2, 1 + β).
 
     After each prediction p, y_{k+1} = y₀ + c (f(t_{k+1}, p) + Σ_{j≤k} a_j f(t_j, y_j)), where
@@ -51,8 +47,8 @@ def corrector(
     c = h**beta / _gamma(beta + 2)
     a = c * (m ** (beta + 1)).diff(n=2)
     a0 = c * (m ** (beta + 1) - (m - beta) * (m + 1) ** beta)[:steps]
-    predicted = Memory(rectangle_weights(beta, h, steps, y0.device), y0, kernel)
-    corrected = Memory(a, y0, kernel)
+    predicted = Memory(rectangle_weights(beta, h, steps, y0.device), y0)
+    corrected = Memory(a, y0)
 
     y = y0
     for k, first_excess in enumerate((a0 - a).to(y0)):

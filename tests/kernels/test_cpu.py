@@ -13,9 +13,9 @@ from fgnn.errors import SettingError
 from fgnn.graph import SparseMatrix
 from fgnn.kernels import cpu
 from fgnn.kernels.cpu.jit import Kernel, lanes
+from fgnn.kernels.cpu.recurrence import sum_earlier
 from fgnn.kernels.cpu.simd import exp, load, store
 from fgnn.kernels.tuned import Tuned
-from fgnn.solvers.memory import history_sum
 from tests.kernels import cases
 
 
@@ -46,28 +46,30 @@ def test_two_threads_match_portable_and_repeat_exactly(operation):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("band", [2, 14])
 @pytest.mark.parametrize("shape", [(1100, 64), (3, 7)])
-def test_history_sum(shape, threads):
+def test_sum_over_earlier_states(shape, band, threads):
     torch.set_num_threads(threads)
-    terms, weights, base = torch.randn(11, *shape), torch.rand(11), torch.randn(shape)
-    ours, theirs = (torch.empty(11, base.numel()) for _ in range(2))
-    for k, term in enumerate(terms):
-        found = cpu.history_sum(ours, k, term, weights, base if k % 2 else None)
-        torch.testing.assert_close(
-            found, history_sum(theirs, k, term, weights, base if k % 2 else None)
-        )
+    coupling = torch.rand(14, 14).tril(-1).triu(-band) / band
+    terms, states = torch.randn(14, *shape), torch.full((14, *shape), torch.nan)
+    states[0] = terms[0]
+    for k in range(1, 14):
+        sum_earlier(states, coupling, k, [shape[0]] * 14)
+        states[k] += terms[k]
+    expected = torch.linalg.solve(torch.eye(14) - coupling, terms.flatten(1))
+    torch.testing.assert_close(states.flatten(1), expected)
 
 
 def test_vector_exp_is_accurate_and_keeps_nan():
-    def loop(x, out, width):
-        for i in range(len(x) // 4):
+    def loop(count, x, out, width):
+        for i in range(count):
             store(out, i, exp(load(x, i, width)))
 
     x = torch.cat(
         [torch.linspace(-86, 20, 10_000), torch.tensor([0, -1e30, -torch.inf, torch.nan])]
     )
     out = torch.empty_like(x)
-    Kernel(loop)(x, out, lanes(4))
+    Kernel(loop)(len(x) // 4, x, out, lanes(4))
     torch.testing.assert_close(out, x.double().exp().float(), rtol=3e-7, atol=0, equal_nan=True)
 
 
@@ -93,16 +95,18 @@ def test_choice_of_kernels():
     assert kernels.name(torch.device("cpu")) == "numba"
     with kernels.use("portable"):
         assert kernels.name(torch.device("cpu")) == "portable"
-    assert not kernels.is_tuned(torch.ones(2, dtype=torch.bfloat16))
+    assert kernels.tuned_for(torch.ones(2, dtype=torch.bfloat16)) is None
 
 
 WORKER = """
 import sys, torch
-from fgnn.kernels.cpu import history
+from fgnn.kernels.cpu import recurrence
 torch.set_num_threads(1)
-x = torch.ones(int(sys.argv[1]))
-assert history.history_sum(torch.ones(2, len(x)), 1, x, torch.ones(2), x).tolist() == [3] * len(x)
-print(sum(history._step._serial._dispatcher.stats.cache_misses.values()), history.__file__)
+states = torch.ones(2, 1, int(sys.argv[1]))
+recurrence.sum_earlier(states, torch.full((2, 2), 3.0), 1, [1, 1])
+assert (states[1] == 3).all()
+misses = recurrence._own_group._serial._dispatcher.stats.cache_misses
+print(sum(misses.values()), recurrence.__file__)
 """
 
 

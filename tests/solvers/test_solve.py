@@ -10,8 +10,7 @@ from pymittagleffler import mittag_leffler
 
 from fgnn import Solver, solve
 from fgnn.errors import SettingError
-from fgnn.solvers.memory import history_sum
-from fgnn.solvers.oscillator import solve_oscillator
+from fgnn.solvers import memory, multistep
 
 METHODS = ["predictor", "corrector"]
 ONE = torch.ones(1, dtype=torch.float64)
@@ -126,34 +125,44 @@ def test_an_unstable_step_amplifies_as_the_scheme_says():
     assert round(abs(y.item())) == 879
 
 
-def test_the_history_is_freed_without_the_garbage_collector():
-    histories = []
+def test_the_history_is_freed_without_the_garbage_collector(monkeypatch):
+    histories, history_sum = [], memory.history_sum
 
-    def kernel(history, *arguments):
+    def watched(history, *arguments):
         histories.append(weakref.ref(history))
         return history_sum(history, *arguments)
 
+    monkeypatch.setattr(memory, "history_sum", watched)
     gc.disable()
     try:
-        y = Solver(0.5, 3, 1)(decay, doubles(2), kernel=kernel)
+        y = solve(decay, doubles(2), beta=0.5, T=3, step_size=1)
         assert y.requires_grad
-        assert all(history() is None for history in histories)
+        assert [history() for history in histories] == [None] * 3
     finally:
         gc.enable()
 
 
 @pytest.mark.parametrize(
-    ("beta", "T", "h"), [(0.1, 16, 1), (0.6, 2, 0.25), (0.5, 1, 1), (0.5, 0, 1)]
+    ("beta", "T", "h"), [(0.1, 16, 1), (0.6, 2, 0.25), (0.5, 2, 1), (1, 8, 0.125)]
 )
-def test_oscillator_equals_the_predictor_on_the_pair(beta, T, h):
-    inputs = x0, v0, source = doubles(3, 2), doubles(3, 2), doubles(3, 2)
+def test_recurrences_equal_the_predictor(beta, T, h):
+    x0, v0, source = doubles(3), doubles(3), doubles(3)
     solver = Solver(beta, T, h)
-    found = solve_oscillator(solver, torch.sin, x0, v0, source, history_sum)
-    expected = solver(lambda t, y: (y[1] + source, y[0].sin() - y[1]), (x0, v0))[0]
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y.sum(), inputs, materialize_grads=True) for y in (found, expected))
-    )
+
+    def recur(scheme):
+        states = [x0]
+        for k in range(1, solver.steps + 1):
+            force = states[k - scheme.delay].sin() if k >= scheme.delay else 0
+            drift = scheme.of_source[k] * source + scheme.of_velocity[k] * v0
+            states.append(
+                scheme.coupling[k, :k] @ torch.stack(states) + scheme.gain * force + drift
+            )
+        return torch.stack(states)
+
+    expected = solver(lambda t, y: y.sin(), x0, trajectory=True)
+    torch.testing.assert_close(recur(multistep.first_order(solver)), expected)
+    expected = solver(lambda t, y: (y[1] + source, y[0].sin() - y[1]), (x0, v0), trajectory=True)
+    torch.testing.assert_close(recur(multistep.oscillator(solver)), expected[0])
 
 
 @pytest.mark.parametrize(

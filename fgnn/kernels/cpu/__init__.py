@@ -3,7 +3,7 @@
 from fgnn.kernels.cpu.aggregation import aggregate, entry_dots
 from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
 from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
-from fgnn.kernels.cpu.history import history_sum
+from fgnn.kernels.cpu.unrolled import unroll
 
 __all__ = [
     "aggregate",
@@ -12,5 +12,5 @@ __all__ = [
     "diffuse",
     "diffuse_backward",
     "entry_dots",
-    "history_sum",
+    "unroll",
 ]

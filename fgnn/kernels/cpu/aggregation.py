@@ -15,7 +15,7 @@ def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor)
     """
     _, heads, width = x.shape
     out = x.new_empty(pattern.shape[0], heads, width)
-    _aggregate(pattern.indptr, pattern.col, order, values, x, out, heads, lanes(width))
+    _aggregate(len(out), pattern.indptr, pattern.col, order, values, x, out, heads, lanes(width))
     return out
 
 
@@ -23,12 +23,13 @@ def entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """left_ih · right_jh for each entry (i, j): [entries, heads]."""
     _, heads, width = left.shape
     out = left.new_empty(len(pattern.col), heads)
-    _entry_dots(pattern.row, pattern.col, left, right, out, heads, lanes(width))
+    _entry_dots(len(out), pattern.row, pattern.col, left, right, out, heads, lanes(width))
     return out
 
 
 @Kernel
 def _aggregate(
+    rows: int,
     indptr: Array,
     col: Array,
     order: Array | None,
@@ -38,7 +39,7 @@ def _aggregate(
     heads: int,
     width: Lanes,
 ) -> None:
-    for i in prange(len(indptr) - 1):
+    for i in prange(rows):
         for h in range(heads):
             result = full(x, 0, width)
             for e in range(indptr[i], indptr[i + 1]):
@@ -49,9 +50,16 @@ def _aggregate(
 
 @Kernel
 def _entry_dots(
-    row: Array, col: Array, left: Array, right: Array, out: Array, heads: int, width: Lanes
+    entries: int,
+    row: Array,
+    col: Array,
+    left: Array,
+    right: Array,
+    out: Array,
+    heads: int,
+    width: Lanes,
 ) -> None:
-    for e in prange(len(col)):
+    for e in prange(entries):
         for h in range(heads):
             a, b = load(left, row[e] * heads + h, width), load(right, col[e] * heads + h, width)
             out[e * heads + h] = total(a * b)

@@ -18,6 +18,7 @@ from fgnn.kernels.cpu.simd import (
     load,
     maximum,
     minimum,
+    number,
     prefetch,
     spread,
     store,
@@ -29,14 +30,26 @@ AHEAD = 12  # edges between fetching a neighbour's row and using it
 
 
 def diffuse(
-    adjacency: SparseMatrix, x: Tensor, qk: Tensor, heads: int, gate: Tensor
+    adjacency: SparseMatrix,
+    x: Tensor,
+    qk: Tensor,
+    heads: int,
+    gate: Tensor,
+    rows: int | None = None,
+    add_to: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return g·(ĀX − X), the attention [edges] and the shares [edges, heads]."""
+    """Return g·(ĀX − X), the attention [edges] and the shares [edges, heads].
+
+    Only the first `rows` are computed, or those of `add_to`, which is added to in place. Their
+    neighbours must be rows of `x`.
+    """
     pattern, weight = adjacency.pattern, adjacency.values
-    out = x.new_empty(x.shape)
-    attention, shares = x.new_empty(len(weight)), x.new_empty(len(weight), heads)
-    sizes = lanes(x.shape[1]), lanes(qk.shape[1] // 2), lanes(heads)
-    _forward(pattern.indptr, pattern.col, weight, x, qk, gate, out, attention, shares, *sizes)
+    (nodes, width), (edges,) = x.shape, weight.shape
+    out = x.new_empty(nodes if rows is None else rows, width) if add_to is None else add_to
+    attention, shares = x.new_empty(edges), x.new_empty(edges, heads)
+    inputs = pattern.indptr, pattern.col, weight, x, qk, gate, add_to
+    sizes = lanes(width), lanes(qk.shape[1] // 2), lanes(heads)
+    _forward(out.shape[0], *inputs, out, attention, shares, *sizes)
     return out, attention, shares
 
 
@@ -49,32 +62,40 @@ def diffuse_backward(
     shares: Tensor,
     grad: Tensor,
     grad_attention: Tensor | None,
+    add_to: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return the gradients of the edge weights, x (apart from its part in qk), qk and the gate."""
+    """Return the gradients of the edge weights, x (apart from its part in qk), qk and the gate.
+
+    `grad` has the rows that were computed. The gradient of x is added to `add_to`, if given.
+    """
     pattern, weight = adjacency.pattern, adjacency.values
     transposed, order = pattern.transposed
+    (nodes, width), rows = x.shape, grad.shape[0]
     grad_weight, grad_scores = x.new_empty(weight.shape), x.new_empty(shares.shape)
-    grad_x, grad_qk, grad_gate = x.new_empty(x.shape), x.new_empty(qk.shape), x.new_empty(len(x))
-    sizes = lanes(x.shape[1]), lanes(qk.shape[1] // 2), lanes(shares.shape[1])
+    grad_x = x.new_empty(x.shape) if add_to is None else add_to
+    grad_qk, grad_gate = x.new_empty(qk.shape), x.new_empty(rows)
+    sizes = lanes(width), lanes(qk.shape[1] // 2), lanes(shares.shape[1])
     _backward_rows(
-        *(pattern.indptr, pattern.col, weight, x, qk, gate, attention, shares),
+        *(rows, pattern.indptr, pattern.col, weight, x, qk, gate, attention, shares),
         *(grad, grad_attention, grad_weight, grad_scores, grad_qk, grad_gate, *sizes),
     )
     _backward_columns(
-        *(transposed.indptr, transposed.col, order, qk, gate, attention),
-        *(grad, grad_scores, grad_x, grad_qk, *sizes),
+        *(nodes, rows, transposed.indptr, transposed.col, order, qk, gate, attention),
+        *(grad, grad_scores, add_to, grad_x, grad_qk, *sizes),
     )
     return grad_weight, grad_x, grad_qk, grad_gate.sum()
 
 
 @Kernel
 def _forward(
+    nodes: int,
     indptr: Array,
     col: Array,
     weight: Array,
     x: Array,
     qk: Array,
     gate: Array,
+    base: Array | None,
     out: Array,
     attention: Array,
     shares: Array,
@@ -82,14 +103,15 @@ def _forward(
     keys: Lanes,
     heads: Lanes,
 ) -> None:
-    per_head = 1 / total(full(x, 1, heads))
-    for i in prange(len(indptr) - 1):
+    per_head = number(x, 1 / total(full(x, 1, heads)))
+    last = indptr[nodes] - 1
+    for i in prange(nodes):
         start, stop = indptr[i], indptr[i + 1]
         q = load(qk, 2 * i, keys)
         top = full(x, -np.inf, heads)
-        degree = x.dtype.type(0)
+        degree = number(x, 0)
         for e in range(start, stop):
-            ahead = col[min(e + AHEAD, len(col) - 1)]
+            ahead = col[min(e + AHEAD, last)]
             prefetch(qk, 2 * ahead + 1, keys)
             prefetch(x, ahead, width)
             score = fold(q * load(qk, 2 * col[e] + 1, keys), heads)
@@ -104,18 +126,20 @@ def _forward(
             store(shares, e, share)
             denominator += weight[e] * share
 
-        scale = min(degree, 1) / denominator
+        scale = min(degree, number(x, 1)) / denominator
         result = full(x, 0, width)
         for e in range(start, stop):
             share = scale * load(shares, e, heads) if degree > 0 else full(x, 1, heads)
             store(shares, e, share)
             attention[e] = weight[e] * total(share * per_head)
             result += attention[e] * load(x, col[e], width)
-        store(out, i, gate[0] * (result - load(x, i, width)))
+        result = gate[0] * (result - load(x, i, width))
+        store(out, i, result if base is None else result + load(base, i, width))
 
 
 @Kernel
 def _backward_rows(
+    nodes: int,
     indptr: Array,
     col: Array,
     weight: Array,
@@ -136,15 +160,16 @@ def _backward_rows(
 ) -> None:
     """The gradient of a score is w_ij·share_ij·(G_ij − mean_i), with G that of one head's a_ij
     and mean_i its mean over the row under that head's softmax."""
-    per_head = x.dtype.type(1 / total(full(x, 1, heads)))
-    for i in prange(len(indptr) - 1):
+    per_head = number(x, 1 / total(full(x, 1, heads)))
+    last = indptr[nodes] - 1
+    for i in prange(nodes):
         start, stop = indptr[i], indptr[i + 1]
         g = load(grad, i, width)
         gate_part = -total(g * load(x, i, width))
         mean = full(x, 0, heads)
-        degree = x.dtype.type(0)
+        degree = number(x, 0)
         for e in range(start, stop):
-            ahead = col[min(e + AHEAD, len(col) - 1)]
+            ahead = col[min(e + AHEAD, last)]
             prefetch(qk, 2 * ahead + 1, keys)
             prefetch(x, ahead, width)
             dot = total(g * load(x, col[e], width))
@@ -158,8 +183,8 @@ def _backward_rows(
         grad_gate[i] = gate_part
 
         if degree > 0:
-            mean = mean / min(degree, 1)
-        through_fade = total(mean) if degree <= 1 else x.dtype.type(0)
+            mean = mean / min(degree, number(x, 1))
+        through_fade = total(mean) if degree <= 1 else number(x, 0)
         grad_q = full(x, 0, keys)
         for e in range(start, stop):
             per_weight = load(shares, e, heads) * (grad_weight[e] - mean)
@@ -171,6 +196,8 @@ def _backward_rows(
 
 @Kernel
 def _backward_columns(
+    nodes: int,
+    rows: int,
     indptr: Array,
     row: Array,
     order: Array,
@@ -179,21 +206,30 @@ def _backward_columns(
     attention: Array,
     grad: Array,
     grad_scores: Array,
+    base: Array | None,
     grad_x: Array,
     grad_qk: Array,
     width: Lanes,
     keys: Lanes,
     heads: Lanes,
 ) -> None:
-    for j in prange(len(indptr) - 1):
+    last = indptr[nodes] - 1
+    for j in prange(nodes):
         result, grad_k = full(qk, 0, width), full(qk, 0, keys)
         for t in range(indptr[j], indptr[j + 1]):
-            ahead = min(t + AHEAD, len(row) - 1)
+            ahead = min(t + AHEAD, last)
             prefetch(grad, row[ahead], width)
             prefetch(qk, 2 * row[ahead], keys)
             prefetch(grad_scores, order[ahead], heads)
             i, e = row[t], order[t]
+            if i >= rows:
+                break
             result += attention[e] * load(grad, i, width)
             grad_k += spread(load(grad_scores, e, heads), keys) * load(qk, 2 * i, keys)
-        store(grad_x, j, gate[0] * (result - load(grad, j, width)))
+        if j < rows:
+            result -= load(grad, j, width)
+        else:
+            store(grad_qk, 2 * j, full(qk, 0, keys))
+        result = gate[0] * result
+        store(grad_x, j, result if base is None else result + load(base, j, width))
         store(grad_qk, 2 * j + 1, grad_k)

@@ -18,6 +18,7 @@ from fgnn.kernels.cpu.simd import (
     full,
     load,
     maximum,
+    number,
     prefetch,
     store,
     total,
@@ -26,15 +27,23 @@ from fgnn.kernels.portable import GRADIENT_FLOOR
 
 
 def beltrami(
-    adjacency: SparseMatrix, x: Tensor, delta: Tensor, attention: Tensor, gate: Tensor
+    adjacency: SparseMatrix,
+    x: Tensor,
+    delta: Tensor,
+    attention: Tensor,
+    gate: Tensor,
+    add_to: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), s [nodes] and B [edges]."""
+    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), s and B [edges].
+
+    With `add_to`, only its rows are computed and added to. Their neighbours must be in `delta`.
+    """
     pattern, weight, width = adjacency.pattern, adjacency.values, lanes(x.shape[1])
-    out, s, shares = x.new_empty(x.shape), x.new_empty(len(x)), x.new_empty(len(weight))
-    _inverse_norms(delta, s, width)
-    _forward(
-        pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, out, width, lanes(1)
-    )
+    out = x.new_empty(x.shape) if add_to is None else add_to
+    s, shares = x.new_empty(delta.shape[0]), x.new_empty(weight.shape)
+    _inverse_norms(delta.shape[0], delta, s, width)
+    inputs = pattern.indptr, pattern.col, weight, x, attention, gate, s, add_to
+    _forward(out.shape[0], *inputs, shares, out, width, lanes(1))
     return out, s, shares
 
 
@@ -47,33 +56,40 @@ def beltrami_backward(
     s: Tensor,
     shares: Tensor,
     grad: Tensor,
+    add_to: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Return the gradients of the edge weights, x, ΔX, the attention and the gate."""
+    """Return the gradients of the edge weights, x, ΔX, the attention and the gate.
+
+    `grad` has the rows that were computed. The gradient of x is added to `add_to`, if given.
+    """
     pattern, weight, width = adjacency.pattern, adjacency.values, lanes(x.shape[1])
     transposed, order = pattern.transposed
-    grad_weight, grad_attention, grad_scores = (x.new_empty(len(weight)) for _ in range(3))
-    grad_s, grad_gate, outflow = (x.new_empty(len(x)) for _ in range(3))
-    grad_x, grad_delta = x.new_empty(x.shape), x.new_empty(x.shape)
+    rows = grad.shape[0]
+    grad_weight, grad_scores = x.new_empty(weight.shape), x.new_empty(weight.shape)
+    grad_s, grad_gate, outflow = x.new_empty(3, rows)
+    grad_x = x.new_empty(x.shape) if add_to is None else add_to
+    grad_attention, grad_delta = x.new_zeros(weight.shape), x.new_empty(delta.shape)
     _backward_rows(
-        *(pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, grad),
+        *(rows, pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, grad),
         *(grad_weight, grad_attention, grad_scores, grad_s, grad_gate, outflow, width),
     )
     _backward_columns(
-        *(transposed.indptr, transposed.col, order, delta, attention, gate, s, shares, grad),
-        *(grad_scores, grad_s, outflow, grad_x, grad_delta, width),
+        *(delta.shape[0], rows, transposed.indptr, transposed.col, order, delta, attention, gate),
+        *(s, shares, grad, grad_scores, grad_s, outflow, add_to, grad_x, grad_delta, width),
     )
     return grad_weight, grad_x, grad_delta, grad_attention, grad_gate.sum()
 
 
 @Kernel
-def _inverse_norms(delta: Array, s: Array, width: Lanes) -> None:
-    for i in prange(len(s)):
+def _inverse_norms(nodes: int, delta: Array, s: Array, width: Lanes) -> None:
+    for i in prange(nodes):
         d = load(delta, i, width)
         s[i] = 1 / np.sqrt(total(maximum(d * d, GRADIENT_FLOOR)))
 
 
 @Kernel
 def _forward(
+    nodes: int,
     indptr: Array,
     col: Array,
     weight: Array,
@@ -81,30 +97,34 @@ def _forward(
     attention: Array,
     gate: Array,
     s: Array,
+    base: Array | None,
     shares: Array,
     out: Array,
     width: Lanes,
     single: Lanes,
 ) -> None:
-    for i in prange(len(s)):
+    last = indptr[nodes] - 1
+    for i in prange(nodes):
         start, stop = indptr[i], indptr[i + 1]
         own, result = load(x, i, width), full(x, 0, width)
-        degree, denominator = x.dtype.type(0), x.dtype.type(0)
+        degree, denominator = number(x, 0), number(x, 0)
         for e in range(start, stop):
-            prefetch(x, col[min(e + AHEAD, len(col) - 1)], width)
+            prefetch(x, col[min(e + AHEAD, last)], width)
             share = total(exp(s[i] * load(s, col[e], single)))
             shares[e] = share
             degree += weight[e]
             denominator += weight[e] * share
             result += attention[e] * share * (load(x, col[e], width) - own)
-        scale = x.dtype.type(min(degree, 1) / denominator if degree > 0 else 0)
+        scale = number(x, min(degree, number(x, 1)) / denominator if degree > 0 else 0)
         for e in range(start, stop):
-            shares[e] = scale * shares[e] if degree > 0 else x.dtype.type(1)
-        store(out, i, gate[0] * scale * result)
+            shares[e] = scale * shares[e] if degree > 0 else number(x, 1)
+        result = gate[0] * scale * result
+        store(out, i, result if base is None else result + load(base, i, width))
 
 
 @Kernel
 def _backward_rows(
+    nodes: int,
     indptr: Array,
     col: Array,
     weight: Array,
@@ -122,12 +142,13 @@ def _backward_rows(
     outflow: Array,
     width: Lanes,
 ) -> None:
-    for i in prange(len(s)):
+    last = indptr[nodes] - 1
+    for i in prange(nodes):
         start, stop = indptr[i], indptr[i + 1]
         g, own = load(grad, i, width), load(x, i, width)
-        degree, flow, gate_part = x.dtype.type(0), x.dtype.type(0), x.dtype.type(0)
+        degree, flow, gate_part = number(x, 0), number(x, 0), number(x, 0)
         for e in range(start, stop):
-            prefetch(x, col[min(e + AHEAD, len(col) - 1)], width)
+            prefetch(x, col[min(e + AHEAD, last)], width)
             dot = shares[e] * total(g * (load(x, col[e], width) - own))
             grad_attention[e] = gate[0] * dot
             gate_part += attention[e] * dot
@@ -136,9 +157,9 @@ def _backward_rows(
         grad_gate[i], outflow[i] = gate_part, flow
 
         # The gradient of the logarithm of the row's common factor, over its fade.
-        mean = x.dtype.type(gate[0] * gate_part / min(degree, 1) if degree > 0 else 0)
-        through_fade = mean if degree <= 1 else x.dtype.type(0)
-        s_part = x.dtype.type(0)
+        mean = number(x, gate[0] * gate_part / min(degree, number(x, 1)) if degree > 0 else 0)
+        through_fade = mean if degree <= 1 else number(x, 0)
+        s_part = number(x, 0)
         for e in range(start, stop):
             grad_weight[e] = through_fade - mean * shares[e]
             grad_scores[e] = attention[e] * grad_attention[e] - weight[e] * mean * shares[e]
@@ -148,6 +169,8 @@ def _backward_rows(
 
 @Kernel
 def _backward_columns(
+    nodes: int,
+    rows: int,
     indptr: Array,
     row: Array,
     order: Array,
@@ -160,18 +183,23 @@ def _backward_columns(
     grad_scores: Array,
     grad_s: Array,
     outflow: Array,
+    base: Array | None,
     grad_x: Array,
     grad_delta: Array,
     width: Lanes,
 ) -> None:
-    for j in prange(len(s)):
-        result = -outflow[j] * load(grad, j, width)
-        s_part = grad_s[j]
+    last = indptr[nodes] - 1
+    for j in prange(nodes):
+        result = -outflow[j] * load(grad, j, width) if j < rows else full(s, 0, width)
+        s_part = grad_s[j] if j < rows else number(s, 0)
         for t in range(indptr[j], indptr[j + 1]):
-            prefetch(grad, row[min(t + AHEAD, len(row) - 1)], width)
+            prefetch(grad, row[min(t + AHEAD, last)], width)
             i, e = row[t], order[t]
+            if i >= rows:
+                break
             result += attention[e] * shares[e] * load(grad, i, width)
             s_part += grad_scores[e] * s[i]
-        store(grad_x, j, gate[0] * result)
+        result = gate[0] * result
+        store(grad_x, j, result if base is None else result + load(base, j, width))
         d = load(delta, j, width)
         store(grad_delta, j, -s_part * s[j] * s[j] * s[j] * d * at_least(d * d, GRADIENT_FLOOR))

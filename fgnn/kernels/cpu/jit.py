@@ -12,13 +12,34 @@ from typing import Any
 import numba
 import torch
 from filelock import FileLock
+from numba import types
+from numba.extending import NativeValue, models, register_model, unbox
 from torch import Tensor
 
 from fgnn.kernels.cpu.simd import Lanes
 
-Array = Any  # a contiguous NumPy array, inside a kernel
+Array = Any  # inside a kernel, a pointer to a tensor's elements in row-major order
 
 lanes = cache(Lanes)
+
+_ELEMENTS = {torch.float32: types.float32, torch.float64: types.float64, torch.int64: types.int64}
+
+
+class _Pointer(types.CPointer):
+    """Passed as an address. Unlike a NumPy array, it costs nothing to pass or to index."""
+
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(dtype)
+        self.name = f"Elements{dtype}"
+
+
+register_model(_Pointer)(models.PointerModel)
+
+
+@unbox(_Pointer)
+def _from_address(pointer: _Pointer, address: Any, context: Any) -> Any:
+    raw = context.pyapi.long_as_voidptr(address)
+    return NativeValue(context.builder.bitcast(raw, context.context.get_value_type(pointer)))
 
 
 class Kernel:
@@ -44,7 +65,7 @@ class Kernel:
 class _Compiled:
     def __init__(self, loop: Callable[..., None], parallel: bool) -> None:
         self._loop, self._parallel = loop, parallel
-        self._ready: set[tuple[object, ...]] = set()
+        self._entries: dict[tuple[object, ...], Callable[..., None]] = {}
 
     @cached_property
     def _dispatcher(self) -> Any:
@@ -65,13 +86,22 @@ class _Compiled:
         return dispatcher
 
     def __call__(self, args: tuple[Any, ...]) -> None:
-        arrays = [_flat_array(arg) if isinstance(arg, Tensor) else arg for arg in args]
-        key = tuple(getattr(arg, "dtype", arg) for arg in args if not isinstance(arg, int))
-        if key not in self._ready:
+        values, kinds, alive = [], [], []
+        for arg in args:
+            if isinstance(arg, Tensor):
+                if not arg.is_cpu:
+                    raise RuntimeError(f"A tensor is on {arg.device}, but the state is on the CPU.")
+                alive.append(arg.contiguous())
+                values.append(alive[-1].data_ptr())
+                kinds.append(arg.dtype)
+            else:
+                values.append(arg)
+                kinds.append(arg.name if type(arg) is Lanes else type(arg))
+        key = tuple(kinds)
+        if key not in self._entries:
             with self._lock():
-                self._dispatcher.compile(tuple(map(numba.typeof, arrays)))
-            self._ready.add(key)
-        self._dispatcher(*arrays)
+                self._entries[key] = self._dispatcher.compile(tuple(map(_type_of, args)))
+        self._entries[key](*values)
 
     def _lock(self) -> AbstractContextManager[object]:
         """Two processes that save at once can file one's code under the other's signature."""
@@ -81,8 +111,10 @@ class _Compiled:
         return FileLock(Path(folder) / f"{self._loop.__name__}.lock")
 
 
-def _flat_array(tensor: Tensor) -> Array:
-    return tensor.detach().numpy().ravel()
+def _type_of(arg: object) -> Any:
+    if isinstance(arg, Tensor):
+        return _Pointer(_ELEMENTS[arg.dtype])
+    return arg if isinstance(arg, Lanes) else numba.typeof(arg)
 
 
 @cache

@@ -19,7 +19,6 @@ from numba.extending import (
     models,
     overload,
     register_model,
-    typeof_impl,
     unbox,
 )
 
@@ -54,7 +53,6 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
-typeof_impl.register(Lanes)(lambda lanes, _: lanes)
 unbox(Lanes)(lambda *_: NativeValue(_INT32(0)))
 
 
@@ -72,10 +70,9 @@ def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
-    """Of vector `args[1]` in the contiguous array `args[0]`."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    """Of vector `args[1]` from the pointer `args[0]`."""
     index = context.cast(builder, args[1], signature.args[1], types.intp)
-    start = builder.gep(data, [builder.mul(index, index.type(vector.count))])
+    start = builder.gep(args[0], [builder.mul(index, index.type(vector.count))])
     return builder.bitcast(start, context.get_value_type(vector).as_pointer())
 
 
@@ -115,6 +112,16 @@ def prefetch(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
             builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
 
     return types.void(array, index, lanes), build
+
+
+@intrinsic
+def number(_: Any, like: Any, value: Any) -> Any:
+    """`value` with the dtype of the array `like`. Numba would widen a float to a double."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, like.dtype)
+
+    return like.dtype(like, value), build
 
 
 @intrinsic

@@ -1,0 +1,158 @@
+"""A whole solve as one operation: a `Multistep` recurrence over the fused fields.
+
+It works in two buffers, one for the states and one for their cotangents. The nodes are ordered by
+their distance from those whose output is wanted, so that a late step, on which only the nearest
+depend, computes just the first rows.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from fgnn.graph import SparseMatrix
+from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
+from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
+from fgnn.kernels.cpu.recurrence import sum_earlier
+from fgnn.neighbourhood import Neighbourhood, around
+from fgnn.solvers.multistep import Multistep
+
+
+def unroll(
+    scheme: Multistep,
+    adjacency: SparseMatrix,
+    x0: Tensor,
+    attention: tuple[Tensor, Tensor, int],
+    gate: Tensor,
+    nodes: Tensor | None,
+    *,
+    is_beltrami: bool = False,
+    multiples: tuple[Tensor | None, Tensor | None] = (None, None),
+) -> Tensor:
+    """The rows `nodes` of the last state, for the field `portable.diffuse` or `portable.beltrami`.
+
+    `attention` and `gate` are the field's arguments. The `multiples`, both [steps + 1], add to each
+    state a multiple of X₀ and a multiple of X₀ detached.
+    """
+    if adjacency.shape != (len(x0), len(x0)):
+        raise ValueError(f"An adjacency of shape {adjacency.shape} does not fit {len(x0)} nodes.")
+    (weight, bias, heads), near = attention, around(adjacency.pattern, nodes)
+    plan = _Plan(scheme, near, heads, is_beltrami)
+    edge_weight = near.edge_values(adjacency).to(x0.dtype)
+    gain = scheme.gain * gate.to(x0.dtype)
+    last: Tensor = _Unroll.apply(plan, x0, edge_weight, weight, bias, gain, *multiples)
+    return near.wanted_rows(last)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    scheme: Multistep
+    near: Neighbourhood
+    heads: int
+    is_beltrami: bool
+
+    def rows(self, k: int, extra_hops: int = 0) -> int:
+        """How many rows of state k the output depends on. GraphBel's field reaches two hops."""
+        evaluations = (len(self.scheme.coupling) - 1 - k) // self.scheme.delay
+        return self.near.within(evaluations * (2 if self.is_beltrami else 1) + extra_hops)
+
+
+class _Unroll(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        plan: _Plan,
+        x0: Tensor,
+        edge_weight: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        gate: Tensor,
+        *multiples: Tensor | None,
+    ) -> Tensor:
+        delay, coupling = plan.scheme.delay, _coupling(plan.scheme, x0, *multiples)
+        rows = [plan.rows(k) for k in range(len(coupling))]
+        adjacency, one = SparseMatrix(plan.near.pattern, edge_weight), torch.ones_like(gate)
+        states = x0.new_empty(len(rows), rows[0], x0.shape[1])
+        torch.index_select(x0, 0, plan.near.order[: rows[0]], out=states[0])
+        transposed, saved, keep = weight.t().contiguous(), [], any(ctx.needs_input_grad)
+        for k in range(1, len(rows)):
+            sum_earlier(states, coupling, k, rows)
+            if k < delay:
+                continue
+            x, new = states[k - delay, : rows[k - delay]], states[k, : rows[k]]
+            qk = torch.addmm(bias, x, transposed)
+            if plan.is_beltrami:
+                delta, a, shares = diffuse(adjacency, x, qk, plan.heads, one, plan.rows(k, 1))
+                extra = delta, *beltrami(adjacency, x, delta, a, gate, add_to=new)[1:]
+            else:
+                _, a, shares = diffuse(adjacency, x, qk, plan.heads, gate, add_to=new)
+                extra = ()
+            saved += [qk, a, shares, *extra] if keep else []
+        ctx.plan, ctx.rows, ctx.nodes = plan, rows, len(x0)
+        ctx.save_for_backward(states, edge_weight, weight, gate, multiples[0], *saved)
+        return states[-1, : rows[-1]].clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        """λ_j = Σ_{k>j} C_kj λ_k + J_jᵀ λ_{j+delay}: the same recurrence, backwards in time."""
+        states, edge_weight, weight, gate, of_x0, *saved = ctx.saved_tensors
+        plan, rows, last = ctx.plan, ctx.rows, len(ctx.rows) - 1
+        delay, indptr = plan.scheme.delay, plan.near.pattern.indptr
+        adjacency, one = SparseMatrix(plan.near.pattern, edge_weight), torch.ones_like(gate)
+        coupling = _coupling(plan.scheme, states, of_x0).flip(0, 1).t().contiguous()
+        cotangents = torch.empty_like(states)  # of the states last to first
+        for k in range(len(rows)):
+            if rows[k] < rows[0]:
+                cotangents[last - k, rows[k] :].zero_()
+        cotangents[0, : rows[-1]] = grad
+
+        grad_weight, grad_bias = torch.zeros_like(weight), weight.new_zeros(len(weight))
+        grad_edges, grad_gate = torch.zeros_like(edge_weight), torch.zeros_like(gate)
+        for j in reversed(range(last)):
+            sum_earlier(cotangents, coupling, last - j, rows[::-1])
+            if (k := j + delay) > last:
+                continue
+            x, grad_x = states[j, : rows[j]], cotangents[last - j, : rows[j]]
+            g, grad_a, by_edge = cotangents[last - k, : rows[k]], None, []
+            if plan.is_beltrami:
+                qk, a, shares, delta, s, b = saved[6 * j : 6 * j + 6]
+                edges, _, g, grad_a, by_gate = beltrami_backward(
+                    adjacency, x, delta, a, gate, s, b, g, add_to=grad_x
+                )
+                by_edge.append(edges[: indptr[rows[k]]])
+                edges, _, grad_qk, _ = diffuse_backward(
+                    adjacency, x, qk, one, a, shares, g, grad_a, add_to=grad_x
+                )
+            else:
+                qk, a, shares = saved[3 * j : 3 * j + 3]
+                edges, _, grad_qk, by_gate = diffuse_backward(
+                    adjacency, x, qk, gate, a, shares, g, None, add_to=grad_x
+                )
+            grad_x.addmm_(grad_qk, weight)
+            grad_gate += by_gate
+            if ctx.needs_input_grad[2]:
+                for part in [*by_edge, edges[: indptr[len(g)]]]:
+                    grad_edges[: len(part)] += part
+            if ctx.needs_input_grad[3]:
+                grad_weight.addmm_(grad_qk.t(), x)
+            grad_bias += grad_qk.sum(0)
+
+        grad_x0 = grad.new_zeros(ctx.nodes, grad.shape[1])
+        grad_x0.index_copy_(0, plan.near.order[: rows[0]], cotangents[last])
+        grad_multiples: list[Tensor | None] = [None, None]
+        if any(ctx.needs_input_grad[6:]):
+            dots = cotangents[:last].flatten(1) @ states[0].flatten()
+            grad_multiple = torch.cat([dots.new_zeros(1), dots.flip(0)])
+            grad_multiples = [grad_multiple if x else None for x in ctx.needs_input_grad[6:]]
+        return None, grad_x0, grad_edges, grad_weight, grad_bias, grad_gate, *grad_multiples
+
+
+def _coupling(scheme: Multistep, like: Tensor, *multiples_of_x0: Tensor | None) -> Tensor:
+    coupling = scheme.coupling.clone()
+    for multiple in multiples_of_x0:
+        if multiple is not None:
+            coupling[:, 0] += multiple
+    return coupling.to(like.dtype)
