@@ -53,5 +53,5 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**28)  # larger buffers would fragment the heap
         libc.mallopt(trim_threshold, 2**31 - 1)

@@ -24,7 +24,7 @@ class Tuned:
         values, pattern = matrix.values.to(x.dtype), matrix.pattern
         if x.dim() == 2:
             return self.aggregate(matrix.with_values(values[:, None]), x[:, None]).squeeze(1)
-        out: Tensor = _Aggregate.apply(self.kernels, pattern, values, x)
+        out: Tensor = _Aggregate.apply(self.kernels, pattern, values, x)  # type: ignore[no-untyped-call]
         return out
 
     def diffuse(
@@ -37,7 +37,7 @@ class Tuned:
         gate: Tensor,
     ) -> tuple[Tensor, Tensor]:
         edge_weight = adjacency.values.to(x.dtype)
-        out, attention = _Diffuse.apply(
+        out, attention = _Diffuse.apply(  # type: ignore[no-untyped-call]
             self.kernels, adjacency.pattern, heads, edge_weight, x, weight, bias, gate.to(x.dtype)
         )
         return out, attention
@@ -56,7 +56,7 @@ class Tuned:
             return portable.beltrami(*inputs, gate, diffuse=self.diffuse, aggregate=self.aggregate)
         delta, attention = self.diffuse(*inputs, torch.ones_like(gate))
         edge_weight = adjacency.values.to(x.dtype)
-        out: Tensor = _Beltrami.apply(
+        out: Tensor = _Beltrami.apply(  # type: ignore[no-untyped-call]
             self.kernels, adjacency.pattern, edge_weight, x, delta, attention, gate.to(x.dtype)
         )
         return out

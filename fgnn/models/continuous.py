@@ -28,7 +28,7 @@ class Attention(nn.Module):
         for layer in (self.query, self.key):
             parametrizations.spectral_norm(layer, n_power_iterations=5)
 
-    def forward(self) -> tuple[Tensor, Tensor, int]:
+    def projection(self) -> tuple[Tensor, Tensor, int]:
         """The `weight`, `bias` and `heads` of `kernels.diffuse`; 1/√dim is folded into Q."""
         scale = 1 / math.sqrt(self.head_dim)
         weight = torch.cat([scale * self.query.weight, self.key.weight])

@@ -29,7 +29,7 @@ class GRAND(ContinuousModel):
         return like.new_ones(()) if self.gate is None else self.gate.sigmoid()
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        attention, g = self.attention(), self.rate(x0)
+        attention, g = self.attention.projection(), self.rate(x0)
         if unroll := kernels.unroller(self.solver, x0):
             return unroll(multistep.first_order(self.solver), adjacency, x0, attention, g, nodes)
         return rows(

@@ -23,7 +23,7 @@ class GraphBel(GRAND):
         self.attention.normalise_spectrally()
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        attention, g = self.attention(), self.rate(x0)
+        attention, g = self.attention.projection(), self.rate(x0)
         if unroll := kernels.unroller(self.solver, x0):
             scheme = multistep.first_order(self.solver)
             return unroll(scheme, adjacency, x0, attention, g, nodes, is_beltrami=True)

@@ -53,7 +53,7 @@ class GraphCON(ContinuousModel):
         self.activation, self.gamma, self.alpha = ACTIVATIONS[activation](), gamma, alpha
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        attention, one = self.attention(), x0.new_ones(())
+        attention, one = self.attention.projection(), x0.new_ones(())
 
         def delta(x: Tensor) -> Tensor:
             return kernels.diffuse(adjacency, x, *attention, one)

@@ -34,7 +34,7 @@ class Memory:
     def add(self, term: Tensor, *, to: Tensor) -> Tensor:
         """Append `term`, and return `to` plus the weighted sum of all terms so far."""
         total: Tensor
-        total, self._link = _Add.apply(
+        total, self._link = _Add.apply(  # type: ignore[no-untyped-call]
             term, to, self._weights, self._link, self._history, self._step
         )
         self._step += 1

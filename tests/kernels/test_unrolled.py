@@ -23,7 +23,7 @@ def assert_paths_agree(model, adjacency, nodes, tolerance):
         for parameter in model.parameters():
             parameter.normal_(std=0.2)
     for _ in range(20):  # settles the spectral norms, which then stay as they are
-        model.attention()
+        model.attention.projection()
     model.attention.eval()
     inputs = [x0.requires_grad_(), adjacency.values.requires_grad_(), *model.parameters()]
 

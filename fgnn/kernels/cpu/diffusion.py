@@ -9,6 +9,7 @@ from numba import prange
 from torch import Tensor
 
 from fgnn.graph import SparseMatrix
+from fgnn.kernels.cpu.buffers import empty
 from fgnn.kernels.cpu.jit import Array, Kernel, lanes
 from fgnn.kernels.cpu.simd import (
     Lanes,
@@ -26,7 +27,7 @@ from fgnn.kernels.cpu.simd import (
 )
 from fgnn.kernels.portable import MAX_SCORE_EXCESS
 
-AHEAD = 12  # edges between fetching a neighbour's row and using it
+AHEAD = 24  # edges between fetching a neighbour's row and using it
 
 
 def diffuse(
@@ -46,7 +47,7 @@ def diffuse(
     pattern, weight = adjacency.pattern, adjacency.values
     (nodes, width), (edges,) = x.shape, weight.shape
     out = x.new_empty(nodes if rows is None else rows, width) if add_to is None else add_to
-    attention, shares = x.new_empty(edges), x.new_empty(edges, heads)
+    attention, shares = empty(x, edges), empty(x, edges, heads)
     inputs = pattern.indptr, pattern.col, weight, x, qk, gate, add_to
     sizes = lanes(width), lanes(qk.shape[1] // 2), lanes(heads)
     _forward(out.shape[0], *inputs, out, attention, shares, *sizes)
@@ -71,7 +72,7 @@ def diffuse_backward(
     pattern, weight = adjacency.pattern, adjacency.values
     transposed, order = pattern.transposed
     (nodes, width), rows = x.shape, grad.shape[0]
-    grad_weight, grad_scores = x.new_empty(weight.shape), x.new_empty(shares.shape)
+    grad_weight, grad_scores = x.new_empty(weight.shape), empty(x, *shares.shape)
     grad_x = x.new_empty(x.shape) if add_to is None else add_to
     grad_qk, grad_gate = x.new_empty(qk.shape), x.new_empty(rows)
     sizes = lanes(width), lanes(qk.shape[1] // 2), lanes(shares.shape[1])
@@ -81,7 +82,7 @@ def diffuse_backward(
     )
     _backward_columns(
         *(nodes, rows, transposed.indptr, transposed.col, order, qk, gate, attention),
-        *(grad, grad_scores, add_to, grad_x, grad_qk, *sizes),
+        *(grad, grad_scores, add_to, grad_x, grad_qk, *sizes, lanes(1)),
     )
     return grad_weight, grad_x, grad_qk, grad_gate.sum()
 
@@ -111,9 +112,7 @@ def _forward(
         top = full(x, -np.inf, heads)
         degree = number(x, 0)
         for e in range(start, stop):
-            ahead = col[min(e + AHEAD, last)]
-            prefetch(qk, 2 * ahead + 1, keys)
-            prefetch(x, ahead, width)
+            prefetch(qk, 2 * col[min(e + AHEAD, last)] + 1, keys)
             score = fold(q * load(qk, 2 * col[e] + 1, keys), heads)
             store(shares, e, score)
             degree += weight[e]
@@ -122,6 +121,7 @@ def _forward(
 
         denominator = full(x, 0, heads)
         for e in range(start, stop):
+            prefetch(x, col[min(e + AHEAD, last)], width)
             share = exp(minimum(load(shares, e, heads) - top, MAX_SCORE_EXCESS))
             store(shares, e, share)
             denominator += weight[e] * share
@@ -169,9 +169,7 @@ def _backward_rows(
         mean = full(x, 0, heads)
         degree = number(x, 0)
         for e in range(start, stop):
-            ahead = col[min(e + AHEAD, last)]
-            prefetch(qk, 2 * ahead + 1, keys)
-            prefetch(x, ahead, width)
+            prefetch(x, col[min(e + AHEAD, last)], width)
             dot = total(g * load(x, col[e], width))
             gate_part += attention[e] * dot
             upstream = gate[0] * dot
@@ -187,6 +185,7 @@ def _backward_rows(
         through_fade = total(mean) if degree <= 1 else number(x, 0)
         grad_q = full(x, 0, keys)
         for e in range(start, stop):
+            prefetch(qk, 2 * col[min(e + AHEAD, last)] + 1, keys)
             per_weight = load(shares, e, heads) * (grad_weight[e] - mean)
             grad_weight[e] = total(per_weight) + through_fade
             store(grad_scores, e, weight[e] * per_weight)
@@ -212,6 +211,7 @@ def _backward_columns(
     width: Lanes,
     keys: Lanes,
     heads: Lanes,
+    single: Lanes,
 ) -> None:
     last = indptr[nodes] - 1
     for j in prange(nodes):
@@ -221,6 +221,7 @@ def _backward_columns(
             prefetch(grad, row[ahead], width)
             prefetch(qk, 2 * row[ahead], keys)
             prefetch(grad_scores, order[ahead], heads)
+            prefetch(attention, order[ahead], single)
             i, e = row[t], order[t]
             if i >= rows:
                 break

@@ -9,6 +9,7 @@ from numba import prange
 from torch import Tensor
 
 from fgnn.graph import SparseMatrix
+from fgnn.kernels.cpu.buffers import empty
 from fgnn.kernels.cpu.diffusion import AHEAD
 from fgnn.kernels.cpu.jit import Array, Kernel, lanes
 from fgnn.kernels.cpu.simd import (
@@ -68,7 +69,7 @@ def beltrami_backward(
     grad_weight, grad_scores = x.new_empty(weight.shape), x.new_empty(weight.shape)
     grad_s, grad_gate, outflow = x.new_empty(3, rows)
     grad_x = x.new_empty(x.shape) if add_to is None else add_to
-    grad_attention, grad_delta = x.new_zeros(weight.shape), x.new_empty(delta.shape)
+    grad_attention, grad_delta = x.new_zeros(weight.shape), empty(x, *delta.shape)
     _backward_rows(
         *(rows, pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, grad),
         *(grad_weight, grad_attention, grad_scores, grad_s, grad_gate, outflow, width),
@@ -76,6 +77,7 @@ def beltrami_backward(
     _backward_columns(
         *(delta.shape[0], rows, transposed.indptr, transposed.col, order, delta, attention, gate),
         *(s, shares, grad, grad_scores, grad_s, outflow, add_to, grad_x, grad_delta, width),
+        lanes(1),
     )
     return grad_weight, grad_x, grad_delta, grad_attention, grad_gate.sum()
 
@@ -187,13 +189,18 @@ def _backward_columns(
     grad_x: Array,
     grad_delta: Array,
     width: Lanes,
+    single: Lanes,
 ) -> None:
     last = indptr[nodes] - 1
     for j in prange(nodes):
         result = -outflow[j] * load(grad, j, width) if j < rows else full(s, 0, width)
         s_part = grad_s[j] if j < rows else number(s, 0)
         for t in range(indptr[j], indptr[j + 1]):
-            prefetch(grad, row[min(t + AHEAD, last)], width)
+            ahead = min(t + AHEAD, last)
+            prefetch(grad, row[ahead], width)
+            prefetch(attention, order[ahead], single)
+            prefetch(shares, order[ahead], single)
+            prefetch(grad_scores, order[ahead], single)
             i, e = row[t], order[t]
             if i >= rows:
                 break

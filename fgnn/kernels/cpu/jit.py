@@ -86,7 +86,8 @@ class _Compiled:
         return dispatcher
 
     def __call__(self, args: tuple[Any, ...]) -> None:
-        values, kinds, alive = [], [], []
+        kinds: list[object] = []
+        values, alive = [], []
         for arg in args:
             if isinstance(arg, Tensor):
                 if not arg.is_cpu:

@@ -99,7 +99,7 @@ def store(_: Any, array: Any, index: Any, vector: Vector) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
-    """Start fetching what `load` will soon read."""
+    """Start fetching what `load` will soon read, into L2, which can await more lines than L1."""
     vector = Vector(array.dtype, lanes.count)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -109,7 +109,7 @@ def prefetch(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for line in range(0, vector.count * vector.dtype.bitwidth // 8, 64):
             address = builder.gep(start, [_INT32(line)])
-            builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+            builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
 
     return types.void(array, index, lanes), build
 

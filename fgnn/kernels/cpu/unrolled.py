@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fgnn.graph import SparseMatrix
+from fgnn.kernels.cpu.buffers import empty
 from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
 from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
 from fgnn.kernels.cpu.recurrence import sum_earlier
@@ -42,7 +43,7 @@ def unroll(
     plan = _Plan(scheme, near, heads, is_beltrami)
     edge_weight = near.edge_values(adjacency).to(x0.dtype)
     gain = scheme.gain * gate.to(x0.dtype)
-    last: Tensor = _Unroll.apply(plan, x0, edge_weight, weight, bias, gain, *multiples)
+    last: Tensor = _Unroll.apply(plan, x0, edge_weight, weight, bias, gain, *multiples)  # type: ignore[no-untyped-call]
     return near.wanted_rows(last)
 
 
@@ -74,7 +75,7 @@ class _Unroll(torch.autograd.Function):
         delay, coupling = plan.scheme.delay, _coupling(plan.scheme, x0, *multiples)
         rows = [plan.rows(k) for k in range(len(coupling))]
         adjacency, one = SparseMatrix(plan.near.pattern, edge_weight), torch.ones_like(gate)
-        states = x0.new_empty(len(rows), rows[0], x0.shape[1])
+        states = empty(x0, len(rows), rows[0], x0.shape[1])
         torch.index_select(x0, 0, plan.near.order[: rows[0]], out=states[0])
         transposed, saved, keep = weight.t().contiguous(), [], any(ctx.needs_input_grad)
         for k in range(1, len(rows)):
@@ -82,13 +83,13 @@ class _Unroll(torch.autograd.Function):
             if k < delay:
                 continue
             x, new = states[k - delay, : rows[k - delay]], states[k, : rows[k]]
-            qk = torch.addmm(bias, x, transposed)
+            qk = torch.addmm(bias, x, transposed, out=empty(x, len(x), len(bias)))
             if plan.is_beltrami:
                 delta, a, shares = diffuse(adjacency, x, qk, plan.heads, one, plan.rows(k, 1))
-                extra = delta, *beltrami(adjacency, x, delta, a, gate, add_to=new)[1:]
+                extra = [delta, *beltrami(adjacency, x, delta, a, gate, add_to=new)[1:]]
             else:
                 _, a, shares = diffuse(adjacency, x, qk, plan.heads, gate, add_to=new)
-                extra = ()
+                extra = []
             saved += [qk, a, shares, *extra] if keep else []
         ctx.plan, ctx.rows, ctx.nodes = plan, rows, len(x0)
         ctx.save_for_backward(states, edge_weight, weight, gate, multiples[0], *saved)
@@ -103,7 +104,7 @@ class _Unroll(torch.autograd.Function):
         delay, indptr = plan.scheme.delay, plan.near.pattern.indptr
         adjacency, one = SparseMatrix(plan.near.pattern, edge_weight), torch.ones_like(gate)
         coupling = _coupling(plan.scheme, states, of_x0).flip(0, 1).t().contiguous()
-        cotangents = torch.empty_like(states)  # of the states last to first
+        cotangents = empty(states, *states.shape)  # of the states last to first
         for k in range(len(rows)):
             if rows[k] < rows[0]:
                 cotangents[last - k, rows[k] :].zero_()
@@ -144,8 +145,9 @@ class _Unroll(torch.autograd.Function):
         grad_x0.index_copy_(0, plan.near.order[: rows[0]], cotangents[last])
         grad_multiples: list[Tensor | None] = [None, None]
         if any(ctx.needs_input_grad[6:]):
-            dots = cotangents[:last].flatten(1) @ states[0].flatten()
-            grad_multiple = torch.cat([dots.new_zeros(1), dots.flip(0)])
+            # One product a state: unlike a matrix-vector product, these use all threads.
+            dots = [states[0].flatten() @ each.flatten() for each in cotangents[:last]]
+            grad_multiple = torch.stack([grad.new_zeros(()), *reversed(dots)])
             grad_multiples = [grad_multiple if x else None for x in ctx.needs_input_grad[6:]]
         return None, grad_x0, grad_edges, grad_weight, grad_bias, grad_gate, *grad_multiples
 
