@@ -111,6 +111,23 @@ def solver(options: Namespace) -> Rows:
             yield [peer, f"{rows}×64", str(steps), ms(theirs), ms(ours), f"{theirs / ours:.1f}×"]
 
 
+def attacks(options: Namespace) -> Rows:
+    """Attacks and defences on Cora against DeepRobust, on one thread."""
+    from benchmarks.structure import COMPARISONS, compare
+
+    yield ["work", "DeepRobust s", "fgnn s", "faster by"]
+    for name in COMPARISONS:
+        theirs, ours = compare(name, options.rounds)
+        yield [name, f"{theirs:.2f}", f"{ours:.3f}", f"{theirs / ours:.0f}×"]
+
+
+def large_attack(options: Namespace) -> Rows:
+    """Exact Metattack on Pubmed, on one thread."""
+    measured = json.loads(python("-m", "benchmarks.structure"))
+    yield ["seconds a flip", "peak MB"]
+    yield [f"{measured['seconds']:.1f}", f"{measured['peak']:.0f}"]
+
+
 def commands(options: Namespace) -> Rows:
     """The wall time of commands, and the fixed cost of a job in a sweep with W&B offline."""
     yield ["command", "seconds"]
@@ -146,4 +163,5 @@ def copy_results(folder: Path, count: int) -> None:
         path.write_text(json.dumps(result))
 
 
-SUITES = {x.__name__: x for x in (epochs, layers, threads, scale, inference, solver, commands)}
+_ALL = (epochs, layers, threads, scale, inference, solver, attacks, large_attack, commands)
+SUITES = {suite.__name__: suite for suite in _ALL}

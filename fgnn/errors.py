@@ -13,6 +13,10 @@ class SettingError(FgnnError, ValueError):
     """A setting or an argument has a value that cannot be used."""
 
 
+class NotApplicableError(SettingError):
+    """Sound settings that make no sense on this data. A sweep marks the cell, and goes on."""
+
+
 class DataError(FgnnError):
     """A file is missing, unreachable or not what it should be."""
 

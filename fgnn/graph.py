@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -92,16 +93,29 @@ class SparseMatrix:
 Features = Tensor | SparseMatrix
 
 
+class Operator(Protocol):
+    """A dense symmetric adjacency, known by its products and its row sums."""
+
+    @property
+    def degrees(self) -> Tensor: ...
+
+    def __matmul__(self, x: Tensor) -> Tensor: ...
+
+    def to(self, device: torch.device) -> Operator: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Node features and weighted edges, without labels.
 
     Row i of `adjacency` holds the edges along which node i receives messages. An undirected edge
-    is stored in both directions.
+    is stored in both directions. A model that only multiplies by the adjacency takes `operator` in
+    its place, if there is one.
     """
 
     x: Features  # [nodes, features]
     adjacency: SparseMatrix  # [nodes, nodes]
+    operator: Operator | None = None
 
     @staticmethod
     def from_edges(x: Features, edge_index: Tensor, edge_weight: Tensor | None = None) -> Graph:
@@ -150,6 +164,18 @@ class Graph:
         return self.x if isinstance(self.x, Tensor) else self.x.to_dense()
 
     @property
+    def inverse_root_degrees(self) -> Tensor:
+        """[nodes, 1]: D^(-1/2), with D the degrees of A + I."""
+        if self.operator is not None:
+            return (self.operator.degrees + 1).rsqrt().unsqueeze(1)
+        looped = self.adjacency.with_loops()
+        return looped.pattern.sum_rows(looped.values).rsqrt().unsqueeze(1)
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        return self.adjacency.values.requires_grad or bool((self.adjacency.values != 1).any())
+
+    @property
     def normalised(self) -> SparseMatrix:
         """Â = D^(-1/2) (A + I) D^(-1/2), with D the degrees of A + I."""
         # A copy made under no_grad would later hide the weights' gradient from an attack.
@@ -163,12 +189,13 @@ class Graph:
 
     def with_weights(self, weights: Tensor) -> Graph:
         """The same edges with other weights, in the order of `edge_index`."""
-        return replace(self, adjacency=self.adjacency.with_values(weights))
+        return Graph(self.x, self.adjacency.with_values(weights))
 
     def to(self, device: torch.device) -> Graph:
         if device == self.device:
             return self
-        return Graph(self.x.to(device), self.adjacency.to(device))
+        operator = None if self.operator is None else self.operator.to(device)
+        return Graph(self.x.to(device), self.adjacency.to(device), operator)
 
 
 def _normalise(adjacency: SparseMatrix) -> SparseMatrix:

@@ -8,8 +8,8 @@ hydra:
     params:
       protocol: poisoning
       dataset: synthetic
-      attack: random
-      attack.rate: 0,0.5
+      attack: metattack
+      attack.rate: 0,0.1
       model: f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,gcn,mlp
       train.epochs: 100
       seed: 0,1

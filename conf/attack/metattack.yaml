@@ -3,3 +3,8 @@ _target_: fgnn.attacks.modification.metattack.Metattack
 rate: 0.05
 seed: 0
 source: auto
+variant: self
+inner_steps: 100
+flips_per_step: 1
+singleton_constraint: true
+degree_constraint: true

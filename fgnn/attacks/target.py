@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fgnn.data.dataset import Dataset
+from fgnn.data.dataset import Dataset, fingerprint, graph_tensors
 from fgnn.data.splits import Split
 from fgnn.graph import Graph
 
@@ -14,7 +14,7 @@ HIDDEN = -1
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A dataset without its test labels.
+    """A dataset without its test labels, unless the attack is defined by them.
 
     Attributes:
         graph: The clean graph.
@@ -31,8 +31,14 @@ class Target:
     published: str | None
 
     @staticmethod
-    def of(dataset: Dataset) -> "Target":
-        split = dataset.split
-        known = torch.cat([split.train, split.val])
-        labels = torch.full_like(dataset.labels, HIDDEN).index_put((known,), dataset.labels[known])
+    def of(dataset: Dataset, with_test_labels: bool = False) -> "Target":
+        split, labels = dataset.split, dataset.labels
+        if not with_test_labels:
+            known = torch.cat([split.train, split.val])
+            labels = torch.full_like(labels, HIDDEN).index_put((known,), labels[known])
         return Target(dataset.graph, labels, split, dataset.num_classes, dataset.published)
+
+    @property
+    def fingerprint(self) -> str:
+        seen = self.labels, torch.tensor(self.num_classes), *vars(self.split).values()
+        return fingerprint(*graph_tensors(self.graph), *seen)

@@ -67,6 +67,14 @@ def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
     return torch.from_numpy(np.stack([upper.row, upper.col])).long()
 
 
+def to_scipy(matrix: Features) -> sp.csr_array:
+    """For features or an adjacency on the CPU."""
+    if isinstance(matrix, Tensor):
+        return sp.csr_array(matrix.numpy())
+    parts = matrix.values, matrix.pattern.col, matrix.pattern.indptr
+    return sp.csr_array(tuple(part.numpy() for part in parts), shape=matrix.shape, copy=True)
+
+
 def to_graph(features: sp.csr_array, pairs: Tensor) -> Graph:
     """The graph with these undirected edges. Features stay sparse where that is faster."""
     x: Features

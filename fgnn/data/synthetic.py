@@ -3,9 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import Tensor
 
 from fgnn import seeds
 from fgnn.data.dataset import Dataset, to_graph
+from fgnn.data.pairs import TooFewPairsError, draw_pairs
 from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError, check_integer, check_number
 
@@ -49,35 +51,22 @@ def generate(
     rng = seeds.generator("graph", graph_seed)
     labels = rng.permutation(nodes) % classes
     inside = round(homophily * edges)
-    pairs = [
-        _draw_edges(labels, inside, True, rng),
-        _draw_edges(labels, edges - inside, False, rng),
-    ]
+    pairs = _draw_edges(labels, inside, True, rng), _draw_edges(labels, edges - inside, False, rng)
     x = _draw_words(labels, features, words, signal, rng)
-    graph = to_graph(x, torch.from_numpy(np.concatenate(pairs, axis=1)))
+    graph = to_graph(x, torch.cat(pairs, dim=1))
     y = torch.from_numpy(labels)
     return Dataset(graph, y, stratified_split(y, split_seed), generated=True)
 
 
-def _draw_edges(
-    labels: np.ndarray, count: int, inside: bool, rng: np.random.Generator
-) -> np.ndarray:
-    """[2, count]: distinct pairs, drawn uniformly inside the classes or between them."""
-    by_class, ends = np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()
-    # In class order, position p pairs with the later positions first[p] to last[p] − 1.
-    class_end = ends[labels[by_class]]
-    first = np.arange(1, len(labels) + 1) if inside else class_end
-    last = class_end if inside else np.full_like(class_end, len(labels))
-    offsets = np.concatenate([[0], (last - first).cumsum()])
-    if count > offsets[-1]:
+def _draw_edges(labels: np.ndarray, count: int, inside: bool, rng: np.random.Generator) -> Tensor:
+    try:
+        return draw_pairs(labels, count, inside, rng)
+    except TooFewPairsError as error:
         raise SettingError(
             f"dataset.edges and dataset.homophily ask for {count:,} edges "
-            f"{'inside' if inside else 'between'} the classes, but only {offsets[-1]:,} such "
-            "pairs exist. Lower dataset.edges or raise dataset.nodes."
-        )
-    drawn = rng.choice(offsets[-1], count, replace=False)
-    position = np.searchsorted(offsets, drawn, side="right") - 1
-    return by_class[np.stack([position, first[position] + drawn - offsets[position]])]
+            f"{'inside' if inside else 'between'} the classes. {error} "
+            "Lower dataset.edges or raise dataset.nodes."
+        ) from error
 
 
 def _draw_words(

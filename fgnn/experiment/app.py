@@ -76,9 +76,15 @@ def _run_alone(overrides: list[str], config_name: str) -> str:
     from fgnn.experiment.job import Job
 
     job = Job.prepare(composed.config)
+    if job.not_applicable:
+        raise SettingError(job.not_applicable)
+    seedless = job.config["attack"]["seed"] is None and job.config["attack"]["rate"]
     for line in overrides:
-        if job.seedless and composer.parse(line).key_or_group == "attack.seed":
-            raise SettingError(f"{line} would be ignored: {job.seedless}. Leave it out.")
+        if seedless and composer.parse(line).key_or_group == "attack.seed":
+            raise SettingError(
+                f"{line} would be ignored: a published graph has no seed. "
+                "Leave it out, or set attack.source=compute."
+            )
     outcome = runner.run(job)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))

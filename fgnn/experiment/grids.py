@@ -35,7 +35,13 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
             narrows = composer.is_group(key) and key in grid
             grid[key] = [x for x in lines if not narrows or x in grid[key] or x not in listed]
 
-    if sum(prod(map(len, grid.values())) for grid in grids + controls) > MAX_RUNS:
+    count = sum(prod(map(len, grid.values())) for grid in grids + controls)
+    if count == 0:
+        raise SettingError(
+            f"No grid of this sweep has all of {' '.join(arguments)}. "
+            "Leave some out, or use -m without +sweeps."
+        )
+    if count > MAX_RUNS:
         raise SettingError(f"The sweep has more than {MAX_RUNS:,} runs: split it, or narrow it.")
     for grid in grids + controls:
         yield from map(list, product(*grid.values()))

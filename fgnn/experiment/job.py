@@ -11,13 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from fgnn import seeds
+from fgnn.attacks.modification.cache import cached_flips
 from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
 from fgnn.attacks.target import Target
 from fgnn.data.dataset import Dataset, fingerprint, graph_tensors
+from fgnn.defenses import GraphFilter
+from fgnn.errors import NotApplicableError
 from fgnn.experiment import parts, runtime, settings
 from fgnn.experiment.settings import Config
 from fgnn.graph import Graph
-from fgnn.models import ContinuousModel
+from fgnn.models import ContinuousModel, GraphModel
+from fgnn.models.base import uses_edge_weights
 from fgnn.training.loop import Epoch, Examples, predict, train
 from fgnn.training.settings import Training
 
@@ -32,13 +36,15 @@ class Job:
         config: With null for each setting that has no effect on this run.
         dataset: The clean data.
         attack: None for `attack=none`.
-        seedless: Why the attack ignores `attack.seed`, if it does.
+        defense: None for `defense=none`.
+        not_applicable: Why the run makes no sense on this data, if it does not.
     """
 
     config: Config
     dataset: Dataset
     attack: FlipAttack | None
-    seedless: str | None
+    defense: GraphFilter | None
+    not_applicable: str | None
 
     @staticmethod
     def prepare(config: Config) -> "Job":
@@ -46,24 +52,35 @@ class Job:
         settings.check(config)
         runtime.choose_device(config["device"])
         config = copy.deepcopy(config)
-        attack, dataset = parts.build_attack(config), parts.build_dataset(config)
-        parts.build_model(config, dataset)
-        parts.build("defense", config["defense"])
-        seedless = None
-        if attack is not None:
-            target = Target.of(dataset)
-            attack.check(target)
-            if attack.rate > 0:
-                seedless = attack.ignores_seed(target)
-            if seedless or attack.rate == 0:
-                config["attack"]["seed"] = None
+        attack, defense = parts.build_attack(config), parts.build("defense", config["defense"])
+        dataset = parts.build_dataset(config)
+        model = parts.build_model(config, dataset)
+        if attack is not None and attack.rate == 0:
+            config["attack"].update(seed=None, source=None)
+        elif attack is not None:
+            config["attack"].update(attack.settle(Target.of(dataset, attack.sees_test_labels())))
         if config["solver"]["T"] is None:
             config["solver"]["name"] = None
-        return Job(config, dataset, attack, seedless)
+        try:
+            if defense is not None:
+                _check_defense(defense, model, dataset.graph)
+        except NotApplicableError as error:
+            return Job(config, dataset, attack, defense, str(error))
+        return Job(config, dataset, attack, defense, None)
 
     @property
     def id(self) -> str:
         return settings.run_id(self.config, self.dataset.fingerprints)
+
+
+def _check_defense(defense: GraphFilter, model: nn.Module, graph: Graph) -> None:
+    defense.check(graph)
+    own = isinstance(model, GraphModel)
+    if defense.gives_weights and not own and not uses_edge_weights(model, graph.num_features):
+        raise NotApplicableError(
+            f"This defense weighs the edges, and {type(model).__name__} ignores edge weights. "
+            "Use a model that takes them, or defense=jaccard."
+        )
 
 
 @dataclass
@@ -74,6 +91,7 @@ class Steps:
     device: torch.device
     on_epoch: Callable[[Epoch], None]
     metrics: dict[str, Any] = field(default_factory=dict)
+    curves: dict[str, list[float]] = field(default_factory=dict)
     perturbation: dict[str, Any] = field(default_factory=dict)
 
     def attack(self) -> Graph:
@@ -82,8 +100,8 @@ class Steps:
         budget = 0 if attack is None else attack.budget(dataset.graph)
         flips, start = Flips(torch.empty(2, 0, dtype=torch.long), "none"), time.perf_counter()
         if attack is not None and budget > 0:
-            rng = seeds.generator("attack", self.job.config["attack"]["seed"] or 0)
-            flips = attack(Target.of(dataset), rng)
+            target = Target.of(dataset, attack.sees_test_labels())
+            flips = cached_flips(attack, target, self.job.config["attack"]["seed"] or 0)
         graph = apply_flips(dataset.graph, flips, budget)
         self.metrics["attack_seconds"] = time.perf_counter() - start
         self.perturbation.update(
@@ -92,6 +110,15 @@ class Steps:
             source=flips.source,
             fingerprint=fingerprint(*graph_tensors(graph)),
         )
+        return graph
+
+    def defend(self, graph: Graph) -> Graph:
+        """The graph as the victim gets it."""
+        if self.job.defense is None:
+            return graph
+        start = time.perf_counter()
+        graph = self.job.defense(graph)
+        self.metrics["defense_seconds"] = time.perf_counter() - start
         return graph
 
     def train(self, graph: Graph) -> nn.Module:
@@ -111,7 +138,11 @@ class Steps:
             epochs=len(history.epochs),
             best_epoch=history.best.number,
             epoch_seconds=statistics.median(epoch.seconds for epoch in history.epochs),
+            train_seconds=sum(epoch.seconds for epoch in history.epochs)
+            + self.metrics.get("defense_seconds", 0),
         )
+        for name in history.best.diagnostics:
+            self.curves[name] = [epoch.diagnostics[name] for epoch in history.epochs]
         return model
 
     def test(self, model: nn.Module, graph: Graph) -> None:

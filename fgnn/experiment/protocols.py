@@ -5,15 +5,15 @@ from fgnn.experiment.job import Steps
 
 def poisoning(steps: Steps) -> None:
     """The victim is trained, validated and tested on the attacked graph."""
-    graph = steps.attack()
+    graph = steps.defend(steps.attack())
     steps.test(steps.train(graph), graph)
 
 
 def evasion(steps: Steps) -> None:
     """The victim is trained and validated on the clean graph, and then meets the attacked one."""
-    clean, split = steps.job.dataset.graph, steps.job.dataset.split
+    clean, split = steps.defend(steps.job.dataset.graph), steps.job.dataset.split
     model = steps.train(clean)
-    graph = steps.attack()
+    graph = steps.defend(steps.attack())
     steps.metrics["clean_test_acc"] = steps.accuracy(model, clean, split.test)
     steps.metrics["attacked_val_acc"] = steps.accuracy(model, graph, split.val)
     steps.test(model, graph)

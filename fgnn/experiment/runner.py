@@ -49,7 +49,7 @@ def _measure(job: Job, tracker: Tracker) -> Result:
         def on_epoch(epoch: Epoch) -> None:
             advance(epoch.number, f"epoch {epoch.number}, validation {epoch.val_acc:.1%}")
             curves = {"train/loss": epoch.train_loss, "val/loss": epoch.val_loss}
-            tracker.log_epoch(epoch.number, curves | {"val/acc": epoch.val_acc})
+            tracker.log_epoch(epoch.number, curves | {"val/acc": epoch.val_acc} | epoch.diagnostics)
 
         steps = Steps(job, device, on_epoch)
         try:
@@ -73,6 +73,7 @@ def _measure(job: Job, tracker: Tracker) -> Result:
     return result | {
         "config": config,
         "metrics": metrics | {"run_seconds": time.perf_counter() - start},
+        "curves": steps.curves,
         "perturbation": steps.perturbation,
         "provenance": origin,
     }

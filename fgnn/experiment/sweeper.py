@@ -37,6 +37,7 @@ def run_sweep(
     manifest |= {"arguments": arguments, "runs": [run.expected for run in runs]}
     store.write_manifest(Path(str(config.output_dir)), manifest)
 
+    runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
     pending = [run for run in runs if run.rerun or not store.is_finished(run.path)]
     say(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do")
     failed = _launch(pending, context, task, config) if pending else 0
@@ -71,6 +72,8 @@ def _plan(composed: list[Composed]) -> list[_Run]:
                 raise SettingError(f"{error}\nIn the run: {' '.join(run.overrides)}") from error
             origin = {"fingerprints": job.dataset.fingerprints, "generated": job.dataset.generated}
             expected = {"id": job.id, "config": job.config, "provenance": origin}
+            if job.not_applicable:
+                expected |= {"status": "not applicable", "error": job.not_applicable}
             path = store.result_path(job.config, job.id)
             runs.setdefault(job.id, _Run(run.overrides, expected, path, job.config["rerun"]))
             advance(count, f"{count} of {len(composed)}")

@@ -8,17 +8,21 @@ from fgnn.models.grand import GRAND
 from fgnn.models.graphbel import GraphBel
 from fgnn.models.graphcon import GraphCON
 from fgnn.models.mlp import MLP
+from fgnn.models.rgcn import RGCN
 from fgnn.models.sage import GraphSAGE
+from fgnn.models.st_sparse import STSparseGCN
 
 __all__ = [
     "GAT",
     "GCN",
     "GRAND",
     "MLP",
+    "RGCN",
     "ContinuousModel",
     "GraphBel",
     "GraphCON",
     "GraphModel",
     "GraphSAGE",
+    "STSparseGCN",
     "logits_of",
 ]

@@ -1,6 +1,8 @@
 """What every built-in model shares."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from fgnn.graph import Graph
 
@@ -16,12 +18,31 @@ class GraphModel(nn.Module):
         """The same for `nodes` (by default all), reusing the arrays that `graph` has derived."""
         raise NotImplementedError
 
+    def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
+        """What training minimises."""
+        return cross_entropy(self.logits(graph, nodes), labels)
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        """Numbers about the latest training step, to be recorded in every epoch."""
+        return {}
+
 
 def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Tensor:
     """The logits of `nodes`, from a built-in model or from any PyG module."""
     if isinstance(model, GraphModel):
         return model.logits(graph, nodes)
-    return rows(model(graph.dense_x, graph.edge_index), nodes)
+    weights = [graph.adjacency.values] if graph.is_weighted else []
+    return rows(model(graph.dense_x, graph.edge_index, *weights), nodes)
+
+
+def uses_edge_weights(model: nn.Module, features: int) -> bool:
+    """Told by the gradient, since some of PyG's models accept weights and ignore them."""
+    weights = torch.full((2,), 0.5, requires_grad=True)
+    try:
+        out = model.eval()(torch.ones(2, features), torch.tensor([[0, 1], [1, 0]]), weights)
+    except TypeError:
+        return False
+    return torch.autograd.grad(out.sum(), weights, allow_unused=True)[0] is not None
 
 
 def rows(x: Tensor, nodes: Tensor | None) -> Tensor:

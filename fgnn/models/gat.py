@@ -10,7 +10,7 @@ from fgnn import kernels
 from fgnn.errors import SettingError, check_integer
 from fgnn.graph import Features, Graph
 from fgnn.kernels.portable import softmax_shares
-from fgnn.models.layers import Dropout, Linear, uniform
+from fgnn.models.layers import Dropout, glorot_linear, uniform
 from fgnn.models.stack import Stack, layer_widths
 
 
@@ -20,8 +20,7 @@ class GATLayer(nn.Module):
     def __init__(self, in_channels: int, out_channels: int, heads: int, dropout: float) -> None:
         super().__init__()
         width = out_channels // heads
-        glorot = math.sqrt(6 / (in_channels + out_channels))
-        self.linear = Linear(in_channels, out_channels, bias=False, bound=glorot)
+        self.linear = glorot_linear(in_channels, out_channels)
         self.target, self.source = (
             uniform(math.sqrt(6 / (heads + width)), heads, width) for _ in range(2)
         )

@@ -4,9 +4,8 @@ import math
 
 from torch import Tensor, nn
 
-from fgnn import kernels
 from fgnn.graph import Features, Graph
-from fgnn.models.layers import Linear, uniform
+from fgnn.models.layers import Linear, propagate, uniform
 from fgnn.models.stack import Stack, layer_widths
 
 
@@ -20,11 +19,11 @@ class GCNLayer(nn.Module):
         self.bias = uniform(bound, out_channels)
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
-        return kernels.aggregate(graph.normalised, self.linear(x)) + self.bias
+        return propagate(graph, self.linear(x)) + self.bias
 
 
 class GCN(Stack):
-    """GCN layers with ReLU and dropout between them."""
+    """GCN layers with ReLU and dropout between them. `linear` leaves out the ReLU."""
 
     def __init__(
         self,
@@ -33,6 +32,8 @@ class GCN(Stack):
         hidden: int = 16,
         layers: int = 2,
         dropout: float = 0.5,
+        linear: bool = False,
     ) -> None:
         widths = layer_widths(in_channels, hidden, out_channels, layers)
-        super().__init__([GCNLayer(*pair) for pair in widths], nn.ReLU(), dropout)
+        activation = nn.Identity() if linear else nn.ReLU()
+        super().__init__([GCNLayer(*pair) for pair in widths], activation, dropout)

@@ -1,4 +1,4 @@
-"""Dropout and linear maps that keep sparse features sparse."""
+"""Dropout, linear maps that keep sparse features sparse, and GCN's propagation."""
 
 import math
 
@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from fgnn import kernels
 from fgnn.errors import check_number
-from fgnn.graph import Features, SparseMatrix
+from fgnn.graph import Features, Graph, SparseMatrix
 
 
 class Dropout(nn.Module):
@@ -55,8 +55,26 @@ class Linear(nn.Module):
         self.bias = uniform(bound, out_channels) if bias else None
 
     def forward(self, x: Features) -> Tensor:
-        out = kernels.aggregate(x, self.weight) if isinstance(x, SparseMatrix) else x @ self.weight
+        out = multiply(x, self.weight)
         return out if self.bias is None else out + self.bias
+
+
+def glorot_linear(in_channels: int, out_channels: int) -> Linear:
+    """Without a bias."""
+    return Linear(in_channels, out_channels, False, math.sqrt(6 / (in_channels + out_channels)))
+
+
+def multiply(x: Features, weight: Tensor) -> Tensor:
+    return kernels.aggregate(x, weight) if isinstance(x, SparseMatrix) else x @ weight
+
+
+def propagate(graph: Graph, x: Tensor) -> Tensor:
+    """ÂX, with Â = D^(-1/2) (A + I) D^(-1/2)."""
+    if graph.operator is None:
+        return kernels.aggregate(graph.normalised, x)
+    scale = graph.inverse_root_degrees
+    scaled = scale * x
+    return scale * (graph.operator @ scaled + scaled)
 
 
 def uniform(bound: float, *shape: int) -> nn.Parameter:

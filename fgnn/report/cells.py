@@ -1,9 +1,11 @@
 """Sort runs into the rows and columns of a table. A cell pools seeds and nothing else."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from fgnn.experiment.settings import SEEDS, Config, result_settings
 from fgnn.experiment.store import Result
@@ -18,6 +20,8 @@ MODELS = {
     "graphcon": "GraphCON",
     "gat": "GAT",
     "gcn": "GCN",
+    "rgcn": "RGCN",
+    "st_sparse_gcn": "ST-SparseGCN",
     "sage": "GraphSAGE",
     "mlp": "MLP",
 }
@@ -40,17 +44,29 @@ class Run:
     def cell_settings(self) -> Config:
         """All that two runs of one cell must share."""
         shared = {key: value for key, value in self.settings.items() if key not in SEEDS}
-        # A drawn split or a seeded attack is another experiment than the published one.
+        # A drawn split is another experiment than the published one.
         shared["dataset.split"] = "drawn" if "dataset.split_seed" in self.settings else "fixed"
-        shared["attack.graph"] = "computed" if "attack.seed" in self.settings else "published"
         return shared | {"dataset.fingerprint": self.record["provenance"]["fingerprints"]["data"]}
 
     @property
     def status(self) -> str:
         return str(self.record.get("status", "missing"))
 
+    def value(self, metric: str) -> float | None:
+        """A metric of a finished run. `name@50` is the curve `name` in epoch 50."""
+        if self.status != "ok":
+            return None
+        name, at, epoch = metric.partition("@")
+        if not at:
+            return cast(float | None, self.record["metrics"].get(name))
+        curve = self.record.get("curves", {}).get(name, [])
+        return float(curve[int(epoch) - 1]) if 0 < int(epoch) <= len(curve) else None
 
-def sort_into_cells(runs: list[Run]) -> dict[tuple[Row, Column], list[Run]]:
+
+Cells = dict[tuple[Row, Column], list[Run]]
+
+
+def sort_into_cells(runs: list[Run]) -> Cells:
     """A label names the settings in which its runs differ from others of the same name."""
     dataset = _differences(runs, ("dataset",), lambda x: x["dataset.name"])
     # Rate 0 is the clean graph, whatever the attack's other settings.
@@ -107,3 +123,14 @@ def _short(key: str) -> str:
 
 def _label(name: str, details: list[str]) -> str:
     return f"{name} ({', '.join(details)})" if details else name
+
+
+def row_order(row: Row) -> tuple[object, ...]:
+    dataset, attack, rate = row
+    return natural(dataset), attack != "none", natural(attack), rate or 0
+
+
+def natural(text: str) -> list[str | float]:
+    """Sorts T=4 before T=10."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", text)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]

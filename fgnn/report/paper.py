@@ -23,7 +23,7 @@ def reported(settings: Config, table: str | None) -> tuple[str, str | None] | No
     """
     rate = settings.get("attack.rate", 0 if settings["attack.name"] == "none" else None)
     published = "dataset.split_seed" not in settings and "attack.seed" not in settings
-    if table not in (None, "1") or settings["protocol.name"] != "poisoning" or not published:
+    if table != "1" or settings["protocol.name"] != "poisoning" or not published:
         return None
     dataset, model = settings["dataset.name"], settings["model.name"]
     attack = "metattack" if rate == 0 else settings["attack.name"]

@@ -1,15 +1,16 @@
 """Results and manifests → tables of text: one for each named sweep, and one for the other runs."""
 
-import re
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fgnn.experiment.store import Manifest, Result
-from fgnn.report import paper
-from fgnn.report.cells import Row, Run, sort_into_cells
+from fgnn.report import drop_rate, paper
+from fgnn.report.cells import Cells, Column, Run, natural, row_order, sort_into_cells
 
-_UNNAMED = {"name": None, "title": "Runs", "paper_table": None, "metric": "test_acc"}
+_UNNAMED = {"name": None, "title": "Runs", "paper_table": "1", "metric": "test_acc,dr"}
+_UNITS = {"_seconds": (" in ms", 1000), "_acc": (" in %", 100), "_share": (" in %", 100)}
 
 
 @dataclass(frozen=True)
@@ -35,67 +36,69 @@ def make_tables(results: list[Result], manifests: list[Manifest]) -> list[Table]
     others = {key: x for key, x in found.items() if key not in named} | members.pop(None, {})
 
     groups = [(sweeps[name], members[name]) for name in sorted(members, key=str)]
-    tables = []
+    tables: list[Table] = []
     for sweep, records in [*groups, (_UNNAMED, others)]:
         by_protocol = defaultdict(list)
         for record in records.values():
             by_protocol[record["config"]["protocol"]["name"]].append(Run(record))
-        tables += [_table(sweep, name, runs) for name, runs in sorted(by_protocol.items())]
+        for protocol, runs in sorted(by_protocol.items()):
+            tables += _tables(sweep, f"{sweep['title'] or sweep['name']} ({protocol})", runs)
     return tables
 
 
-def _table(sweep: Manifest, protocol: str, runs: list[Run]) -> Table:
-    cells, metric = sort_into_cells(runs), sweep["metric"]
-    columns = sorted({column for _, column in cells}, key=lambda x: (x[0], _natural(x[1])))
-    unit = "ms" if metric.endswith("_seconds") else "%" if metric.endswith("_acc") else "units"
-    what = metric.removesuffix("_seconds").replace("_acc", " accuracy").replace("_", " ")
-    notes = [f"{what.capitalize()} in {unit}: mean ± sample standard deviation over n seeds."]
+def _tables(sweep: Manifest, title: str, runs: list[Run]) -> Iterator[Table]:
+    """One for each of the sweep's metrics."""
+    cells = sort_into_cells(runs)
+    columns = sorted({column for _, column in cells}, key=lambda x: (x[0], natural(x[1])))
+    header = ["dataset", "attack", "rate", *(heading for _, heading in columns)]
+    remarks = [run.record["error"] for run in runs if run.status == "not applicable"]
+    if any(run.record.get("warnings") for run in runs):
+        remarks.append("! A run of this cell has a warning in its result.json.")
+    if any(run.record["provenance"]["generated"] for run in runs):
+        remarks.append("A generated graph is made up: its figures say nothing about real data.")
 
-    rows = []
-    for row in sorted({row for row, _ in cells}, key=_row_order):
+    for index, metric in enumerate(sweep["metric"].replace(" ", "").split(",")):
+        if metric == "dr":
+            rows, notes = drop_rate.drop_rate_rows(cells, columns), drop_rate.NOTES
+        else:
+            rows, notes = _metric_rows(cells, columns, metric, sweep["paper_table"])
+        if rows:
+            name = f"{title}: {_describe(metric)}" if index else title
+            yield Table(name, header, 3, rows, list(dict.fromkeys(notes + remarks)))
+
+
+def _metric_rows(
+    cells: Cells, columns: list[Column], metric: str, paper_table: str | None
+) -> tuple[list[list[str]], list[str]]:
+    unit, scale = next((x for end, x in _UNITS.items() if end in metric), ("", 1))
+    what = _describe(metric).capitalize()
+    rows, notes = [], [f"{what}{unit}: mean ± sample standard deviation over n seeds."]
+    for row in sorted({row for row, _ in cells}, key=row_order):
         line = [cells.get((row, column), []) for column in columns]
         rate = "" if row[2] is None else f"{row[2]:g}"
-        rows.append([row[0], row[1], rate, *(_figure(cell, metric, unit) for cell in line)])
-        theirs = [
-            paper.reported(cell[0].settings, sweep["paper_table"])
-            if cell and metric == "test_acc"
-            else None
-            for cell in line
-        ]
-        if any(theirs):
+        rows.append([row[0], row[1], rate, *(_figure(cell, metric, scale) for cell in line)])
+        theirs = [paper.reported(cell[0].settings, paper_table) if cell else None for cell in line]
+        if metric == "test_acc" and any(theirs):
             rows.append(["", "paper", rate, *(each[0] if each else "" for each in theirs)])
             notes += [paper.CREDIT, *(each[1] for each in theirs if each and each[1])]
-    if any(run.record.get("warnings") for run in runs):
-        notes.append("! A run of this cell has a warning in its result.json.")
-    if any(run.record["provenance"]["generated"] for run in runs):
-        notes.append("A generated graph is made up: its figures say nothing about real data.")
-
-    title = f"{sweep['title'] or sweep['name']} ({protocol})"
-    header = ["dataset", "attack", "rate", *(heading for _, heading in columns)]
-    return Table(title, header, 3, rows, list(dict.fromkeys(notes)))
+    return rows, notes
 
 
-def _figure(runs: list[Run], metric: str, unit: str) -> str:
-    scale = {"ms": 1000, "%": 100}.get(unit, 1)
-    measured = [run.record["metrics"].get(metric) for run in runs if run.status == "ok"]
-    values = [scale * value for value in measured if value is not None]
+def _figure(runs: list[Run], metric: str, scale: float) -> str:
+    values = [scale * value for run in runs if (value := run.value(metric)) is not None]
     counts = Counter(run.status for run in runs if run.status != "ok")
-    others = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    if counts["not applicable"]:
+        return "not applicable"
+    others = [f"{count} {status}" for status, count in sorted(counts.items())]
     if not values:
-        return others
+        return ", ".join(others)
     spread = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""
     warned = " !" if any(run.record.get("warnings") for run in runs) else ""
-    return (
-        f"{statistics.mean(values):.2f}{spread} (n={len(values)}{others and ', '}{others}){warned}"
-    )
+    tally = ", ".join([f"n={len(values)}", *others])
+    return f"{statistics.mean(values):.2f}{spread} ({tally}){warned}"
 
 
-def _row_order(row: Row) -> tuple[object, ...]:
-    dataset, attack, rate = row
-    return _natural(dataset), attack != "none", _natural(attack), rate or 0
-
-
-def _natural(text: str) -> list[str | float]:
-    """Sorts T=4 before T=10."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", text)
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+def _describe(metric: str) -> str:
+    words = {"dr": "dropping rate", "val": "validation", "acc": "accuracy", "seconds": "time"}
+    name, at, epoch = metric.partition("@")
+    return " ".join(words.get(x, x) for x in name.split("_")) + (at and f" in epoch {epoch}")

@@ -45,6 +45,7 @@ class Epoch:
     val_loss: float
     val_acc: float
     seconds: float
+    diagnostics: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,18 @@ def train(
     """Train `model`, and leave it in evaluation mode with the weights of the best epoch."""
     step = epoch_step(model, training, validation, settings)
     epochs: list[Epoch] = []
-    best_score = -math.inf
+    best_score, names = -math.inf, list(_diagnostics(model))
     for number in range(1, settings.epochs + 1):
         start = time.perf_counter()
-        train_loss, val_loss, correct = step().tolist()
+        train_loss, val_loss, correct, *others = step().tolist()
         seconds = time.perf_counter() - start
         if not math.isfinite(train_loss + val_loss):
             raise DivergedError(f"The loss is not finite in epoch {number}.")
-        epoch = Epoch(number, train_loss, val_loss, correct / len(validation.nodes), seconds)
+        val_acc, diagnostics = (
+            correct / len(validation.nodes),
+            dict(zip(names, others, strict=True)),
+        )
+        epoch = Epoch(number, train_loss, val_loss, val_acc, seconds, diagnostics)
         epochs.append(epoch)
         on_epoch(epoch)
 
@@ -89,7 +94,8 @@ def epoch_step(
 ) -> Callable[[], Tensor]:
     """One epoch as a function, which never waits for the device.
 
-    It returns the training loss, the validation loss and the count of right validation nodes.
+    It returns the training loss, the validation loss, the count of right validation nodes, and the
+    model's diagnostics.
     """
     on_gpu = training.graph.device.type == "cuda"
     optimizer = torch.optim.Adam(
@@ -102,17 +108,27 @@ def epoch_step(
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        logits = logits_of(model.train(), training.graph, training.nodes)
-        loss = cross_entropy(logits, training.labels)
+        loss = _loss(model.train(), training)
         torch.autograd.backward(loss)
         optimizer.step()
         with torch.no_grad():
             logits = logits_of(model.eval(), validation.graph, validation.nodes)
             correct = (logits.argmax(1) == validation.labels).sum()
-            return torch.stack([loss, cross_entropy(logits, validation.labels), correct.to(loss)])
+            val_loss = cross_entropy(logits, validation.labels)
+            return torch.stack([loss, val_loss, correct.to(loss), *_diagnostics(model).values()])
 
     # A user's module may do Python work in each call, which a replay would skip.
     return Replay(step) if on_gpu and isinstance(model, GraphModel) else step
+
+
+def _loss(model: nn.Module, examples: Examples) -> Tensor:
+    if isinstance(model, GraphModel):
+        return model.loss(examples.graph, examples.nodes, examples.labels)
+    return cross_entropy(logits_of(model, examples.graph, examples.nodes), examples.labels)
+
+
+def _diagnostics(model: nn.Module) -> dict[str, Tensor]:
+    return model.diagnostics() if isinstance(model, GraphModel) else {}
 
 
 @torch.no_grad()

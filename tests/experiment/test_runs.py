@@ -2,13 +2,12 @@ import os
 import pty
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 import torch
 
 from fgnn import seeds
-from fgnn.experiment import parts, runtime
+from fgnn.experiment import runtime
 from fgnn.experiment.app import ROOT
 
 SMALL = "run dataset.nodes=200 train.epochs=5"
@@ -87,17 +86,6 @@ def test_equal_seeds_give_different_streams():
     assert len({seeds.derive(role, seed) for role in ("victim", "attack") for seed in (0, 1)}) == 4
 
 
-def test_test_labels_change_nothing_but_the_test_accuracy(fgnn, monkeypatch, small):
-    first = fgnn(f"{SMALL} attack=random").result
-    labels = small.labels.index_put((small.split.test,), (small.labels[small.split.test] + 1) % 4)
-    monkeypatch.setattr(parts, "build_dataset", lambda _: replace(small, labels=labels))
-    (second,) = [x for x in fgnn(f"{SMALL} attack=random").results if x["id"] != first["id"]]
-    assert first["perturbation"] == second["perturbation"]
-    assert {key for key, x in measured(first).items() if x != second["metrics"][key]} == {
-        "test_acc"
-    }
-
-
 def test_a_diverged_run_has_no_accuracy(fgnn):
     done = fgnn(f"{SMALL} model=grand solver.T=1e9 solver.step_size=1e8")
     assert (done.status, done.result["status"]) == (1, "diverged")
@@ -136,6 +124,7 @@ def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir)
         ("model=gnc", "model=gnc f_grand gcn"),
         ("dataset=Cora", "dataset=Cora citeseer"),
         ("+sweeps=table9 seed=0,1", "table9 table1 quickstart"),
+        ("+sweeps=st_clean model=rgcn defense=svd", "grid model=rgcn defense=svd"),
         ("sweeps=table1", "+sweeps"),
         ("-m model=gcn,gnc", "model=gnc f_grand"),
         ("solver.bta=0.5", "solver.bta solver.beta"),
@@ -155,6 +144,11 @@ def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir)
         ("model=grand solver=dopri5 solver.step_size=0.5", "solver.step_size=0.5 dopri5"),
         ("attack.rate=0.1", "attack.rate=0.1 attack=none"),
         ("attack=metattack attack.source=published", "attack.source=published cora pubmed"),
+        ("defense=svd defense.rank=1001", "defense.rank=1001 1000"),
+        ("model=st_sparse_gcn model.alpha=0.001", "model.alpha=0.001 0.003907"),
+        ("attack=pgd dataset.nodes=400000 dataset.words=1", "400,000 GB attack=metattack"),
+        ("attack=metattack dataset.nodes=400000 dataset.words=1", "400,000 GB attack=dice"),
+        ("attack=deeprobust attack.method=Nettack", "Nettack MetaApprox"),
         ("model=custom", "model._target_"),
         ("model=custom model._target_=no.Such", "no.Such"),
         ("model.dropout=1", "model.dropout=1"),
@@ -180,6 +174,7 @@ def test_bad_input_ends_before_training_with_cause_and_remedy(overrides, words, 
     [
         ("attack.rate=0.12", "0.05, 0.1, 0.15, 0.2, 0.25"),
         ("dataset.split_seed=0", "dataset.split_seed=null"),
+        ("attack.variant=train", "other settings"),
         ("attack.seed=1", "attack.seed=1 would be ignored"),
     ],
 )

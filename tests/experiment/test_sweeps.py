@@ -133,7 +133,9 @@ def test_a_repeated_sweep_runs_only_what_is_new_damaged_or_failed(fgnn, output_d
 
 
 def test_quickstart_ends_with_its_table_and_says_that_the_graph_is_generated(fgnn):
-    done = fgnn("run +sweeps=quickstart train.epochs=2 seed=0 dataset.nodes=200")
+    done = fgnn(
+        "run +sweeps=quickstart train.epochs=2 seed=0 dataset.nodes=200 attack.inner_steps=2"
+    )
     assert (done.status, len(done.results)) == (0, 16)
     assert "synthetic (generated)" in done.out
     assert "F-GraphCON" in done.out

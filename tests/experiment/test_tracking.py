@@ -17,7 +17,9 @@ def leet(*arguments):
 
 def test_each_job_of_a_sweep_has_its_own_offline_run(output_dir, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")  # so that `auto` finds that nobody is logged in
-    sweep = f"run +sweeps=quickstart {SMALL} model=gcn attack.rate=0.1 wandb.tags=[mine]"
+    sweep = (
+        f"run +sweeps=quickstart {SMALL} model=gcn attack=random attack.rate=0.1 wandb.tags=[mine]"
+    )
     command = [sys.executable, "-m", "fgnn", *sweep.split()]
     subprocess.run(command, cwd=output_dir.parent, stdin=subprocess.DEVNULL, check=True)
     results = [json.loads(path.read_text()) for path in output_dir.rglob("result.json")]

@@ -22,6 +22,8 @@ WITH_EDGES = {
     "gcn": models.GCN,
     "gat": models.GAT,
     "sage": models.GraphSAGE,
+    "rgcn": models.RGCN,
+    "st_sparse_gcn": partial(models.STSparseGCN, hidden=16, alpha=0.5),
 }
 # Node 5 is isolated, and edge 0 is the only one that reaches node 4.
 EDGES = torch.tensor([[3, 0, 1, 1, 2, 2, 0, 3, 2], [4, 1, 0, 2, 1, 0, 2, 2, 3]])

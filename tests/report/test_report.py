@@ -69,7 +69,7 @@ def test_a_cell_has_mean_deviation_and_count_above_the_papers_figure(record, tab
         ({"model__hidden": 8}, "hidden=8"),
         ({"defense__name": "svd"}, "+ svd"),
         ({"attack__steps": 3}, "steps=3"),
-        ({"attack__seed": 0}, "computed"),
+        ({"attack__source": "compute"}, "source=compute"),
         ({"attack__rate": 0.2}, "0.2 "),
         ({"dataset__split_seed": 0}, "drawn"),
         ({"protocol__name": "evasion"}, "evasion"),
@@ -110,6 +110,21 @@ def test_the_papers_misprint_is_marked(record, tables):
     (table,) = tables()
     assert table.rows[1][-1] == "47.53 ± 1.96 †"
     assert "54.78" in table.notes[-1]
+
+
+def test_dropping_rates_are_measured_from_plain_gcns_clean_accuracy(record, tables):
+    for model, accuracies in {
+        "gcn": [0.8, 0.6, 0.4],
+        "rgcn": [0.5, 0.9, 0.6],
+        "mlp": [0.7, 0.7],
+    }.items():
+        for rate, accuracy in zip([0, 0.05, 0.1], accuracies, strict=False):
+            record(accuracy, model__name=model, attack__rate=rate)
+    assert [row[2:] for row in tables()[1].rows] == [
+        ["0.05", "25.00", "-12.50", "12.50"],
+        ["0.1", "50.00", "25.00", "–"],
+        ["mDR", "37.50", "6.25", "–"],
+    ]
 
 
 def test_a_manifest_shows_what_is_missing(record, tables, output_dir):

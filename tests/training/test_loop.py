@@ -21,6 +21,7 @@ MODELS = {
     "grand": lambda: models.GRAND(128, 4, Solver(1, 3, 1)),
     "gcn": lambda: models.GCN(128, 4),
     "gat": lambda: models.GAT(128, 4),
+    "rgcn": lambda: models.RGCN(128, 4),
     "sage": lambda: models.GraphSAGE(128, 4),
 }
 

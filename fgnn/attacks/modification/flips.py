@@ -1,8 +1,10 @@
 """The contract of an edge-flipping attack, and the one check of its threat model."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,11 +40,18 @@ class FlipAttack:
         # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
         return math.floor(Fraction(str(self.rate)) * graph.pairs.shape[1])
 
-    def check(self, target: Target) -> None:
-        """Raise a `SettingError`, before any long work, if the attack cannot run on `target`."""
+    def sees_test_labels(self) -> bool:
+        return False
 
-    def ignores_seed(self, target: Target) -> str | None:
-        """Why `attack.seed` would have no effect on `target`, or None if it has one."""
+    def settle(self, target: Target) -> dict[str, Any]:
+        """Raise a `SettingError`, before any long work, if the attack cannot run on `target`.
+
+        Return the settings that `target` decides, with None for one that then has no effect.
+        """
+        return {}
+
+    def stored(self, target: Target) -> Flips | None:
+        """Published flips that take the place of computing any."""
         return None
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
@@ -50,12 +59,28 @@ class FlipAttack:
         raise NotImplementedError
 
     def check_room(self, admissible: int, graph: Graph) -> None:
-        """For `check`: the budget must not exceed the pairs that this attack may flip."""
+        """For `settle`: the budget must not exceed the pairs that this attack may flip."""
         if self.budget(graph) > admissible:
             raise SettingError(
                 f"attack.rate={self.rate} asks for {self.budget(graph):,} flips, but this attack "
                 f"can flip only {admissible:,} pairs of this graph. Lower attack.rate."
             )
+
+
+@dataclass(frozen=True)
+class GreedyAttack(FlipAttack):
+    """An attack whose flips at a lower rate are the first ones at a higher rate."""
+
+    def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
+        """Go on from the flips `pairs`, whatever the rate, and yield all flips after each step."""
+        raise NotImplementedError
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        if stored := self.stored(target):
+            return stored
+        budget, none = self.budget(target.graph), torch.empty(2, 0, dtype=torch.long)
+        steps = self.extend(target, rng, none)
+        return Flips(next(pairs for pairs in steps if pairs.shape[1] >= budget)[:, :budget])
 
 
 def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:

@@ -1,46 +1,134 @@
-"""Metattack (Zügner and Günnemann, 2019), from the graphs that Pro-GNN published."""
+"""Metattack (Zügner and Günnemann, 2019): computed exactly, or as Pro-GNN published it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 
-from fgnn.attacks.modification.flips import FlipAttack, Flips, symmetric_difference
+from fgnn.attacks import surrogate
+from fgnn.attacks.modification.flips import Flips, GreedyAttack, symmetric_difference
+from fgnn.attacks.modification.meta.constraints import Constraints
+from fgnn.attacks.modification.meta.gradient import meta_gradient
+from fgnn.attacks.modification.meta.search import best_flips
 from fgnn.attacks.target import Target
 from fgnn.data import published, sources
-from fgnn.errors import SettingError, check_choice
+from fgnn.errors import SettingError, check_choice, check_integer
+from fgnn.graph import Graph
+from fgnn.limits import require_memory
+
+WIDTH = 16
 
 
 @dataclass(frozen=True)
-class Metattack(FlipAttack):
-    """`source` is `published`, or `auto`, which takes the published graph where one fits."""
+class Metattack(GreedyAttack):
+    """Train a linear GCN afresh, differentiate a loss through that training, flip, and repeat.
+
+    Attributes:
+        source: `published`, `compute`, or `auto`: the published graph where one fits.
+        variant: `self` raises the loss of the other nodes on their predicted labels (Meta-Self);
+            `train` raises the training loss (Meta-Train).
+        inner_steps: The surrogate's training steps before each flip.
+        flips_per_step: The flips taken from one gradient. More are faster, and weaker.
+        singleton_constraint: Never delete a node's last edge.
+        degree_constraint: Keep the degrees to the clean graph's power law.
+    """
 
     source: str = "auto"
+    variant: str = "self"
+    inner_steps: int = 100
+    flips_per_step: int = 1
+    singleton_constraint: bool = True
+    degree_constraint: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("attack.source", self.source, ("auto", "published"))
+        check_choice("attack.source", self.source, ("auto", "published", "compute"))
+        check_choice("attack.variant", self.variant, ("self", "train"))
+        check_integer("attack.inner_steps", self.inner_steps, 1, 10_000)
+        check_integer("attack.flips_per_step", self.flips_per_step, 1)
+        check_choice("attack.singleton_constraint", self.singleton_constraint, (True, False))
+        check_choice("attack.degree_constraint", self.degree_constraint, (True, False))
 
-    def check(self, target: Target) -> None:
-        if self.rate == 0:
-            return
+    def settle(self, target: Target) -> dict[str, Any]:
+        misfit = self._why_not_published(target)
+        if misfit and self.source == "published":
+            raise SettingError(f"attack.source=published: {misfit}, or set attack.source=compute.")
+        if misfit or self.source == "compute":
+            self._check_computable(target)
+            return {"source": "compute"}
+        sources.fetch(sources.metattack_file(str(target.published), self.rate))
+        return {"source": "published", "seed": None}
+
+    def stored(self, target: Target) -> Flips | None:
+        if self.source == "compute" or self._why_not_published(target):
+            return None
+        attacked, graph = published.metattack_pairs(str(target.published), self.rate), target.graph
+        return Flips(symmetric_difference(graph.pairs, attacked, graph.num_nodes), "published")
+
+    def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
+        clean, train = target.graph, target.split.train
+        nodes, labels = self._objective(target, rng)
+        degrees = clean.adjacency.pattern.indptr.diff().numpy()
+        constraints = Constraints(degrees, self.singleton_constraint, self.degree_constraint)
+        stream = int(rng.integers(2**63))
+        while True:
+            graph = Graph.undirected(
+                clean.x, symmetric_difference(clean.pairs, pairs, clean.num_nodes)
+            )
+            # Each step has a stream of its own, so that a resumed pass goes on as it would have.
+            start = _draw_weights(target, np.random.default_rng([stream, pairs.shape[1]]))
+            gradient = meta_gradient(
+                *(graph, train, target.labels[train], start, self.inner_steps),
+                lambda z: cross_entropy(z[nodes], labels),
+            )
+            new = best_flips(gradient, graph, pairs, constraints, self.flips_per_step)
+            del gradient  # or two would be held at once
+            if new.shape[1] == 0:
+                raise SettingError(
+                    f"No admissible flip is left after {pairs.shape[1]}. "
+                    f"Lower attack.rate={self.rate}, or set attack.degree_constraint=false."
+                )
+            pairs = torch.cat([pairs, new], dim=1)
+            yield pairs
+
+    def _objective(self, target: Target, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The nodes whose loss the attack raises, and their labels."""
+        if self.variant == "train":
+            return target.split.train, target.labels[target.split.train]
+        with surrogate.seeded_torch(rng):
+            labels = surrogate.pseudo_labels(surrogate.trained_linear_gcn(target), target)
+        nodes = torch.cat([target.split.val, target.split.test])
+        return nodes, labels[nodes]
+
+    def _why_not_published(self, target: Target) -> str | None:
         if target.published is None:
-            raise SettingError(
-                f"attack.source={self.source}: no Metattack graph is published for this dataset "
-                f"and dataset.split_seed. There are some for {', '.join(sources.catalogue())}, "
-                "on the published split (dataset.split_seed=null)."
+            return (
+                "no Metattack graph is published for this dataset and dataset.split_seed. Choose "
+                f"one of {', '.join(sources.catalogue())} with dataset.split_seed=null"
             )
         if self.rate not in sources.PUBLISHED_RATES:
-            raise SettingError(
-                f"attack.source={self.source}: no Metattack graph is published for "
-                f"attack.rate={self.rate}. Choose from: 0, "
-                f"{', '.join(map(str, sources.PUBLISHED_RATES))}."
-            )
-        sources.fetch(sources.metattack_file(target.published, self.rate))
+            rates = ", ".join(map(str, sources.PUBLISHED_RATES))
+            return f"no graph is published for attack.rate={self.rate}. Choose from 0, {rates}"
+        if replace(self, source="auto") != Metattack(self.rate):
+            return "a published graph cannot follow the attack's other settings. Leave them out"
+        return None
 
-    def ignores_seed(self, target: Target) -> str | None:
-        return "a published graph has no seed"
+    def _check_computable(self, target: Target) -> None:
+        graph, t = target.graph, len(target.split.train)
+        n, degrees = graph.num_nodes, graph.adjacency.pattern.indptr.diff()
+        last_edges = int((degrees[graph.pairs] == 1).any(0).sum()) * self.singleton_constraint
+        self.check_room(n * (n - 1) // 2 - last_edges, graph)
+        floats = t * (5 * n + 4 * t + 4 * graph.num_features + 8 * WIDTH * self.inner_steps)
+        what = f"attack=metattack on {n:,} nodes, {t:,} of them for training,"
+        require_memory(4 * floats, what, "attack=dice or attack=random")
 
-    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
-        assert target.published is not None
-        attacked, graph = published.metattack_pairs(target.published, self.rate), target.graph
-        return Flips(symmetric_difference(graph.pairs, attacked, graph.num_nodes), "published")
+
+def _draw_weights(target: Target, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """W₁ and W₂, uniform in ±1/√(output width)."""
+    shapes = (target.graph.num_features, WIDTH), (WIDTH, target.num_classes)
+    first, second = (torch.tensor(rng.uniform(-1, 1, x) / x[1] ** 0.5).float() for x in shapes)
+    return first, second

@@ -123,7 +123,7 @@ class _Unroll(torch.autograd.Function):
                 edges, _, g, grad_a, by_gate = beltrami_backward(
                     adjacency, x, delta, a, gate, s, b, g, add_to=grad_x
                 )
-                by_edge.append(edges[: indptr[rows[k]]])
+                by_edge.append((edges, rows[k]))
                 edges, _, grad_qk, _ = diffuse_backward(
                     adjacency, x, qk, one, a, shares, g, grad_a, add_to=grad_x
                 )
@@ -135,8 +135,8 @@ class _Unroll(torch.autograd.Function):
             grad_x.addmm_(grad_qk, weight)
             grad_gate += by_gate
             if ctx.needs_input_grad[2]:
-                for part in [*by_edge, edges[: indptr[len(g)]]]:
-                    grad_edges[: len(part)] += part
+                for part, computed in [*by_edge, (edges, len(g))]:
+                    grad_edges[: indptr[computed]] += part[: indptr[computed]]
             if ctx.needs_input_grad[3]:
                 grad_weight.addmm_(grad_qk.t(), x)
             grad_bias += grad_qk.sum(0)

@@ -1,0 +1,3 @@
+name: svd
+_target_: fgnn.defenses.SVD
+rank: 50

@@ -1,0 +1,141 @@
+"""DeepRobust's own attacks in fgnn's pipeline. All its import quirks are here."""
+
+import io
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fgnn.attacks.modification.dice import DICE
+from fgnn.attacks.modification.flips import FlipAttack, Flips, symmetric_difference
+from fgnn.attacks.surrogate import seeded_torch
+from fgnn.attacks.target import Target
+from fgnn.data.dataset import to_scipy, undirected_pairs
+from fgnn.errors import SettingError, check_choice
+from fgnn.limits import require_memory
+
+# Each method, with about how many n×n arrays of floats it holds at once.
+METHODS = {"Metattack": 30, "MetaApprox": 30, "PGDAttack": 20, "MinMax": 20, "DICE": 0}
+
+
+def require_deeprobust() -> None:
+    if find_spec("deeprobust") is None:
+        raise SettingError(
+            "attack=deeprobust needs the extra fgnn[deeprobust]. In fgnn's folder, run: "
+            'pip install --constraint constraints.txt ".[deeprobust]"'
+        )
+
+
+def load(name: str) -> Any:
+    """The module `deeprobust.graph.<name>`."""
+    require_deeprobust()
+    # Its PRBCD needs torch_sparse, which it does not declare, and fails the whole import.
+    if find_spec("torch_sparse") is None:
+        placeholder: Any = ModuleType("deeprobust.graph.global_attack.prbcd")
+        placeholder.PRBCD = None
+        sys.modules.setdefault(placeholder.__name__, placeholder)
+    with quiet():
+        return import_module(f"deeprobust.graph.{name}")
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """It prints accuracies that mean nothing here, and warns of its own old calls."""
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """A target as DeepRobust takes it. Its loaders, which download, are never called."""
+
+    adjacency: sp.csr_matrix
+    features: sp.csr_matrix
+    labels: np.ndarray  # 0 where the attacker may not see them
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    classes: int
+
+    @staticmethod
+    def of(target: Target) -> "Arrays":
+        adjacency, x = (
+            sp.csr_matrix(to_scipy(m)) for m in (target.graph.adjacency, target.graph.x)
+        )
+        train, val, test = (nodes.numpy() for nodes in vars(target.split).values())
+        labels = target.labels.clamp(min=0).numpy()
+        return Arrays(adjacency, x, labels, train, val, test, target.num_classes)
+
+    def gcn(self, linear: bool = False) -> Any:
+        """DeepRobust's GCN, trained. The linear one sees no validation label."""
+        sizes = self.features.shape[1], 16, self.classes
+        model = load("defense").GCN(*sizes, with_relu=not linear, device="cpu")
+        model.fit(
+            self.features, self.adjacency, self.labels, self.train, None if linear else self.val
+        )
+        return model
+
+
+@dataclass(frozen=True)
+class DeepRobustAttack(FlipAttack):
+    """One of its five attacks, with the labels and nodes of fgnn's own version of it."""
+
+    method: str = "Metattack"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("attack.method", self.method, METHODS)
+        require_deeprobust()
+
+    def sees_test_labels(self) -> bool:
+        return self.method == "DICE"
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        n = target.graph.num_nodes
+        what = f"DeepRobust's {self.method} on {n:,} nodes"
+        require_memory(4 * METHODS[self.method] * n * n, what, "attack=metattack or attack=dice")
+        # Its DICE would search for absent pairs for ever.
+        return DICE(self.rate).settle(target) if self.method == "DICE" else {}
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        graph, state = target.graph, np.random.get_state()
+        try:
+            np.random.seed(rng.integers(2**32))
+            with seeded_torch(rng), quiet():
+                attacked = self._attack(Arrays.of(target), self.budget(graph))
+        finally:
+            np.random.set_state(state)
+        pairs = undirected_pairs(sp.csr_array(attacked))
+        return Flips(symmetric_difference(graph.pairs, pairs, graph.num_nodes))
+
+    def _attack(self, data: Arrays, budget: int) -> Any:
+        kind, n = getattr(load("global_attack"), self.method), len(data.labels)
+        if self.method == "DICE":
+            attack = kind()
+            attack.attack(data.adjacency, data.labels, budget)
+            return attack.modified_adj
+        graph = data.features, data.adjacency.toarray()
+        if self.method.startswith("Meta"):
+            attack = kind(data.gcn(linear=True), n, data.features.shape, lambda_=0)
+            # Its degree test asks for tens of gigabytes, and has a wrong sign.
+            others = np.concatenate([data.val, data.test])
+            attack.attack(*graph, data.labels, data.train, others, budget, ll_constraint=False)
+        else:
+            model = data.gcn()
+            labels = model.predict().argmax(1).numpy()
+            labels[data.train] = data.labels[data.train]
+            nodes = (
+                data.train if self.method == "MinMax" else np.concatenate([data.train, data.test])
+            )
+            attack = kind(model, n)
+            attack.attack(*graph, labels, nodes, budget)
+        return attack.modified_adj.numpy()

@@ -1,0 +1,45 @@
+"""DICE (Waniek et al., 2018): delete internally, connect externally."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.modification.flips import FlipAttack, Flips, pair_keys
+from fgnn.attacks.target import Target
+from fgnn.data.pairs import draw_pairs
+
+
+class DICE(FlipAttack):
+    """Delete Binomial(Δ, ½) random edges inside classes, and add the rest between classes.
+
+    By its definition it reads every label, those of the test nodes too.
+    """
+
+    def sees_test_labels(self) -> bool:
+        return True
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        inside, _, absent = _census(target)
+        self.check_room(inside.shape[1] + absent, target.graph)
+        return {}
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        budget, n = self.budget(target.graph), target.graph.num_nodes
+        inside, between, absent = _census(target)
+        # Where one kind of pair runs out, the other makes up the budget.
+        deletions = int(np.clip(rng.binomial(budget, 0.5), budget - absent, inside.shape[1]))
+        deleted = inside[:, rng.choice(inside.shape[1], deletions, replace=False)]
+        additions = budget - deletions
+        drawn = draw_pairs(target.labels.numpy(), additions + between.shape[1], False, rng)
+        added = drawn[:, ~torch.isin(pair_keys(drawn, n), pair_keys(between, n))]
+        return Flips(torch.cat([deleted, added[:, :additions]], dim=1))
+
+
+def _census(target: Target) -> tuple[Tensor, Tensor, int]:
+    """The edges inside classes, those between them, and the count of absent pairs between them."""
+    pairs, sizes = target.graph.pairs, target.labels.bincount()
+    same = target.labels[pairs[0]] == target.labels[pairs[1]]
+    possible = int(sizes.sum() ** 2 - (sizes**2).sum()) // 2
+    return pairs[:, same], pairs[:, ~same], possible - int((~same).sum())

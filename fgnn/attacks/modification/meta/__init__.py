@@ -1,0 +1,1 @@
+"""The parts of Metattack: its gradient, its constraints, and the search for the best flips."""

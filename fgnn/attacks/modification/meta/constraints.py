@@ -1,0 +1,50 @@
+"""Which flips Metattack may make, as a function of the two nodes' degrees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MIN_DEGREE = 2  # of the power law's tail
+CUTOFF = 0.004
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """
+    Attributes:
+        clean_degrees: [nodes], before the attack.
+        singletons: Whether a deletion must leave both its nodes an edge.
+        degree_test: Whether the degrees must seem to follow the clean graph's power law.
+    """
+
+    clean_degrees: np.ndarray
+    singletons: bool
+    degree_test: bool
+
+    def allow(
+        self, degrees: np.ndarray, first: np.ndarray, second: np.ndarray, change: int
+    ) -> np.ndarray:
+        """Whether nodes of the degrees `first` and `second` may gain (+1) or lose (−1) an edge."""
+        allowed = np.ones(np.broadcast(first, second).shape, bool)
+        if self.singletons and change < 0:
+            allowed &= (first > 1) & (second > 1)
+        if self.degree_test:
+            clean = _tail(self.clean_degrees).sum(0)
+            moves = [_tail(d + change) - _tail(d) for d in (first, second)]
+            new = _tail(degrees).sum(0) + moves[0] + moves[1]
+            allowed &= (
+                2 * (_likelihood(clean) + _likelihood(new) - _likelihood(clean + new)) < CUTOFF
+            )
+        return allowed
+
+
+def _tail(degrees: np.ndarray) -> np.ndarray:
+    """[..., 2]: what each degree adds to the tail's count q and to its sum S of logarithms."""
+    return np.stack([degrees >= MIN_DEGREE, np.log(np.maximum(degrees, 1))], axis=-1)
+
+
+def _likelihood(tail: np.ndarray) -> np.ndarray:
+    """ℓ = q ln a + q·a ln 2 − (a + 1)S, at the estimate a = 1 + q / (S − q ln 1.5)."""
+    q, s = tail[..., 0], tail[..., 1]
+    a = 1 + q / np.where(q > 0, s - q * np.log(MIN_DEGREE - 0.5), 1)
+    return np.asarray(q * np.log(a) + q * a * np.log(MIN_DEGREE) - (a + 1) * s)

@@ -1,0 +1,126 @@
+"""The exact meta-gradient of a linear surrogate, without an n×n array.
+
+The surrogate is Z = Â²XW₁W₂. Let S select the t training rows, and P = SÂ²X. Training sees the
+graph only through P, and W₁ keeps the form W₁⁰ + PᵀC, so it can run on K = PPᵀ. With U = XW₁W₂,
+G = ∂L/∂Z and M = (∂L/∂P)Xᵀ,
+
+    ∂L/∂Â = G(ÂU)ᵀ + (ÂG)Uᵀ + SᵀMÂ + ÂSᵀM.
+
+Let E be that plus its transpose, d the degrees of A + I, and c_i = −Σ_j Â_ij E_ij / (2d_i). Then
+the derivative for the undirected pair (i, j) is g_ij = E_ij / √(d_i d_j) + c_i + c_j.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from fgnn import kernels
+from fgnn.data.dataset import to_scipy
+from fgnn.graph import Graph
+from fgnn.models.layers import multiply
+
+LEARNING_RATE, MOMENTUM = 0.1, 0.9
+
+
+@dataclass(frozen=True)
+class MetaGradient:
+    """g = left·rightᵀ + QNᵀ + NQᵀ, with a sparse Q [nodes, 2t] and a dense N [nodes, 2t]."""
+
+    left: Tensor
+    right: Tensor
+    q: sp.csr_array
+    n: Tensor
+
+    def tiles(self, size: int) -> Iterator[tuple[int, int, Tensor]]:
+        """The first row, the first column and the values of each tile on or above the diagonal."""
+        starts = range(0, len(self.n), size)
+        q = {at: self.q[at : at + size] for at in starts}
+        n = {at: self.n[at : at + size].t().contiguous() for at in starts}
+        for i in starts:
+            for j in starts[i // size :]:
+                tile = _times(q[i], n[j]).addmm_(
+                    self.left[i : i + size], self.right[j : j + size].t()
+                )
+                yield i, j, tile.add_(_times(q[j], n[i]).t())
+
+
+def meta_gradient(
+    graph: Graph,
+    train: Tensor,
+    labels: Tensor,
+    start: tuple[Tensor, Tensor],
+    steps: int,
+    attack_loss: Callable[[Tensor], Tensor],
+) -> MetaGradient:
+    """Differentiate `attack_loss(Z)` through `steps` of training from the weights `start`.
+
+    `labels` are those of the nodes `train`.
+    """
+    a_hat, x = to_scipy(graph.normalised), to_scipy(graph.x)
+    b0 = sp.eye_array(graph.num_nodes, format="csr", dtype=a_hat.dtype)[:, train.numpy()]  # Sᵀ
+    b1 = a_hat @ b0  # ÂSᵀ
+    b2 = a_hat @ b1  # Â²Sᵀ
+    p = torch.from_numpy((b2.T.tocsr() @ x).toarray())
+
+    with torch.enable_grad():
+        hidden, coefficients, w2 = _train(p @ p.t(), p @ start[0], start[1], labels, steps)
+        w1 = start[0] + p.t() @ coefficients[-1]
+        u = multiply(graph.x, w1 @ w2)
+        a_u = kernels.aggregate(graph.normalised, u)
+        z = kernels.aggregate(graph.normalised, a_u)
+        g, a_g, grad_w1, *grad_hidden = torch.autograd.grad(attack_loss(z), [z, a_u, w1, *hidden])
+
+    with torch.no_grad():
+        # Each step's hidden layer is PW₁⁰ + KC.
+        grad_k = torch.cat(grad_hidden, 1) @ torch.cat(coefficients[:-1], 1).t()
+        grad_p = (grad_k + grad_k.t()) @ p + coefficients[-1] @ grad_w1.t()
+        grad_p += torch.stack(grad_hidden).sum(0) @ start[0].t()
+        m = _times(x, grad_p.t())  # Mᵀ
+        a_m = _times(a_hat, m)  # ÂMᵀ
+
+        # Σ_j Â_ij E_ij, term by term.
+        first, second = torch.cat([g, a_g], 1), torch.cat([a_u, u], 1)
+        along = (first * _times(a_hat, second) + second * _times(a_hat, first)).sum(1)
+        two_hops, one_hop = b2.multiply(m.numpy()), b1.multiply(a_m.numpy())
+        along += torch.from_numpy(two_hops.sum(1) + 2 * one_hop.sum(1) + b0 @ two_hops.sum(0))
+
+        r = graph.inverse_root_degrees
+        c, ones = -0.5 * along[:, None] * r**2, torch.ones_like(r)
+        return MetaGradient(
+            left=torch.cat([r * first, r * second, c, ones], 1),
+            right=torch.cat([r * second, r * first, ones, c], 1),
+            q=sp.csr_array(sp.hstack([b0, b1]).multiply(r.numpy())),
+            n=torch.cat([a_m, m], 1).mul_(r),
+        )
+
+
+def _train(
+    k: Tensor, first_hidden: Tensor, w2: Tensor, labels: Tensor, steps: int
+) -> tuple[list[Tensor], list[Tensor], Tensor]:
+    """Gradient descent with momentum on the mean cross-entropy.
+
+    Returns the hidden layer PW₁ before each step, C before each step and after the last, and W₂.
+    """
+    targets, rate = one_hot(labels, w2.shape[1]).to(k), LEARNING_RATE / len(labels)
+    c = torch.zeros_like(first_hidden, requires_grad=True)
+    velocity_c, velocity_w2 = torch.zeros_like(c), torch.zeros_like(w2)
+    hidden, coefficients = [], [c]
+    for _ in range(steps):
+        h = torch.addmm(first_hidden, k, c)
+        error = (h @ w2).softmax(1) - targets
+        velocity_c = torch.addmm(velocity_c, error, w2.t(), beta=MOMENTUM)
+        velocity_w2 = torch.addmm(velocity_w2, h.t(), error, beta=MOMENTUM)
+        c, w2 = c.sub(velocity_c, alpha=rate), w2.sub(velocity_w2, alpha=rate)
+        hidden.append(h)
+        coefficients.append(c)
+    return hidden, coefficients, w2
+
+
+def _times(sparse: sp.csr_array, dense: Tensor) -> Tensor:
+    """For widths that follow the data, for each of which a tuned kernel would be compiled."""
+    return torch.from_numpy(sparse @ np.ascontiguousarray(dense.numpy()))

@@ -1,0 +1,87 @@
+"""The admissible flips of highest score g_ij·(1 − 2A_ij), found tile by tile."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.modification.flips import pair_keys
+from fgnn.attacks.modification.meta.constraints import Constraints
+from fgnn.attacks.modification.meta.gradient import MetaGradient
+from fgnn.graph import Graph
+
+TILE = 384  # a tile and its two operands stay in cache
+
+
+def best_flips(
+    gradient: MetaGradient, graph: Graph, flipped: Tensor, constraints: Constraints, count: int
+) -> Tensor:
+    """Up to `count` pairs [2, flips], best first. No pair in `flipped` is flipped back.
+
+    Each is admissible also after the ones before it. None means that no flip is admissible.
+    """
+    nodes, edges = graph.num_nodes, graph.pairs
+    degrees = graph.adjacency.pattern.indptr.diff().numpy()
+    additions, addition_scores, of_edges = _scan(
+        gradient, edges, flipped, degrees, constraints, count
+    )
+
+    first, second = degrees[edges.numpy()]
+    deletable = torch.from_numpy(constraints.allow(degrees, first, second, -1))
+    deletable &= ~torch.isin(pair_keys(edges, nodes), pair_keys(flipped, nodes))
+    pairs = torch.cat([additions, edges[:, deletable]], dim=1)
+    scores = torch.cat([addition_scores, -of_edges[deletable]])
+
+    chosen = []
+    for index in scores.topk(min(count, len(scores))).indices.tolist():
+        pair, change = pairs[:, index].numpy(), 1 if index < len(addition_scores) else -1
+        if constraints.allow(degrees, degrees[pair[0]], degrees[pair[1]], change):
+            degrees[pair] += change
+            chosen.append(index)
+    return pairs[:, chosen]
+
+
+def _scan(
+    gradient: MetaGradient,
+    edges: Tensor,
+    flipped: Tensor,
+    degrees: np.ndarray,
+    constraints: Constraints,
+    count: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The best admissible additions and their g, and g on every edge."""
+    distinct, kind = np.unique(degrees, return_inverse=True)
+    allowed = constraints.allow(degrees, distinct[:, None], distinct[None, :], +1)
+    penalty, kinds = torch.from_numpy(allowed).log(), torch.from_numpy(kind)  # 0 or −∞
+
+    taken = torch.cat([edges, flipped.sort(0).values], dim=1)
+    in_tile = _by_tile(taken, len(degrees))
+    of_taken = gradient.left.new_empty(taken.shape[1])
+    pairs, scores = edges.new_empty(2, 0), of_taken.new_empty(0)
+    for i, j, tile in gradient.tiles(TILE):
+        if (members := in_tile.get((i // TILE, j // TILE))) is not None:
+            local = taken[0, members] - i, taken[1, members] - j
+            of_taken[members] = tile[local]
+            tile[local] = -torch.inf
+        if (top := tile.max()).isnan():
+            raise FloatingPointError("The meta-gradient is not finite: scale the features down.")
+        if len(scores) == count and top <= scores[-1]:
+            continue
+        tile += penalty[:, kinds[j : j + TILE]].index_select(0, kinds[i : i + TILE])
+        if i == j:
+            tile += torch.full_like(tile, -torch.inf).tril()
+        # The best entries lie in the rows with the best maxima.
+        rows = tile.amax(1).topk(min(count, len(tile))).indices
+        values, at = tile[rows].flatten().topk(min(count, tile.numel()))
+        found = torch.stack([i + rows[at // tile.shape[1]], j + at % tile.shape[1]])
+        scores = torch.cat([scores, values[values.isfinite()]])
+        scores, best = scores.topk(min(count, len(scores)))
+        pairs = torch.cat([pairs, found[:, values.isfinite()]], dim=1)[:, best]
+    return pairs, scores, of_taken[: edges.shape[1]]
+
+
+def _by_tile(pairs: Tensor, nodes: int) -> dict[tuple[int, int], Tensor]:
+    """For each tile, the positions of its pairs."""
+    keys, order = (pairs[0] // TILE * nodes + pairs[1] // TILE).sort()
+    keys, counts = keys.unique_consecutive(return_counts=True)
+    groups = zip(keys.tolist(), order.split(counts.tolist()), strict=True)
+    return {divmod(key, nodes): members for key, members in groups}

@@ -1,0 +1,89 @@
+"""A graph in which every pair is flipped by some amount s ∈ [0, 1], held in one n×n array."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from torch import Tensor
+
+from fgnn.graph import Graph
+
+
+@dataclass
+class _Recorded:
+    """A dense adjacency that notes its products, from which its low-rank gradient follows."""
+
+    matrix: Tensor
+    degrees: Tensor
+    products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        self.products.append((x, self.matrix @ x))
+        return self.products[-1][1]
+
+    def to(self, device: torch.device) -> "_Recorded":
+        return _Recorded(self.matrix.to(device), self.degrees.to(device))
+
+
+class RelaxedGraph:
+    """A′ = A + (1 − 2A)⊙s, with Σ s at most the budget over the unordered pairs."""
+
+    def __init__(self, clean: Graph, budget: int) -> None:
+        self._clean, self._budget = clean, budget
+        self._edges = tuple(clean.edge_index)
+        self._matrix = clean.adjacency.to_dense()
+        self._degrees = self._matrix.sum(1)
+        self._shift = 0.0
+
+    @property
+    def graph(self) -> Graph:
+        """A′, for models that take a factored adjacency."""
+        return replace(self._clean, operator=_Recorded(self._matrix, self._degrees))
+
+    def ascend(self, loss: Callable[[Graph], Tensor], step: float) -> None:
+        """s ← Π(s + step·∇loss). Π shifts and clips s into the box and the budget."""
+        recorded = _Recorded(self._matrix, self._degrees.clone().requires_grad_())
+        value = loss(replace(self._clean, operator=recorded))
+        inputs, outputs = zip(*recorded.products, strict=True)
+        grad_degrees, *grad_outputs = torch.autograd.grad(value, [recorded.degrees, *outputs])
+        left = torch.cat([grad_degrees[:, None], *grad_outputs], dim=1)
+        right = torch.cat([torch.ones_like(left[:, :1]), *inputs], dim=1).detach()
+        self._matrix.addmm_(
+            torch.cat([left, right], 1), torch.cat([right, left], 1).t(), alpha=step
+        )
+
+        self._swap()
+        self._matrix.fill_diagonal_(0)
+        self._shift = _find_shift(self._matrix.numpy(), 2 * self._budget, self._shift / 2)
+        self._matrix.sub_(self._shift).clamp_(0, 1)
+        self._swap()
+        self._degrees = self._matrix.sum(1)
+
+    def amounts(self) -> tuple[Tensor, Tensor]:
+        """The pairs [2, pairs] with s > 0, and their s."""
+        self._swap()
+        pairs = (self._matrix > 0).triu_(1).nonzero().t()
+        amounts = self._matrix[pairs[0], pairs[1]]
+        self._swap()
+        return pairs, amounts
+
+    def _swap(self) -> None:
+        """A′ ↔ s. They differ only on the clean edges."""
+        self._matrix[self._edges] = 1 - self._matrix[self._edges]
+
+
+def _find_shift(values: np.ndarray, total: float, guess: float) -> float:
+    """The least μ ≥ 0 with Σ clip(values − μ, 0, 1) ≤ total.
+
+    Only the values above a lower bound on μ matter, and `guess` is probably such a bound.
+    """
+    large = values[values > guess]
+
+    def excess(shift: float) -> float:
+        return float(np.clip(large - np.float32(shift), 0, 1).sum(dtype=np.float64)) - total
+
+    if excess(guess) > 0:
+        return float(brentq(excess, guess, float(large.max()), xtol=1e-9, rtol=1e-6))
+    return _find_shift(values, total, 0) if guess > 0 else 0

@@ -1,0 +1,116 @@
+"""The PGD and Min-Max topology attacks (Xu et al., 2019)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fgnn.attacks import surrogate
+from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
+from fgnn.attacks.modification.relaxed import RelaxedGraph
+from fgnn.attacks.target import Target
+from fgnn.console import progress
+from fgnn.errors import check_choice, check_integer
+from fgnn.graph import Graph
+from fgnn.limits import require_memory
+from fgnn.models import GCN
+
+SAMPLES = 20
+BYTES_PER_PAIR = 16  # the matrix, and in the worst case the search for the projection's shift
+
+
+def negated_margin(logits: Tensor, labels: Tensor) -> Tensor:
+    """−mean of max(0, true logit − best rival logit)."""
+    true = logits.gather(1, labels[:, None]).squeeze(1)
+    return -(true - logits.scatter(1, labels[:, None], -torch.inf).amax(1)).relu().mean()
+
+
+# Each loss, with its step size η.
+LOSSES: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], float]] = {
+    "cross_entropy": (cross_entropy, 200),
+    "margin": (negated_margin, 0.1),
+}
+
+
+@dataclass(frozen=True)
+class PGD(FlipAttack):
+    """Projected gradient ascent on relaxed flips against a fixed GCN, then the best of 20 samples.
+
+    The loss covers the training nodes, and the test nodes with the GCN's own predictions.
+    """
+
+    iterations: int = 200
+    loss: str = "cross_entropy"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("attack.iterations", self.iterations, 1)
+        check_choice("attack.loss", self.loss, LOSSES)
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        n = target.graph.num_nodes
+        what = f"A dense topology attack on {n:,} nodes"
+        require_memory(BYTES_PER_PAIR * n * n, what, "attack=metattack or attack=dice")
+        return {}
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        with surrogate.seeded_torch(rng):
+            model, nodes = surrogate.trained_gcn(target), self.nodes(target)
+            return self.against(model, target.graph, nodes, surrogate.pseudo_labels(model, target))
+
+    def nodes(self, target: Target) -> Tensor:
+        """The nodes in the attack's loss."""
+        return torch.cat([target.split.train, target.split.test])
+
+    def against(self, model: GCN, clean: Graph, nodes: Tensor, labels: Tensor) -> Flips:
+        """The attack on a given GCN, drawing on PyTorch's stream. `labels` is [all nodes]."""
+        (criterion, eta), budget = LOSSES[self.loss], self.budget(clean)
+
+        def loss(graph: Graph) -> Tensor:
+            return criterion(model.logits(graph, nodes), labels[nodes])
+
+        relaxed, adapt = RelaxedGraph(clean, budget), self.adaptation(model.eval(), loss)
+        with progress(type(self).__name__, self.iterations) as advance:
+            for t in range(1, self.iterations + 1):
+                adapt(relaxed.graph)
+                relaxed.ascend(loss, eta / math.sqrt(t))
+                advance(t, f"iteration {t} of {self.iterations}")
+        with torch.no_grad():
+            samples = sample_flips(*relaxed.amounts(), budget)
+            return max(samples, key=lambda flips: float(loss(apply_flips(clean, flips, budget))))
+
+    def adaptation(self, model: GCN, loss: Callable[[Graph], Tensor]) -> Callable[[Graph], None]:
+        """What the GCN does before each ascent step: here nothing."""
+        return lambda graph: None
+
+
+@dataclass(frozen=True)
+class MinMax(PGD):
+    """PGD on the training nodes, against a GCN that takes an Adam step before each ascent step."""
+
+    def nodes(self, target: Target) -> Tensor:
+        return target.split.train
+
+    def adaptation(self, model: GCN, loss: Callable[[Graph], Tensor]) -> Callable[[Graph], None]:
+        optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+
+        def adapt(graph: Graph) -> None:
+            model.train()
+            optimizer.zero_grad()
+            loss(graph).backward()
+            optimizer.step()
+            model.eval()
+
+        return adapt
+
+
+def sample_flips(pairs: Tensor, amounts: Tensor, budget: int) -> list[Flips]:
+    """The Bernoulli samples that keep to the budget; failing any, the largest amounts."""
+    draws = (torch.rand_like(amounts) < amounts for _ in range(SAMPLES))
+    within = [Flips(pairs[:, drawn]) for drawn in draws if drawn.sum() <= budget]
+    return within or [Flips(pairs[:, amounts.topk(budget).indices])]

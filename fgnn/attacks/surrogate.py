@@ -1,0 +1,47 @@
+"""The attacker's own GCN, trained on the clean graph."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.target import Target
+from fgnn.models import GCN
+from fgnn.training.loop import Examples, epoch_step, predict, train
+from fgnn.training.settings import Training
+
+
+@contextmanager
+def seeded_torch(rng: np.random.Generator) -> Iterator[None]:
+    """Within the block, PyTorch's CPU stream follows from `rng`."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield
+
+
+def trained_gcn(target: Target) -> GCN:
+    """The GCN baseline, with its checkpoint chosen on the validation nodes."""
+    model = GCN(target.graph.num_features, target.num_classes)
+    parts = (target.split.train, target.split.val)
+    training, validation = (Examples.select(target.graph, x, target.labels) for x in parts)
+    train(model, training, validation, Training())
+    return model
+
+
+def trained_linear_gcn(target: Target) -> GCN:
+    """A GCN without ReLU or weight decay, after 200 epochs. It sees only training labels."""
+    model = GCN(target.graph.num_features, target.num_classes, linear=True)
+    examples = Examples.select(target.graph, target.split.train, target.labels)
+    settings = Training(weight_decay=0)
+    step = epoch_step(model, examples, examples, settings)
+    for _ in range(settings.epochs):
+        step()
+    return model
+
+
+def pseudo_labels(model: GCN, target: Target) -> Tensor:
+    """[nodes]: the true labels of the training nodes, and the model's predictions elsewhere."""
+    train_nodes = target.split.train
+    return predict(model, target.graph).index_put((train_nodes,), target.labels[train_nodes])

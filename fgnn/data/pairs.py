@@ -1,0 +1,25 @@
+"""Draw node pairs uniformly, without listing them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class TooFewPairsError(ValueError):
+    """More distinct pairs were asked for than exist."""
+
+
+def draw_pairs(labels: np.ndarray, count: int, inside: bool, rng: np.random.Generator) -> Tensor:
+    """[2, count]: distinct unordered pairs in random order, inside the classes or between them."""
+    by_class, ends = np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()
+    # In class order, position p pairs with the later positions first[p] to last[p] − 1.
+    class_end = ends[labels[by_class]]
+    first = np.arange(1, len(labels) + 1) if inside else class_end
+    last = class_end if inside else np.full_like(class_end, len(labels))
+    offsets = np.concatenate([[0], (last - first).cumsum()])
+    if count > offsets[-1]:
+        raise TooFewPairsError(f"Only {offsets[-1]:,} such pairs exist.")
+    drawn = rng.choice(offsets[-1], count, replace=False)
+    position = np.searchsorted(offsets, drawn, side="right") - 1
+    partner = first[position] + drawn - offsets[position]
+    return torch.from_numpy(by_class[np.stack([position, partner])])

@@ -1,0 +1,71 @@
+"""RGCN (Zhu et al., 2019): hidden states are Gaussians, and uncertain ones count for less."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, elu
+
+from fgnn.errors import check_integer, check_number
+from fgnn.graph import Features, Graph
+from fgnn.models.base import GraphModel, rows
+from fgnn.models.layers import Dropout, glorot_linear, propagate
+
+EPSILON = 1e-8
+
+
+class GaussianLayer(nn.Module):
+    """M = ELU(M_in W_μ) and V = ReLU(V_in W_σ)."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.mean, self.variance = (glorot_linear(in_channels, out_channels) for _ in range(2))
+
+    def forward(self, mean: Features, variance: Features) -> tuple[Tensor, Tensor]:
+        return elu(self.mean(mean)), self.variance(variance).relu()
+
+
+def spread(graph: Graph, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """Â(M⊙G) and D⁻¹(A + I)D⁻¹(V⊙G²), with the attention G = exp(−V)."""
+    attention, r = (-variance).exp(), graph.inverse_root_degrees
+    return propagate(graph, mean * attention), r * propagate(graph, r * variance * attention**2)
+
+
+class RGCN(GraphModel):
+    """Two Gaussian layers. Training samples the logits; evaluation takes their means.
+
+    `penalty` weighs two terms of the first layer, in place of weight decay: its squared weights,
+    and Σ_nodes mean_units ½(M² + V − ln V).
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hidden: int = 32,
+        dropout: float = 0.6,
+        penalty: float = 5e-4,
+    ) -> None:
+        super().__init__()
+        check_integer("model.hidden", hidden, 1)
+        check_number("model.penalty", penalty)
+        self.first = GaussianLayer(in_channels, hidden)
+        self.second = GaussianLayer(hidden, out_channels)
+        self.dropout, self.penalty = Dropout(dropout), penalty
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return self._forward(graph, nodes)[0]
+
+    def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
+        logits, mean, variance = self._forward(graph, nodes)
+        divergence = 0.5 * (mean**2 + variance - (variance + EPSILON).log()).mean(1).sum()
+        norms = sum(weight.square().sum() for weight in self.first.parameters())
+        return cross_entropy(logits, labels) + self.penalty * (divergence + norms)
+
+    def _forward(self, graph: Graph, nodes: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, and the first layer's M and V."""
+        x = self.dropout(graph.x)
+        first = self.first(x, x)
+        second = self.second(*map(self.dropout, spread(graph, *first)))
+        mean, variance = (rows(each, nodes) for each in spread(graph, *second))
+        if self.training:  # a low-rank graph has negative entries, and so may the variance
+            mean = mean + torch.randn_like(mean) * (variance.relu() + EPSILON).sqrt()
+        return mean, first[0], first[1]

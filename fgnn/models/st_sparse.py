@@ -1,0 +1,104 @@
+"""ST-SparseGCN (arXiv 2103.12256), reconstructed from its prose: see docs/st-sparse.md."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fgnn.errors import SettingError, check_choice, check_integer, check_number
+from fgnn.graph import Graph
+from fgnn.models.base import GraphModel, rows
+from fgnn.models.layers import Dropout, glorot_linear, propagate
+
+
+def top_k_mask(scores: Tensor, k: int) -> Tensor:
+    """1 at the k largest entries of each row, and 0 elsewhere."""
+    scores = scores.detach()
+    if scores.is_cpu and scores.dtype in (torch.float32, torch.float64):
+        # NumPy's vectorised selection is several times faster than topk, but cannot break ties.
+        threshold = torch.from_numpy(np.partition(scores.numpy(), -k, axis=1)[:, -k, None])
+        mask = torch.ge(scores, threshold, out=torch.empty_like(scores))
+        if (mask.sum(1) == k).all():
+            return mask
+    return torch.zeros_like(scores).scatter_(1, scores.topk(k, sorted=False).indices, 1)
+
+
+class STSparseGCN(GraphModel):
+    """Two wide graph layers S ← TopK(ÂSW + b), then a linear classifier.
+
+    The temporal attention b_j = exp(−γu_j) damps the first layer's busy units. With c_j the nodes
+    at which unit j is active, each training step sets u_j ← τu_j + (1 − τ)c_j/n.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width d_h.
+        alpha: TopK keeps ⌊α·d_h⌋ units of each node.
+        activation: `topk`, or `relu` for the same network without spatial sparsity.
+        temporal: `scaling` multiplies the first layer's output by b. `selection` ranks its units by
+            h⊙b, and passes the winners on unscaled. `none` has no temporal attention.
+        gamma: The strength γ: by default 1 for `scaling` and 5 for `selection`.
+        tau: The memory τ.
+        dropout: Dropout after each graph layer.
+    """
+
+    usage: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hidden: int = 256,
+        alpha: float = 0.1,
+        activation: str = "topk",
+        temporal: str = "selection",
+        gamma: float | None = None,
+        tau: float = 0.9,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        check_integer("model.hidden", hidden, 1)
+        check_number("model.alpha", alpha, 0, 1, above=True)
+        check_choice("model.activation", activation, ("topk", "relu"))
+        check_choice("model.temporal", temporal, ("scaling", "selection", "none"))
+        if gamma is None:
+            gamma = 5.0 if temporal == "selection" else 1.0
+        check_number("model.gamma", gamma)
+        check_number("model.tau", tau, 0, 1, below=True)
+        self.k = math.floor(Fraction(str(alpha)) * hidden) if activation == "topk" else None
+        if self.k == 0:
+            raise SettingError(
+                f"model.alpha={alpha} keeps no unit of model.hidden={hidden}: "
+                f"raise it to at least {math.ceil(1e6 / hidden) / 1e6}, or widen the model."
+            )
+        if activation == "relu" and temporal == "selection":
+            raise SettingError(
+                "model.activation=relu selects nothing: set model.temporal to none or scaling."
+            )
+        self.temporal, self.gamma, self.tau = temporal, gamma, tau
+        self.first, self.second = glorot_linear(in_channels, hidden), glorot_linear(hidden, hidden)
+        self.classify, self.dropout = glorot_linear(hidden, out_channels), Dropout(dropout)
+        self.biases = nn.ParameterList(torch.zeros(x) for x in (hidden, hidden, out_channels))
+        self.register_buffer("usage", torch.zeros(hidden))  # u
+        self._active = torch.zeros(hidden)  # c/n in the latest training step
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        attention = (-self.gamma * self.usage).exp()
+        h = propagate(graph, self.first(graph.x)) + self.biases[0]
+        mask = self._mask(h.detach() * attention if self.temporal == "selection" else h)
+        if self.training:
+            self._active = mask.mean(0)
+            self.usage.lerp_(self._active, 1 - self.tau)
+        s = self.dropout(h * (mask * attention if self.temporal == "scaling" else mask))
+        h = self.second(rows(propagate(graph, s), nodes)) + self.biases[1]
+        out: Tensor = self.classify(self.dropout(h * self._mask(h))) + self.biases[2]
+        return out
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        """Of the first layer: the share of active entries, and of units active at any node."""
+        return {"active_share": self._active.mean(), "used_share": self._active.sign().mean()}
+
+    def _mask(self, scores: Tensor) -> Tensor:
+        return (scores > 0).to(scores.dtype) if self.k is None else top_k_mask(scores, self.k)

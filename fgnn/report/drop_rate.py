@@ -1,0 +1,64 @@
+"""The dropping rate of the ST-SparseGCN paper, as reconstructed from its prose.
+
+DR(r) = (Acc₀ − Acc(r)) / Acc₀, where Acc₀ is plain GCN's clean accuracy for every defender. So it
+can be negative, and lower is better. mDR is its mean over the attacked rates.
+"""
+
+import statistics
+from collections import defaultdict
+
+from fgnn.report.cells import MODELS, Cells, Column, Run, row_order
+
+NOTES = [
+    "DR in %: (Acc₀ − Acc) / Acc₀, where Acc₀ is plain GCN's clean accuracy. Lower is better.",
+    "mDR is the mean over the rates above it, and needs them all.",
+]
+
+
+def drop_rate_rows(cells: Cells, columns: list[Column]) -> list[list[str]]:
+    """A row for each attacked rate and one for their mean, wherever GCN has a clean accuracy."""
+    series = defaultdict(list)
+    for dataset, attack, rate in sorted({row for row, _ in cells}, key=row_order):
+        if rate:
+            series[dataset, attack].append(rate)
+
+    rows = []
+    for (dataset, attack), rates in series.items():
+        clean = _clean_accuracy(cells, dataset)
+        if not clean:
+            continue
+        lines = [[cells.get(((dataset, attack, rate), x), []) for x in columns] for rate in rates]
+        drops = [[_drop(clean, _accuracy(cell)) for cell in line] for line in lines]
+        for rate, line, values in zip(rates, lines, drops, strict=True):
+            rows.append([dataset, attack, f"{rate:g}", *map(_text, values, line)])
+        means = (None if None in x else statistics.mean(x) for x in zip(*drops, strict=True))
+        rows.append([dataset, attack, "mDR", *map(_text, means, lines[0])])
+    return rows
+
+
+def _clean_accuracy(cells: Cells, dataset: str) -> float | None:
+    """Rate 0 of each attack repeats the same trainings, which count once."""
+    plain = {
+        (run.settings["seed"], run.settings.get("dataset.split_seed")): run
+        for ((name, attack, rate), (_, heading)), runs in cells.items()
+        if (name, heading) == (dataset, MODELS["gcn"]) and (rate == 0 or attack == "none")
+        for run in runs
+        if run.status == "ok"
+    }
+    return _accuracy(list(plain.values()))
+
+
+def _accuracy(runs: list[Run]) -> float | None:
+    values = [run.value("test_acc") for run in runs]
+    measured = [value for value in values if value is not None]
+    return statistics.mean(measured) if measured else None
+
+
+def _drop(clean: float, accuracy: float | None) -> float | None:
+    return None if accuracy is None else (clean - accuracy) / clean
+
+
+def _text(drop: float | None, runs: list[Run]) -> str:
+    if drop is not None:
+        return f"{100 * drop:.2f}"
+    return "not applicable" if runs and runs[0].status == "not applicable" else "–"

@@ -1,0 +1,20 @@
+# @package _global_
+# Figure 6 of the ST-SparseGCN paper: α and d_h, with and without the temporal attention.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    name: st_ablation
+    title: "ST-SparseGCN, Figure 6: ablation"
+    params:
+      protocol: poisoning
+      dataset: cora
+      model: st_sparse_gcn
+      attack: metattack
+      attack.rate: 0,0.05
+      model.temporal: none,scaling,selection
+      seed: range(5)
+    grids:
+      - model.hidden: 256
+        model.alpha: 0.02,0.04,0.08,0.1,0.2,0.3,0.5
+      - model.hidden: 16,32,64,128,512,1024
+        model.alpha: 0.1
