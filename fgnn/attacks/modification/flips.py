@@ -110,4 +110,4 @@ def symmetric_difference(first: Tensor, second: Tensor, nodes: int) -> Tensor:
 
 def pair_keys(pairs: Tensor, nodes: int) -> Tensor:
     """One integer for each unordered pair."""
-    return pairs.amin(0).long() * nodes + pairs.amax(0)
+    return torch.minimum(pairs[0], pairs[1]).long() * nodes + torch.maximum(pairs[0], pairs[1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,19 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from fgnn.graph import Graph
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    """Mx for a narrow x. Forward and backward both take the layout that BLAS is fastest at."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, x: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return (x.t().contiguous() @ matrix.t()).t()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, _SymmetricProduct.forward(ctx, ctx.matrix, grad)
 
 
 @dataclass
@@ -20,8 +34,9 @@ class _Recorded:
     products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        self.products.append((x, self.matrix @ x))
-        return self.products[-1][1]
+        out: Tensor = _SymmetricProduct.apply(self.matrix, x)  # type: ignore[no-untyped-call]
+        self.products.append((x, out))
+        return out
 
     def to(self, device: torch.device) -> "_Recorded":
         return _Recorded(self.matrix.to(device), self.degrees.to(device))
@@ -50,9 +65,8 @@ class RelaxedGraph:
         grad_degrees, *grad_outputs = torch.autograd.grad(value, [recorded.degrees, *outputs])
         left = torch.cat([grad_degrees[:, None], *grad_outputs], dim=1)
         right = torch.cat([torch.ones_like(left[:, :1]), *inputs], dim=1).detach()
-        self._matrix.addmm_(
-            torch.cat([left, right], 1), torch.cat([right, left], 1).t(), alpha=step
-        )
+        both = torch.cat([left, right], dim=1), torch.cat([right.t(), left.t()])  # symmetrised
+        self._matrix.addmm_(*both, alpha=step)
 
         self._swap()
         self._matrix.fill_diagonal_(0)

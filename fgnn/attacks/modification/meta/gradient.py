@@ -69,7 +69,7 @@ def meta_gradient(
 
     with torch.enable_grad():
         hidden, coefficients, w2 = _train(p @ p.t(), p @ start[0], start[1], labels, steps)
-        w1 = start[0] + p.t() @ coefficients[-1]
+        w1 = start[0] + (coefficients[-1] @ p).t()
         u = multiply(graph.x, w1 @ w2)
         a_u = kernels.aggregate(graph.normalised, u)
         z = kernels.aggregate(graph.normalised, a_u)
@@ -77,10 +77,10 @@ def meta_gradient(
 
     with torch.no_grad():
         # Each step's hidden layer is PW₁⁰ + KC.
-        grad_k = torch.cat(grad_hidden, 1) @ torch.cat(coefficients[:-1], 1).t()
-        grad_p = (grad_k + grad_k.t()) @ p + coefficients[-1] @ grad_w1.t()
-        grad_p += torch.stack(grad_hidden).sum(0) @ start[0].t()
-        m = _times(x, grad_p.t())  # Mᵀ
+        grad_k = torch.cat(grad_hidden).t() @ torch.cat(coefficients[:-1])
+        grad_p = p.t() @ (grad_k + grad_k.t())  # transposed
+        grad_p.addmm_(grad_w1, coefficients[-1]).addmm_(start[0], torch.stack(grad_hidden).sum(0))
+        m = _times(x, grad_p)  # Mᵀ
         a_m = _times(a_hat, m)  # ÂMᵀ
 
         # Σ_j Â_ij E_ij, term by term.
@@ -105,16 +105,18 @@ def _train(
     """Gradient descent with momentum on the mean cross-entropy.
 
     Returns the hidden layer PW₁ before each step, C before each step and after the last, and W₂.
+    The first two are transposed, [width, t], since PyTorch is slow on short rows.
     """
-    targets, rate = one_hot(labels, w2.shape[1]).to(k), LEARNING_RATE / len(labels)
+    targets, rate = one_hot(labels, w2.shape[1]).t().to(k), LEARNING_RATE / len(labels)
+    targets, first_hidden = targets.contiguous(), first_hidden.t().contiguous()
     c = torch.zeros_like(first_hidden, requires_grad=True)
     velocity_c, velocity_w2 = torch.zeros_like(c), torch.zeros_like(w2)
     hidden, coefficients = [], [c]
     for _ in range(steps):
-        h = torch.addmm(first_hidden, k, c)
-        error = (h @ w2).softmax(1) - targets
-        velocity_c = torch.addmm(velocity_c, error, w2.t(), beta=MOMENTUM)
-        velocity_w2 = torch.addmm(velocity_w2, h.t(), error, beta=MOMENTUM)
+        h = torch.addmm(first_hidden, c, k)
+        error = (w2.t() @ h).softmax(0) - targets
+        velocity_c = torch.addmm(velocity_c, w2, error, beta=MOMENTUM)
+        velocity_w2 = torch.addmm(velocity_w2, h, error.t(), beta=MOMENTUM)
         c, w2 = c.sub(velocity_c, alpha=rate), w2.sub(velocity_w2, alpha=rate)
         hidden.append(h)
         coefficients.append(c)
