@@ -21,6 +21,10 @@ class DataError(FgnnError):
     """A file is missing, unreachable or not what it should be."""
 
 
+class DivergedError(ArithmeticError):
+    """A solve or a model's output is no longer finite. That is a result, not bad input."""
+
+
 def check_number(
     key: str,
     value: object,

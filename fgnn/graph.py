@@ -65,6 +65,12 @@ class SparseMatrix:
         row: Tensor, col: Tensor, values: Tensor, shape: tuple[int, int]
     ) -> SparseMatrix:
         """Build the matrix from entries in any order."""
+        inside = (row >= 0) & (row < shape[0]) & (col >= 0) & (col < shape[1])
+        if len(values) != len(inside) or not inside.all():  # the kernels would read past the end
+            raise SettingError(
+                f"A sparse matrix of shape {list(shape)} has an entry outside it, or lacks a "
+                "value: check its indices."
+            )
         pattern, order = Pattern.sort(row.long(), col.long(), shape)
         return SparseMatrix(pattern, values[order])
 
@@ -120,10 +126,8 @@ class Graph:
     @staticmethod
     def from_edges(x: Features, edge_index: Tensor, edge_weight: Tensor | None = None) -> Graph:
         """Build a graph from PyG's tensors: messages flow from `edge_index[0]` to `[1]`."""
-        if isinstance(x, Tensor) and x.layout != torch.strided:
-            entries = x.to_sparse_coo().coalesce()
-            row, col = entries.indices()
-            x = SparseMatrix.from_entries(row, col, entries.values(), (x.shape[0], x.shape[1]))
+        if isinstance(x, Tensor):
+            x = _as_features(x)
         nodes = x.shape[0]
         _check_edges(edge_index, edge_weight, nodes)
         like = x if isinstance(x, Tensor) else x.values
@@ -196,6 +200,16 @@ class Graph:
             return self
         operator = None if self.operator is None else self.operator.to(device)
         return Graph(self.x.to(device), self.adjacency.to(device), operator)
+
+
+def _as_features(x: Tensor) -> Features:
+    """Floating point, as the edge weights take the features' dtype."""
+    x = x if x.is_floating_point() else x.to(torch.get_default_dtype())
+    if x.layout == torch.strided:
+        return x
+    entries = x.to_sparse_coo().coalesce()
+    row, col = entries.indices()
+    return SparseMatrix.from_entries(row, col, entries.values(), (x.shape[0], x.shape[1]))
 
 
 def _normalise(adjacency: SparseMatrix) -> SparseMatrix:

@@ -1,5 +1,6 @@
 # @package _global_
 # Figure 5 of the ST-SparseGCN paper: the time of the defence and of 200 epochs.
+rerun: true  # stored times may be from another device, or from a busy machine
 hydra:
   mode: MULTIRUN
   sweeper:

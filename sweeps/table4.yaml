@@ -1,5 +1,6 @@
 # @package _global_
 # Table 4 of Kang et al. (2024): the time of one inference on Cora, at T = 10 and step size 1.
+rerun: true  # stored times may be from another device, or from a busy machine
 hydra:
   mode: MULTIRUN
   sweeper:

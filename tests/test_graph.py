@@ -40,3 +40,15 @@ def test_a_look_without_gradients_does_not_mask_them_later(small):
 def test_malformed_edges_are_refused(edges, weight, message):
     with pytest.raises(SettingError, match=message):
         Graph.from_edges(torch.ones(3, 2), torch.tensor(edges), weight and torch.tensor(weight))
+
+
+def test_a_sparse_feature_outside_its_matrix_is_refused():
+    x = torch.sparse_coo_tensor([[0], [9]], [1.0], (2, 8), check_invariants=False)
+    with pytest.raises(SettingError, match="outside"):
+        Graph.from_edges(x, torch.tensor([[0], [1]]))
+
+
+def test_integer_features_do_not_truncate_the_weights():
+    x = torch.eye(2, dtype=torch.long).to_sparse()
+    graph = Graph.from_edges(x, torch.tensor([[0], [1]]), torch.tensor([0.5]))
+    assert graph.adjacency.values.tolist() == [0.5]

@@ -48,6 +48,10 @@ def main(arguments: list[str]) -> None:
         raise SettingError(f"{group}={name} is unknown. Choose from: {choices}.") from error
     except (CompactHydraException, OmegaConfBaseException) as error:
         raise _explain(error) from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override"):
+            raise
+        raise SettingError("A part cannot be null: name one, such as attack=none.") from error
 
 
 def task(config: DictConfig) -> str:
@@ -78,13 +82,7 @@ def _run_alone(overrides: list[str], config_name: str) -> str:
     job = Job.prepare(composed.config)
     if job.not_applicable:
         raise SettingError(job.not_applicable)
-    seedless = job.config["attack"]["seed"] is None and job.config["attack"]["rate"]
-    for line in overrides:
-        if seedless and composer.parse(line).key_or_group == "attack.seed":
-            raise SettingError(
-                f"{line} would be ignored: a published graph has no seed. "
-                "Leave it out, or set attack.source=compute."
-            )
+    _refuse_unused(overrides, composed.config, job.config)
     outcome = runner.run(job)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))
@@ -93,10 +91,26 @@ def _run_alone(overrides: list[str], config_name: str) -> str:
     return "ok"
 
 
+def _refuse_unused(overrides: list[str], given: Config, used: Config) -> None:
+    """Some settings prove to have no effect only once the data and the parts are there."""
+    given, used = settings.flatten(given), settings.flatten(used)
+    for line in overrides:
+        key = line.lstrip("+").partition("=")[0]
+        if given.get(key) is None or used.get(key) is not None:
+            continue
+        if key == "attack.seed" and used["attack.source"] == "published":
+            raise SettingError(
+                f"{line} would be ignored: a published graph has no seed. "
+                "Leave it out, or set attack.source=compute."
+            )
+        if key.startswith("model."):
+            raise SettingError(f"{line} would be ignored, given the model's other settings.")
+
+
 def _as_axis(word: str) -> str:
-    """Make a part's setting an axis, so that Hydra does not try it on the default parts."""
-    match = re.fullmatch(r"((?:dataset|model|attack|defense)\.[\w.]+)=([^(]+)", word)
-    return f"{match[1]}=choice({match[2]})" if match else word
+    """Repeat a part's setting. As an axis, Hydra does not try it on the default parts."""
+    match = re.fullmatch(r"(?:dataset|model|attack|defense)\.[\w.]+=([^(]+)", word)
+    return f"{word},{match[1]}" if match else word
 
 
 def _explain(error: Exception) -> SettingError:

@@ -12,7 +12,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
-from fgnn.experiment.settings import Config, flatten, unknown_key
+from fgnn.experiment.settings import Config, check_range, flatten, unknown_key
+
+# With another value here, a part would be reported under a name that is not its own.
+_DEFINING = ("model._target_", "dataset._target_", "dataset.source", "attack._target_")
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,8 @@ class Composer:
 
     def __init__(self, loader: ConfigLoader, config_name: str) -> None:
         self._loader, self._config_name = loader, config_name
-        self.parse = cache(OverridesParser.create(loader).parse_override)
+        parser = OverridesParser.create(loader)
+        self.parse = cache(lambda line: parser.parse_overrides([line])[0])
         self.is_group = cache(self._is_group)
         self._defaults = cache(self._load_defaults)
 
@@ -45,6 +49,9 @@ class Composer:
         kept = [line for line in lines if self._shapes_defaults(self.parse(line))]
         defaults, flat = self._defaults(tuple(kept))
         config, ignored, unknown = copy.deepcopy(defaults), {}, {}
+        # Where a sweep names a module of the user's, the added settings are that module's too.
+        names_module = any(line.startswith("model._target_=") for line in lines)
+        for_another = names_module and flat.get("model._target_") != "???"
         for line in lines:
             override = self.parse(line)
             key = override.key_or_group
@@ -52,9 +59,12 @@ class Composer:
             if self._shapes_defaults(override):
                 if key == "solver" and (reason := _why_ignored("solver.T", None, flat)):
                     ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
+            elif for_another and line.startswith("+model."):
+                ignored[key] = SettingError(f"{line} would be ignored: it is for model=custom.")
             elif not known and not line.startswith("+"):
                 unknown[key] = unknown_key(key, flat)
             elif known and (reason := _why_ignored(key, override.value(), flat)):
+                check_range(key, override.value())
                 ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
             else:
                 _assign(config, key, override.value())
@@ -104,6 +114,11 @@ def resolve(config: DictConfig | Config) -> Config:
 
 def _why_ignored(key: str, value: object, defaults: Config) -> str | None:
     section, model = key.partition(".")[0], f"model={defaults.get('model.name')}"
+    if key in _DEFINING and defaults.get(key) not in ("???", value):
+        remedy = "Use model=custom" if section == "model" else f"Choose another {section} by name"
+        return (
+            f"it would turn {section}={defaults[f'{section}.name']} into something else. {remedy}"
+        )
     if section == "solver" and defaults["solver.T"] is None:
         return f"{model} has no solver. Leave it out, or choose a continuous model, such as f_grand"
     if key == "solver.beta" and value != 1 and (twin := defaults.get("model.twin_of")):

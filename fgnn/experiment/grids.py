@@ -8,7 +8,7 @@ from hydra.core.override_parser.types import Override
 
 from fgnn.errors import SettingError
 from fgnn.experiment.composer import Composer
-from fgnn.experiment.settings import Config
+from fgnn.experiment.settings import CIRCUMSTANCES, Config
 
 MAX_RUNS = 100_000
 
@@ -56,8 +56,15 @@ def _lines(override: Override) -> list[str]:
         return [str(override.input_line)]
     if not override.is_discrete_sweep():
         raise SettingError(f"{override.input_line} is no list of values: give a,b,c or range(…).")
-    values = islice(override.sweep_string_iterator(), MAX_RUNS + 1)
-    lines = [f"{override.get_key_element()}={value}" for value in values]
+    values = list(islice(override.sweep_string_iterator(), MAX_RUNS + 1))
+    if override.is_range_sweep():  # 3 · 0.05 is 0.15000000000000002, which would be another run
+        values = [f"{float(value):.12g}" if "." in value else value for value in values]
+    lines = [f"{override.get_key_element()}={value}" for value in dict.fromkeys(values)]
+    if len(lines) > 1 and override.key_or_group.partition(".")[0] in CIRCUMSTANCES:
+        raise SettingError(
+            f"{override.input_line}: {override.key_or_group} is no part of a run's identity, so "
+            "it cannot be an axis. Sweep once for each value, each with its own output_dir."
+        )
     if not lines:
         raise SettingError(f"{override.input_line} has no values: give at least one.")
     return lines

@@ -14,6 +14,7 @@ from fgnn import seeds
 from fgnn.attacks.modification.cache import cached_flips
 from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
 from fgnn.attacks.target import Target
+from fgnn.console import progress
 from fgnn.data.dataset import Dataset, fingerprint, graph_tensors
 from fgnn.defenses import GraphFilter
 from fgnn.errors import NotApplicableError
@@ -55,10 +56,11 @@ class Job:
         attack, defense = parts.build_attack(config), parts.build("defense", config["defense"])
         dataset = parts.build_dataset(config)
         model = parts.build_model(config, dataset)
-        if attack is not None and attack.rate == 0:
-            config["attack"].update(seed=None, source=None)
-        elif attack is not None:
-            config["attack"].update(attack.settle(Target.of(dataset, attack.sees_test_labels())))
+        parts.build_protocol(config)
+        if attack is not None:
+            config["attack"].update(_settled(attack, config["attack"], dataset))
+        if isinstance(model, GraphModel):
+            config["model"].update(dict.fromkeys(model.unused_settings()))
         if config["solver"]["T"] is None:
             config["solver"]["name"] = None
         try:
@@ -71,6 +73,14 @@ class Job:
     @property
     def id(self) -> str:
         return settings.run_id(self.config, self.dataset.fingerprints)
+
+
+def _settled(attack: FlipAttack, part: Config, dataset: Dataset) -> Config:
+    """The attack's settings that the data decides. Without a budget, none has an effect."""
+    settled = attack.settle(Target.of(dataset, attack.sees_test_labels())) if attack.rate else {}
+    if attack.budget(dataset.graph) == 0:
+        return dict.fromkeys(part.keys() - {"name", "_target_", "rate"})
+    return settled
 
 
 def _check_defense(defense: GraphFilter, model: nn.Module, graph: Graph) -> None:
@@ -126,20 +136,25 @@ class Steps:
         config, dataset, graph = self.job.config, self.job.dataset, graph.to(self.device)
         torch.manual_seed(seeds.derive("victim", config["seed"]))
         model = parts.build_model(config, dataset).to(self.device)
-        history = train(
-            model,
-            Examples.select(graph, dataset.split.train, dataset.labels),
-            Examples.select(graph, dataset.split.val, dataset.labels),
-            Training(**config["train"]),
-            self.on_epoch,
+        split, options = dataset.split, Training(**config["train"])
+        training, validation = (
+            Examples.select(graph, x, dataset.labels) for x in (split.train, split.val)
         )
+        with progress(settings.describe(config), options.epochs) as advance:
+
+            def on_epoch(epoch: Epoch) -> None:
+                advance(epoch.number, f"epoch {epoch.number}, validation {epoch.val_acc:.1%}")
+                self.on_epoch(epoch)
+
+            history = train(model, training, validation, options, on_epoch)
+        seconds = statistics.median(epoch.seconds for epoch in history.epochs)
         self.metrics.update(
             val_acc=history.best.val_acc,
             epochs=len(history.epochs),
             best_epoch=history.best.number,
-            epoch_seconds=statistics.median(epoch.seconds for epoch in history.epochs),
-            train_seconds=sum(epoch.seconds for epoch in history.epochs)
-            + self.metrics.get("defense_seconds", 0),
+            epoch_seconds=seconds,
+            # From the median, as the first epoch of a process also loads the kernels.
+            train_seconds=len(history.epochs) * seconds + self.metrics.get("defense_seconds", 0),
         )
         for name in history.best.diagnostics:
             self.curves[name] = [epoch.diagnostics[name] for epoch in history.epochs]
@@ -147,7 +162,7 @@ class Steps:
 
     def test(self, model: nn.Module, graph: Graph) -> None:
         """The final evaluation: the test accuracy, the time of an inference, and the growth."""
-        graph, seconds = graph.to(self.device), []
+        model, graph, seconds = self._afresh(model), graph.to(self.device), []
         for _ in range(TIMED_INFERENCES):
             start = time.perf_counter()
             predict(model, graph)
@@ -157,5 +172,16 @@ class Steps:
         self.metrics["test_acc"] = self.accuracy(model, graph, self.job.dataset.split.test)
 
     def accuracy(self, model: nn.Module, graph: Graph, nodes: Tensor) -> float:
-        right = predict(model, graph.to(self.device))[nodes] == self.job.dataset.labels[nodes]
-        return int(right.sum()) / len(nodes)
+        predicted = predict(self._afresh(model), graph.to(self.device))
+        return int((predicted[nodes] == self.job.dataset.labels[nodes]).sum()) / len(nodes)
+
+    def _afresh(self, model: nn.Module) -> nn.Module:
+        """A user's module may keep the first graph that it sees, as `GCNConv(cached=True)` does.
+
+        It would then look perfectly robust. So each evaluation takes a new one with its weights.
+        """
+        if isinstance(model, GraphModel):
+            return model
+        fresh = parts.build_model(self.job.config, self.job.dataset).to(self.device)
+        fresh.load_state_dict(model.state_dict())
+        return fresh

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from hydra.utils import get_object
@@ -11,7 +11,7 @@ from torch import nn
 
 from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.data.dataset import Dataset
-from fgnn.errors import SettingError
+from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment.settings import Config, unknown_key
 from fgnn.solvers.integrate import Solver
 
@@ -33,7 +33,7 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
 
 def build(section: str, part: Config, **given: Any) -> Any:
     """Call the part's `_target_` with its settings, and with what the runner gives it."""
-    arguments = {key: value for key, value in part.items() if key not in _RUNNER_KEYS}
+    arguments = _arguments(part)
     if "_target_" not in part:
         for key in arguments:
             raise unknown_key(f"{section}.{key}", [f"{section}.name"])
@@ -41,21 +41,31 @@ def build(section: str, part: Config, **given: Any) -> Any:
     target = target_of(section, part)
     try:
         return target(**given, **arguments)
-    except TypeError as error:
-        if "keyword argument" not in str(error) and not _lacks(target, given | arguments):
+    except (TypeError, ValueError, RuntimeError) as error:
+        if isinstance(error, FgnnError):
             raise
-        raise SettingError(
-            f"{section}={part.get('name')} cannot be built: {error}. "
-            f"Add a setting with +{section}.KEY=VALUE, or leave out one that it does not take."
-        ) from error
+        raise _unbuildable(section, part, error) from error
 
 
-def _lacks(target: Callable[..., Any], arguments: Config) -> bool:
+def build_protocol(config: Config) -> Callable[[Any], None]:
+    part = config["protocol"]
+    protocol = partial(target_of("protocol", part), **_arguments(part))
     try:
-        inspect.signature(target).bind(**arguments)
-    except TypeError:
-        return True
-    return False
+        inspect.signature(protocol.func).bind("steps", **protocol.keywords)
+    except TypeError as error:
+        raise _unbuildable("protocol", part, error) from error
+    return protocol
+
+
+def _arguments(part: Config) -> Config:
+    return {key: value for key, value in part.items() if key not in _RUNNER_KEYS}
+
+
+def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
+    return SettingError(
+        f"{section}={part.get('name')} cannot be built: {type(error).__name__}: {error}. "
+        f"Check its settings; +{section}.KEY=VALUE adds one."
+    )
 
 
 def build_dataset(config: Config) -> Dataset:

@@ -5,14 +5,15 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from fgnn.console import progress, say
+from fgnn.console import say
+from fgnn.errors import DivergedError
 from fgnn.experiment import parts, runtime, store
 from fgnn.experiment.job import Job, Steps
 from fgnn.experiment.provenance import provenance
 from fgnn.experiment.settings import describe
 from fgnn.experiment.store import Result
 from fgnn.experiment.tracking import Tracker
-from fgnn.training.loop import DivergedError, Epoch
+from fgnn.training.loop import Epoch
 
 # Diffusion shrinks the state, and GraphCON's source grows it only a few times.
 LARGE_GROWTH = 20
@@ -41,19 +42,15 @@ def run(job: Job, sweep: str | None = None) -> Outcome:
 def _measure(job: Job, tracker: Tracker) -> Result:
     config, start = job.config, time.perf_counter()
     result: Result = {"id": job.id, "status": "ok", "error": None, "warnings": []}
-    with (
-        runtime.configured(config, job.dataset.graph.num_nodes) as device,
-        progress(describe(config), config["train"]["epochs"]) as advance,
-    ):
+    with runtime.configured(config, job.dataset.graph.num_nodes) as device:
 
         def on_epoch(epoch: Epoch) -> None:
-            advance(epoch.number, f"epoch {epoch.number}, validation {epoch.val_acc:.1%}")
             curves = {"train/loss": epoch.train_loss, "val/loss": epoch.val_loss}
             tracker.log_epoch(epoch.number, curves | {"val/acc": epoch.val_acc} | epoch.diagnostics)
 
         steps = Steps(job, device, on_epoch)
         try:
-            parts.build("protocol", config["protocol"], steps=steps)
+            parts.build_protocol(config)(steps)
         except DivergedError as error:
             result.update(status="diverged", error=f"{error} {_STABILITY_ADVICE}")
         except Exception as error:

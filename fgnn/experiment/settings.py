@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import fields
@@ -18,6 +19,11 @@ Config = dict[str, Any]
 IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
 CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "wandb")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
+METRICS = (
+    *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
+    *("epochs", "best_epoch", "growth"),
+    *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run")),
+)
 # The history of a graph's states is far larger than that of `fgnn.solve`'s usual problems.
 MAX_MODEL_STEPS = 1000
 
@@ -78,15 +84,30 @@ def check(config: Config) -> None:
     check_integer("seed", config["seed"])
     Training(**config["train"])
     attack, solver = config["attack"], config["solver"]
-    if attack.get("rate") is not None:
-        check_number("attack.rate", attack["rate"], 0, 1)
+    check_range("attack.rate", attack.get("rate"))
     if attack.get("seed") is not None:
         check_integer("attack.seed", attack["seed"])
     if any(solver[key] is not None for key in ("beta", "T", "step_size")):
+        adaptive = solver["name"] == "dopri5" and solver["step_size"] is None
         check_order(solver["beta"], solver["name"], "solver.")
-        check_number("solver.T", solver["T"])
-        if solver["step_size"] is not None or solver["name"] != "dopri5":
+        check_number("solver.T", solver["T"], 0, MAX_MODEL_STEPS if adaptive else math.inf)
+        if not adaptive:
             count_steps(solver["T"], solver["step_size"], "solver.", MAX_MODEL_STEPS)
+
+
+def check_range(key: str, value: object) -> None:
+    """For the order and the rate, which are refused even in a run that would ignore them."""
+    if key in ("solver.beta", "attack.rate") and value is not None:
+        check_number(key, value, 0, 1, above=key == "solver.beta")
+
+
+def split_metrics(text: str) -> list[str]:
+    """The entries of `hydra.sweeper.metric`."""
+    metrics = text.replace(" ", "").split(",")
+    for metric in metrics:
+        if not re.fullmatch(r"\w+@\d+", metric):
+            check_choice("hydra.sweeper.metric", metric, [*METRICS, "CURVE@EPOCH"])
+    return metrics
 
 
 def _check_keys(config: Config) -> None:
@@ -94,6 +115,13 @@ def _check_keys(config: Config) -> None:
     for key in config:
         if key not in IDENTITY + CIRCUMSTANCES:
             raise unknown_key(key, IDENTITY + CIRCUMSTANCES)
+    for key in set(IDENTITY + CIRCUMSTANCES) - config.keys():
+        raise SettingError(f"{key} cannot be removed: leave out ~{key}.")
+    for section in ("dataset", "protocol", "attack", "defense", "model", "solver"):
+        if not isinstance(config[section], dict) or "name" not in config[section]:
+            raise SettingError(
+                f"No {section} is chosen: give {section}=NAME. Its file needs a name."
+            )
     for section, known in _FIXED_KEYS.items():
         if not isinstance(config.get(section), dict):
             raise SettingError(f"{section} is a section: set a key such as {section}.{known[0]}.")

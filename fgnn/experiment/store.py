@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fgnn.errors import DataError
-from fgnn.experiment.settings import IDENTITY, Config
+from fgnn.experiment.settings import IDENTITY, Config, split_metrics
 from fgnn.storage import write_atomically
 
 FORMAT = 1
@@ -73,7 +73,11 @@ def _is_result(result: Result) -> bool:
 
 def _is_manifest(manifest: Manifest) -> bool:
     described = {"name", "title", "paper_table", "metric", "arguments"} <= manifest.keys()
-    return described and all(map(_is_run, manifest["runs"]))
+    return (
+        described
+        and bool(split_metrics(manifest["metric"]))
+        and all(map(_is_run, manifest["runs"]))
+    )
 
 
 def _read(path: Path, is_whole: Callable[[Any], bool]) -> dict[str, Any]:

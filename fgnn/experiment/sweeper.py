@@ -31,6 +31,8 @@ def run_sweep(
     context: HydraContext, task: TaskFunction, config: DictConfig, arguments: list[str]
 ) -> Swept:
     sweep = cast(Config, OmegaConf.to_container(config.hydra.sweeper))
+    if settings.split_metrics(sweep["metric"]) != ["test_acc"] and not sweep["name"]:
+        sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
     composer = Composer(context.config_loader, config.hydra.job.config_name)
     runs = _plan([composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)])
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric")}
@@ -58,6 +60,9 @@ def _plan(composed: list[Composed]) -> list[_Run]:
     for key, error in composed[0].unknown.items():
         if all(key in run.unknown for run in composed):
             raise error
+    for key, error in composed[0].ignored.items():
+        if all(key in run.ignored for run in composed):
+            say(f"warning: in every run, {error}")
     for run in composed:
         settings.check(run.config)
 

@@ -1,13 +1,15 @@
 """Sparse attention and aggregation. `portable` defines each operation; these pick the fastest."""
 
 from collections.abc import Callable
+from typing import Any
 
 from torch import Tensor
 
 from fgnn.errors import SettingError
 from fgnn.graph import SparseMatrix
 from fgnn.kernels import portable
-from fgnn.kernels.selection import distrust, name, tuned_for, use
+from fgnn.kernels.selection import MAX_WIDTH, distrust, name, tuned_for, use
+from fgnn.kernels.tuned import Tuned
 from fgnn.solvers.integrate import Solver
 from fgnn.solvers.multistep import has_recurrence
 
@@ -33,7 +35,8 @@ def diffuse(
 ) -> Tensor:
     """See `portable.diffuse`."""
     _check_shapes(adjacency, x)
-    return (tuned_for(x) or portable).diffuse(adjacency, x, weight, bias, heads, gate)[0]
+    out: Tensor = _attention_path(x, weight).diffuse(adjacency, x, weight, bias, heads, gate)[0]
+    return out
 
 
 def beltrami(
@@ -41,13 +44,21 @@ def beltrami(
 ) -> Tensor:
     """See `portable.beltrami`."""
     _check_shapes(adjacency, x)
-    return (tuned_for(x) or portable).beltrami(adjacency, x, weight, bias, heads, gate)
+    out: Tensor = _attention_path(x, weight).beltrami(adjacency, x, weight, bias, heads, gate)
+    return out
 
 
-def unroller(solver: Solver, x0: Tensor) -> Callable[..., Tensor] | None:
+def unroller(solver: Solver, x0: Tensor, weight: Tensor) -> Callable[..., Tensor] | None:
     """`cpu.unroll`, where it can stand in for `solver` stepping through these fields."""
-    tuned = tuned_for(x0)
-    return getattr(tuned.kernels, "unroll", None) if tuned and has_recurrence(solver) else None
+    path = _attention_path(x0, weight)
+    if isinstance(path, Tuned) and has_recurrence(solver):
+        return getattr(path.kernels, "unroll", None)
+    return None
+
+
+def _attention_path(x: Tensor, weight: Tensor) -> Any:
+    """Queries and keys must fit in registers too."""
+    return (len(weight) <= MAX_WIDTH and tuned_for(x)) or portable
 
 
 def _check_shapes(matrix: SparseMatrix, x: Tensor) -> None:

@@ -34,5 +34,8 @@ def _values_and_gradients(path: Any, pattern: Pattern, inputs: list[Tensor]) -> 
     edge_weight, x, weight, bias, gate = inputs
     adjacency = SparseMatrix(pattern, edge_weight)
     values = [path.aggregate(adjacency, x), *path.diffuse(adjacency, x, weight, bias, HEADS, gate)]
+    # Several heads of an odd width compile to other code, with masked lanes.
+    by_head = adjacency.with_values(edge_weight[:, None] * bias[:3])
+    values.append(path.aggregate(by_head, x[:, :21].unflatten(1, (3, 7))))
     loss = torch.stack([value.sin().sum() for value in values]).sum()
     return [*values, *torch.autograd.grad(loss, inputs)]

@@ -22,6 +22,10 @@ class GraphModel(nn.Module):
         """What training minimises."""
         return cross_entropy(self.logits(graph, nodes), labels)
 
+    def unused_settings(self) -> list[str]:
+        """Arguments that the others have left without effect. They may then be given as None."""
+        return []
+
     def diagnostics(self) -> dict[str, Tensor]:
         """Numbers about the latest training step, to be recorded in every epoch."""
         return {}

@@ -30,7 +30,7 @@ class GRAND(ContinuousModel):
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
         attention, g = self.attention.projection(), self.rate(x0)
-        if unroll := kernels.unroller(self.solver, x0):
+        if unroll := kernels.unroller(self.solver, x0, attention[0]):
             return unroll(multistep.first_order(self.solver), adjacency, x0, attention, g, nodes)
         return rows(
             self.solver(lambda t, x: kernels.diffuse(adjacency, x, *attention, g), x0), nodes

@@ -24,7 +24,7 @@ class GraphBel(GRAND):
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
         attention, g = self.attention.projection(), self.rate(x0)
-        if unroll := kernels.unroller(self.solver, x0):
+        if unroll := kernels.unroller(self.solver, x0, attention[0]):
             scheme = multistep.first_order(self.solver)
             return unroll(scheme, adjacency, x0, attention, g, nodes, is_beltrami=True)
         return rows(

@@ -70,7 +70,7 @@ class GraphCON(ContinuousModel):
         # Training does not differentiate the source. An attack must, or its gradient is masked.
         detached = self.training
 
-        if unroll := kernels.unroller(self.solver, x0):
+        if unroll := kernels.unroller(self.solver, x0, attention[0]):
             scheme = multistep.oscillator(self.solver)  # with V = speed·Y and S = g₂·X₀
             velocity, source = speed * scheme.of_velocity, g2 * scheme.of_source
             multiples = (velocity, source) if detached else (velocity + source, None)

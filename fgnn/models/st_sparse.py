@@ -25,6 +25,16 @@ def top_k_mask(scores: Tensor, k: int) -> Tensor:
     return torch.zeros_like(scores).scatter_(1, scores.topk(k, sorted=False).indices, 1)
 
 
+def _units_kept(alpha: float, hidden: int) -> int:
+    check_number("model.alpha", alpha, 0, 1, above=True)
+    if kept := math.floor(Fraction(str(alpha)) * hidden):
+        return kept
+    raise SettingError(
+        f"model.alpha={alpha} keeps no unit of model.hidden={hidden}: "
+        f"raise it to at least {math.ceil(1e6 / hidden) / 1e6}, or widen the model."
+    )
+
+
 class STSparseGCN(GraphModel):
     """Two wide graph layers S ← TopK(ÂSW + b), then a linear classifier.
 
@@ -60,19 +70,15 @@ class STSparseGCN(GraphModel):
     ) -> None:
         super().__init__()
         check_integer("model.hidden", hidden, 1)
-        check_number("model.alpha", alpha, 0, 1, above=True)
         check_choice("model.activation", activation, ("topk", "relu"))
         check_choice("model.temporal", temporal, ("scaling", "selection", "none"))
-        if gamma is None:
+        self.k = _units_kept(alpha, hidden) if activation == "topk" else None
+        if temporal == "none":
+            gamma = tau = 0
+        elif gamma is None:
             gamma = 5.0 if temporal == "selection" else 1.0
         check_number("model.gamma", gamma)
         check_number("model.tau", tau, 0, 1, below=True)
-        self.k = math.floor(Fraction(str(alpha)) * hidden) if activation == "topk" else None
-        if self.k == 0:
-            raise SettingError(
-                f"model.alpha={alpha} keeps no unit of model.hidden={hidden}: "
-                f"raise it to at least {math.ceil(1e6 / hidden) / 1e6}, or widen the model."
-            )
         if activation == "relu" and temporal == "selection":
             raise SettingError(
                 "model.activation=relu selects nothing: set model.temporal to none or scaling."
@@ -95,6 +101,9 @@ class STSparseGCN(GraphModel):
         h = self.second(rows(propagate(graph, s), nodes)) + self.biases[1]
         out: Tensor = self.classify(self.dropout(h * self._mask(h))) + self.biases[2]
         return out
+
+    def unused_settings(self) -> list[str]:
+        return ["alpha"] * (self.k is None) + ["gamma", "tau"] * (self.temporal == "none")
 
     def diagnostics(self) -> dict[str, Tensor]:
         """Of the first layer: the share of active entries, and of units active at any node."""

@@ -7,25 +7,27 @@ can be negative, and lower is better. mDR is its mean over the attacked rates.
 import statistics
 from collections import defaultdict
 
-from fgnn.report.cells import MODELS, Cells, Column, Run, row_order
+from fgnn.report.cells import Cells, Column, Run, row_order
 
 NOTES = [
     "DR in %: (Acc₀ − Acc) / Acc₀, where Acc₀ is plain GCN's clean accuracy. Lower is better.",
     "mDR is the mean over the rates above it, and needs them all.",
 ]
+NO_BASELINE = "Dropping rates need plain GCN at rate 0, in one setting only. Not so for: {}."
 
 
-def drop_rate_rows(cells: Cells, columns: list[Column]) -> list[list[str]]:
-    """A row for each attacked rate and one for their mean, wherever GCN has a clean accuracy."""
+def drop_rate_rows(cells: Cells, columns: list[Column]) -> tuple[list[list[str]], list[str]]:
+    """A row for each attacked rate and one for their mean; and the datasets without an Acc₀."""
     series = defaultdict(list)
     for dataset, attack, rate in sorted({row for row, _ in cells}, key=row_order):
         if rate:
             series[dataset, attack].append(rate)
 
-    rows = []
+    rows, left_out = [], []
     for (dataset, attack), rates in series.items():
         clean = _clean_accuracy(cells, dataset)
         if not clean:
+            left_out.append(dataset)
             continue
         lines = [[cells.get(((dataset, attack, rate), x), []) for x in columns] for rate in rates]
         drops = [[_drop(clean, _accuracy(cell)) for cell in line] for line in lines]
@@ -33,19 +35,23 @@ def drop_rate_rows(cells: Cells, columns: list[Column]) -> list[list[str]]:
             rows.append([dataset, attack, f"{rate:g}", *map(_text, values, line)])
         means = (None if None in x else statistics.mean(x) for x in zip(*drops, strict=True))
         rows.append([dataset, attack, "mDR", *map(_text, means, lines[0])])
-    return rows
+    return rows, sorted(set(left_out))
 
 
 def _clean_accuracy(cells: Cells, dataset: str) -> float | None:
-    """Rate 0 of each attack repeats the same trainings, which count once."""
-    plain = {
-        (run.settings["seed"], run.settings.get("dataset.split_seed")): run
-        for ((name, attack, rate), (_, heading)), runs in cells.items()
-        if (name, heading) == (dataset, MODELS["gcn"]) and (rate == 0 or attack == "none")
+    """None unless plain GCN has one setting. Rate 0 of each attack repeats the same trainings."""
+    plain = [
+        (column, run)
+        for ((name, attack, rate), column), runs in cells.items()
+        if name == dataset and (rate == 0 or attack == "none")
         for run in runs
-        if run.status == "ok"
-    }
-    return _accuracy(list(plain.values()))
+        if (run.settings["model.name"], run.settings["defense.name"]) == ("gcn", "none")
+        and run.status == "ok"
+    ]
+    if len({column for column, _ in plain}) != 1:
+        return None
+    by_seeds = {(x.settings["seed"], x.settings.get("dataset.split_seed")): x for _, x in plain}
+    return _accuracy(list(by_seeds.values()))
 
 
 def _accuracy(runs: list[Run]) -> float | None:

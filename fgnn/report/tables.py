@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fgnn.experiment.settings import split_metrics
 from fgnn.experiment.store import Manifest, Result
 from fgnn.report import drop_rate, paper
 from fgnn.report.cells import Cells, Column, Run, natural, row_order, sort_into_cells
@@ -57,14 +58,31 @@ def _tables(sweep: Manifest, title: str, runs: list[Run]) -> Iterator[Table]:
     if any(run.record["provenance"]["generated"] for run in runs):
         remarks.append("A generated graph is made up: its figures say nothing about real data.")
 
-    for index, metric in enumerate(sweep["metric"].replace(" ", "").split(",")):
+    metrics = split_metrics(sweep["metric"])
+    drops, left_out = drop_rate.drop_rate_rows(cells, columns) if "dr" in metrics else ([], [])
+    has_gcn = any(run.settings["model.name"] == "gcn" for run in runs)
+    if left_out and (sweep["name"] or has_gcn):
+        remarks.append(drop_rate.NO_BASELINE.format(", ".join(left_out)))
+
+    for index, metric in enumerate(metrics):
         if metric == "dr":
-            rows, notes = drop_rate.drop_rate_rows(cells, columns), drop_rate.NOTES
+            rows, notes = drops, drop_rate.NOTES
         else:
             rows, notes = _metric_rows(cells, columns, metric, sweep["paper_table"])
-        if rows:
+        if metric.endswith("_seconds"):
+            notes = [*notes, _timed_on(runs)]
+        if rows or index == 0:
             name = f"{title}: {_describe(metric)}" if index else title
             yield Table(name, header, 3, rows, list(dict.fromkeys(notes + remarks)))
+
+
+def _timed_on(runs: list[Run]) -> str:
+    """These are no part of a run's identity, but they decide its times."""
+    keys = ("device", "hardware", "kernels", "threads")
+    origins = (run.record["provenance"] for run in runs if run.status == "ok")
+    setups = sorted({", ".join(f"{key} {x.get(key)}" for key in keys) for x in origins})
+    warning = "Warning: these times mix several set-ups" if len(setups) > 1 else "Timed with"
+    return f"{warning}: {'; '.join(setups)}."
 
 
 def _metric_rows(

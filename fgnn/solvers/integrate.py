@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor
 
-from fgnn.errors import SettingError
+from fgnn.errors import DivergedError, SettingError
 from fgnn.solvers import schemes
 from fgnn.solvers.grid import ORDINARY_METHODS, check_order, count_steps
 from fgnn.solvers.schemes import Field, Order
@@ -109,9 +109,7 @@ class Solver:
         grid = h * torch.arange(self.steps + 1, dtype=torch.float64, device=y0.device)
         times = grid.to(y0.dtype)
         if self.method in ORDINARY_METHODS:
-            from torchdiffeq import odeint
-
-            yield from odeint(f, y0, times, method=self.method, **_tolerances(y0))[1:]
+            yield from _solve_ordinary(f, y0, times, self.method)[1:]
         elif self.is_euler:
             yield from schemes.euler(f, y0, times, h)
         else:
@@ -119,9 +117,18 @@ class Solver:
             yield from scheme(f, y0, times, h, self.order(y0.device))
 
 
-def _tolerances(y0: Tensor) -> dict[str, float]:
-    """For dopri5. torchdiffeq's defaults suit doubles, but lie below a float's rounding."""
-    return {} if y0.dtype == torch.float64 else {"rtol": 1e-5, "atol": 1e-6}
+def _solve_ordinary(f: Field, y0: Tensor, times: Tensor, method: str) -> Tensor:
+    from torchdiffeq import odeint
+
+    # For dopri5: torchdiffeq's default tolerances suit doubles, but lie below a float's rounding.
+    tolerances = {} if y0.dtype == torch.float64 else {"rtol": 1e-5, "atol": 1e-6}
+    try:
+        states: Tensor = odeint(f, y0, times, method=method, **tolerances)
+    except AssertionError as error:
+        if not str(error).startswith(("underflow in dt", "non-finite")):
+            raise
+        raise DivergedError(f"{method} found no step at which the state stays finite.") from error
+    return states
 
 
 def _check_state(y0: Tensor) -> None:

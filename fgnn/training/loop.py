@@ -12,14 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
-
-
-class DivergedError(ArithmeticError):
-    """The model's output is no longer finite, so it has no accuracy."""
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ class Replay:
         return out
 
     def _capture(self) -> Tensor:
-        graph = torch.cuda.CUDAGraph()
+        graph, index = torch.cuda.CUDAGraph(), torch.cuda.current_device()
+        stream, generator = torch.cuda.current_stream(), torch.cuda.default_generators[index]
+        state = generator.clone_state()
         try:
             with torch.cuda.graph(graph):  # records the step without running it
                 out = self._step()
@@ -58,7 +60,10 @@ class Replay:
                 f"The epoch cannot be captured as a CUDA graph, so the portable path runs: {error}",
                 stacklevel=1,
             )
-            kernels.distrust(torch.device("cuda", torch.cuda.current_device()))
+            # A capture that fails can leave both of these in their capturing state.
+            torch.cuda.set_stream(stream)
+            generator.graphsafe_set_state(state)
+            kernels.distrust(torch.device("cuda", index))
             self._next = self._step
             return self._step()
 

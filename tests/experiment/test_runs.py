@@ -93,6 +93,19 @@ def test_a_diverged_run_has_no_accuracy(fgnn):
     assert "solver.step_size" in done.result["error"]
 
 
+def test_an_adaptive_solver_that_finds_no_step_has_diverged(fgnn):
+    assert fgnn(f"{SMALL} model=grand solver=dopri5 train.lr=1e30").result["status"] == "diverged"
+
+
+def test_a_module_that_caches_its_graph_still_meets_the_attacked_one(fgnn):
+    module = "model._target_=torch_geometric.nn.GCN +model.hidden_channels=16 +model.num_layers=2"
+    attack = "protocol=evasion attack=dice attack.rate=1 train.epochs=30"
+    done = fgnn(f"{SMALL} -m model=custom {module} +model.cached=true,false {attack}")
+    first, second = map(measured, done.results)
+    assert first == second
+    assert first["test_acc"] < first["clean_test_acc"] - 0.2
+
+
 def test_a_finite_blow_up_warns(fgnn):
     done = fgnn(f"{SMALL} model.gated=false solver.beta=0.1 solver.T=10")
     assert done.result["metrics"]["growth"] > 20
@@ -125,6 +138,16 @@ def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir)
         ("dataset=Cora", "dataset=Cora citeseer"),
         ("+sweeps=table9 seed=0,1", "table9 table1 quickstart"),
         ("+sweeps=st_clean model=rgcn defense=svd", "grid model=rgcn defense=svd"),
+        ("-m kernels=auto,portable", "kernels=auto,portable output_dir"),
+        ("-m model=gcn solver.beta=7", "solver.beta=7"),
+        ("-m hydra.sweeper.metric=val_ac", "val_ac val_acc"),
+        ("model=gcn model._target_=fgnn.models.MLP", "model._target_ model=custom"),
+        ("model=grand solver=dopri5 solver.T=1e9", "solver.T 1000"),
+        ("model=st_sparse_gcn model.temporal=none model.tau=0.1", "model.tau=0.1 ignored"),
+        ("attack=null", "attack=none"),
+        ("~protocol", "protocol"),
+        ("~seed", "seed"),
+        ("+protocol.colour=red", "protocol colour"),
         ("sweeps=table1", "+sweeps"),
         ("-m model=gcn,gnc", "model=gnc f_grand"),
         ("solver.bta=0.5", "solver.bta solver.beta"),

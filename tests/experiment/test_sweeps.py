@@ -48,6 +48,34 @@ def test_the_command_line_replaces_or_narrows_an_axis(composer):
     ]
 
 
+def test_ranges_and_globs_give_the_values_as_typed(composer):
+    rates = expand(composer, {}, "attack.rate=range(0.05,0.16,0.05)")
+    assert rates == ["attack.rate=0.05", "attack.rate=0.1", "attack.rate=0.15"]
+    assert expand(composer, {}, "model=glob(f_gr*n)") == ["model=f_graphcon"]
+
+
+def test_a_users_module_runs_beside_the_baselines(fgnn):
+    module = "model._target_=torch_geometric.nn.GCN +model.hidden_channels=8 +model.num_layers=2"
+    done = fgnn(f"{SMALL} model=gcn,custom {module} dataset.edges=null")
+    targets = [x["config"]["model"]["_target_"] for x in done.results]
+    assert targets == ["torch_geometric.nn.GCN", "fgnn.models.GCN"]
+
+
+def test_settings_without_effect_make_no_further_runs(fgnn):
+    model = "model=st_sparse_gcn model.temporal=none model.gamma=null,5 solver.T=1,2"
+    done = fgnn(
+        f"{SMALL} {model} attack=pgd attack.rate=0.001 attack.seed=0,1 attack.iterations=1,2"
+    )
+    assert done.result["status"] == "ok"
+    assert "warning: in every run, solver.T=1 would be ignored" in done.err
+
+
+def test_a_table_of_times_is_measured_afresh_and_names_its_setup(fgnn):
+    sweep = "run +sweeps=table4 dataset=synthetic model=grand seed=0"
+    assert "kernels numba" in fgnn(sweep).out
+    assert "kernels portable" in fgnn(f"{sweep} kernels=portable").out
+
+
 def test_table1_has_every_cell_ten_times(composer):
     assert len(set(expand(composer, shipped("table1")))) == 1440
 

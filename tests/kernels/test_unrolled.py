@@ -29,7 +29,9 @@ def assert_paths_agree(model, adjacency, nodes, tolerance):
 
     def evaluate(path):
         with kernels.use(path):
-            assert (kernels.unroller(model.solver, x0) is None) == (path == "portable")
+            assert (kernels.unroller(model.solver, x0, torch.ones(2)) is None) == (
+                path == "portable"
+            )
             out = model.evolve(x0, adjacency, nodes)
         return [out, *torch.autograd.grad(out.sin().sum(), inputs, materialize_grads=True)]
 

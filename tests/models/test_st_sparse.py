@@ -28,7 +28,8 @@ def test_two_training_steps_follow_the_equations(temporal, small):
         h = a @ (s * b if temporal == "scaling" else s) @ model.second.weight
         torch.testing.assert_close(model.logits(small.graph), top(h, h) @ model.classify.weight)
     model.eval().logits(small.graph)
-    torch.testing.assert_close(model.state_dict()["usage"], u)
+    if temporal != "none":
+        torch.testing.assert_close(model.state_dict()["usage"], u)
 
 
 def test_the_share_of_active_units_is_recorded_in_every_epoch(fgnn):

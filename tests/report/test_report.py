@@ -127,6 +127,13 @@ def test_dropping_rates_are_measured_from_plain_gcns_clean_accuracy(record, tabl
     ]
 
 
+def test_an_ambiguous_baseline_gives_a_note_and_no_dropping_rates(record, tables):
+    for epochs, rate in [(5, 0), (800, 0), (800, 0.05)]:
+        record(0.5, model__name="gcn", attack__rate=rate, train__epochs=epochs)
+    (table,) = tables()
+    assert "Not so for: cora" in table.notes[-1]
+
+
 def test_a_manifest_shows_what_is_missing(record, tables, output_dir):
     paths = [record(0.5), record(0.6, seed=1), record(0.7, model__name="gcn")]
     runs = [json.loads(path.read_text()) for path in paths]

@@ -8,8 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fgnn import Solver, kernels, models
+from fgnn.errors import DivergedError
 from fgnn.training import loop
-from fgnn.training.loop import DivergedError, Examples, epoch_step, predict, train
+from fgnn.training.loop import Examples, epoch_step, predict, train
 from fgnn.training.replay import WARM_UP, Replay
 from fgnn.training.settings import Training
 
@@ -139,3 +140,18 @@ def test_replayed_epochs_on_the_card_match_the_cpu(name, small):
     step, found = losses("cuda:0")
     assert step._next.__name__ == "replay"
     assert found == pytest.approx(losses("cpu")[1], rel=0.02)
+
+
+@pytest.mark.gpu
+def test_after_a_really_failed_capture_the_card_still_draws_and_computes(monkeypatch):
+    monkeypatch.setattr(kernels, "distrust", lambda device: None)
+
+    def step():
+        out = torch.rand(100, device="cuda").mean()
+        if torch.cuda.is_current_stream_capturing():
+            out.item()
+        return out
+
+    replay = Replay(step)
+    with pytest.warns(UserWarning, match="portable path"):
+        assert len({replay().item() for _ in range(6)}) == 6

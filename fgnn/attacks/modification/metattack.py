@@ -89,8 +89,8 @@ class Metattack(GreedyAttack):
             del gradient  # or two would be held at once
             if new.shape[1] == 0:
                 raise SettingError(
-                    f"No admissible flip is left after {pairs.shape[1]}. "
-                    f"Lower attack.rate={self.rate}, or set attack.degree_constraint=false."
+                    f"No admissible flip is left after {pairs.shape[1]}. On a small graph few pass "
+                    "the degree test: set attack.degree_constraint=false, or lower attack.rate."
                 )
             pairs = torch.cat([pairs, new], dim=1)
             yield pairs
