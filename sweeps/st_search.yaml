@@ -1,5 +1,5 @@
 # @package _global_
-# The search behind conf/tuned/*_st_sparse_gcn.yaml: 32 settings, and as many for GCN.
+# The search behind conf/tuned/*_st_sparse_gcn.yaml and st_trial: 32 settings for each model.
 # For each dataset, the best mean validation accuracy over the three graphs wins.
 hydra:
   mode: MULTIRUN
