@@ -19,7 +19,8 @@ from benchmarks import plain
 from fgnn.experiment import parts, runtime
 from fgnn.experiment.app import ROOT
 from fgnn.experiment.composer import resolve
-from fgnn.experiment.job import Job, Steps
+from fgnn.experiment.job import Job
+from fgnn.experiment.steps import Steps
 from fgnn.graph import Graph
 from fgnn.training.loop import Examples, epoch_step
 from fgnn.training.replay import WARM_UP

@@ -18,8 +18,8 @@ from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
 from fgnn.data import published
-from fgnn.experiment.job import Steps
 from fgnn.experiment.runtime import keep_freed_memory
+from fgnn.experiment.steps import Steps
 
 RATE = 0.05
 Timer = Callable[[Target], float]

@@ -1,6 +1,6 @@
 """When the attack happens. A protocol is a function of a run's `Steps`."""
 
-from fgnn.experiment.job import Steps
+from fgnn.experiment.steps import Steps
 
 
 def poisoning(steps: Steps) -> None:

@@ -8,9 +8,10 @@ from pathlib import Path
 from fgnn.console import say
 from fgnn.errors import DivergedError
 from fgnn.experiment import parts, runtime, store
-from fgnn.experiment.job import Job, Steps
+from fgnn.experiment.job import Job
 from fgnn.experiment.provenance import provenance
 from fgnn.experiment.settings import describe
+from fgnn.experiment.steps import Steps
 from fgnn.experiment.store import Result
 from fgnn.experiment.tracking import Tracker
 from fgnn.training.loop import Epoch

@@ -93,6 +93,11 @@ def test_a_diverged_run_has_no_accuracy(fgnn):
     assert "solver.step_size" in done.result["error"]
 
 
+def test_an_infinite_state_behind_finite_logits_has_diverged(fgnn, monkeypatch):
+    monkeypatch.setattr("fgnn.models.ContinuousModel.growth", lambda *_: float("inf"))
+    assert fgnn(SMALL).result["status"] == "diverged"
+
+
 def test_an_adaptive_solver_that_finds_no_step_has_diverged(fgnn):
     assert fgnn(f"{SMALL} model=grand solver=dopri5 train.lr=1e30").result["status"] == "diverged"
 
@@ -114,7 +119,7 @@ def test_a_finite_blow_up_warns(fgnn):
 
 def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir):
     first = fgnn(SMALL).result
-    monkeypatch.setattr("fgnn.experiment.job.train", lambda *_: 1 / 0)
+    monkeypatch.setattr("fgnn.experiment.steps.train", lambda *_: 1 / 0)
     again = fgnn(SMALL)
     assert (again.status, again.result) == (1, first)
     assert "ZeroDivisionError" in next(output_dir.rglob("failed-rerun.json")).read_text()

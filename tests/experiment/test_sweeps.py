@@ -8,7 +8,7 @@ import pytest
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from fgnn.experiment import grids, job, settings
+from fgnn.experiment import grids, settings, steps
 from fgnn.experiment.app import ROOT
 from fgnn.experiment.composer import Composer, resolve
 
@@ -139,11 +139,11 @@ def test_attack_seeds_matter_only_where_the_attack_draws(fgnn):
 
 def test_a_repeated_sweep_runs_only_what_is_new_damaged_or_failed(fgnn, output_dir, monkeypatch):
     def fail_once(*arguments):
-        monkeypatch.setattr(job, "train", train)
+        monkeypatch.setattr(steps, "train", train)
         raise RuntimeError("out of luck")
 
-    train = job.train
-    monkeypatch.setattr(job, "train", fail_once)
+    train = steps.train
+    monkeypatch.setattr(steps, "train", fail_once)
     first = fgnn(f"{SMALL} model=gcn seed=0,1,2")
     assert first.status == 1
     assert "2 done, 0 skipped, 1 failed" in first.err

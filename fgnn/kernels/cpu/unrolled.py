@@ -14,8 +14,7 @@ from torch.autograd.function import once_differentiable
 
 from fgnn.graph import SparseMatrix
 from fgnn.kernels.cpu.buffers import empty
-from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
-from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
+from fgnn.kernels.cpu.fields import Beltrami, Diffusion
 from fgnn.kernels.cpu.recurrence import sum_earlier
 from fgnn.neighbourhood import Neighbourhood, around
 from fgnn.solvers.multistep import Multistep
@@ -40,7 +39,7 @@ def unroll(
     if adjacency.shape != (len(x0), len(x0)):
         raise ValueError(f"An adjacency of shape {adjacency.shape} does not fit {len(x0)} nodes.")
     (weight, bias, heads), near = attention, around(adjacency.pattern, nodes)
-    plan = _Plan(scheme, near, heads, is_beltrami)
+    plan = _Plan(scheme, near, heads, Beltrami if is_beltrami else Diffusion)
     edge_weight = near.edge_values(adjacency).to(x0.dtype)
     gain = scheme.gain * gate.to(x0.dtype)
     last: Tensor = _Unroll.apply(plan, x0, edge_weight, weight, bias, gain, *multiples)  # type: ignore[no-untyped-call]
@@ -52,12 +51,12 @@ class _Plan:
     scheme: Multistep
     near: Neighbourhood
     heads: int
-    is_beltrami: bool
+    field: type[Diffusion]
 
     def rows(self, k: int, extra_hops: int = 0) -> int:
-        """How many rows of state k the output depends on. GraphBel's field reaches two hops."""
+        """How many rows of state k the output depends on."""
         evaluations = (len(self.scheme.coupling) - 1 - k) // self.scheme.delay
-        return self.near.within(evaluations * (2 if self.is_beltrami else 1) + extra_hops)
+        return self.near.within(evaluations * self.field.hops + extra_hops)
 
 
 class _Unroll(torch.autograd.Function):
@@ -74,7 +73,7 @@ class _Unroll(torch.autograd.Function):
     ) -> Tensor:
         delay, coupling = plan.scheme.delay, _coupling(plan.scheme, x0, *multiples)
         rows = [plan.rows(k) for k in range(len(coupling))]
-        adjacency, one = SparseMatrix(plan.near.pattern, edge_weight), torch.ones_like(gate)
+        field = plan.field(SparseMatrix(plan.near.pattern, edge_weight), plan.heads, gate)
         states = empty(x0, len(rows), rows[0], x0.shape[1])
         torch.index_select(x0, 0, plan.near.order[: rows[0]], out=states[0])
         transposed, saved, keep = weight.t().contiguous(), [], any(ctx.needs_input_grad)
@@ -84,13 +83,8 @@ class _Unroll(torch.autograd.Function):
                 continue
             x, new = states[k - delay, : rows[k - delay]], states[k, : rows[k]]
             qk = torch.addmm(bias, x, transposed, out=empty(x, len(x), len(bias)))
-            if plan.is_beltrami:
-                delta, a, shares = diffuse(adjacency, x, qk, plan.heads, one, plan.rows(k, 1))
-                extra = [delta, *beltrami(adjacency, x, delta, a, gate, add_to=new)[1:]]
-            else:
-                _, a, shares = diffuse(adjacency, x, qk, plan.heads, gate, add_to=new)
-                extra = []
-            saved += [qk, a, shares, *extra] if keep else []
+            for_backward = field.add(x, qk, new, plan.rows(k, 1))
+            saved += [qk, *for_backward] if keep else []
         ctx.plan, ctx.rows, ctx.nodes = plan, rows, len(x0)
         ctx.save_for_backward(states, edge_weight, weight, gate, multiples[0], *saved)
         return states[-1, : rows[-1]].clone()
@@ -101,8 +95,9 @@ class _Unroll(torch.autograd.Function):
         """λ_j = Σ_{k>j} C_kj λ_k + J_jᵀ λ_{j+delay}: the same recurrence, backwards in time."""
         states, edge_weight, weight, gate, of_x0, *saved = ctx.saved_tensors
         plan, rows, last = ctx.plan, ctx.rows, len(ctx.rows) - 1
-        delay, indptr = plan.scheme.delay, plan.near.pattern.indptr
-        adjacency, one = SparseMatrix(plan.near.pattern, edge_weight), torch.ones_like(gate)
+        field = plan.field(SparseMatrix(plan.near.pattern, edge_weight), plan.heads, gate)
+        field.grad_gate = torch.zeros_like(gate)
+        field.grad_edges = torch.zeros_like(edge_weight) if ctx.needs_input_grad[2] else None
         coupling = _coupling(plan.scheme, states, of_x0).flip(0, 1).t().contiguous()
         cotangents = empty(states, *states.shape)  # of the states last to first
         for k in range(len(rows)):
@@ -111,32 +106,14 @@ class _Unroll(torch.autograd.Function):
         cotangents[0, : rows[-1]] = grad
 
         grad_weight, grad_bias = torch.zeros_like(weight), weight.new_zeros(len(weight))
-        grad_edges, grad_gate = torch.zeros_like(edge_weight), torch.zeros_like(gate)
         for j in reversed(range(last)):
             sum_earlier(cotangents, coupling, last - j, rows[::-1])
-            if (k := j + delay) > last:
+            if (k := j + plan.scheme.delay) > last:
                 continue
             x, grad_x = states[j, : rows[j]], cotangents[last - j, : rows[j]]
-            g, grad_a, by_edge = cotangents[last - k, : rows[k]], None, []
-            if plan.is_beltrami:
-                qk, a, shares, delta, s, b = saved[6 * j : 6 * j + 6]
-                edges, _, g, grad_a, by_gate = beltrami_backward(
-                    adjacency, x, delta, a, gate, s, b, g, add_to=grad_x
-                )
-                by_edge.append((edges, rows[k]))
-                edges, _, grad_qk, _ = diffuse_backward(
-                    adjacency, x, qk, one, a, shares, g, grad_a, add_to=grad_x
-                )
-            else:
-                qk, a, shares = saved[3 * j : 3 * j + 3]
-                edges, _, grad_qk, by_gate = diffuse_backward(
-                    adjacency, x, qk, gate, a, shares, g, None, add_to=grad_x
-                )
+            qk, *kept = saved[j * (1 + field.saves) : (j + 1) * (1 + field.saves)]
+            grad_qk = field.add_gradient(x, qk, kept, cotangents[last - k, : rows[k]], grad_x)
             grad_x.addmm_(grad_qk, weight)
-            grad_gate += by_gate
-            if ctx.needs_input_grad[2]:
-                for part, computed in [*by_edge, (edges, len(g))]:
-                    grad_edges[: indptr[computed]] += part[: indptr[computed]]
             if ctx.needs_input_grad[3]:
                 grad_weight.addmm_(grad_qk.t(), x)
             grad_bias += grad_qk.sum(0)
@@ -149,7 +126,8 @@ class _Unroll(torch.autograd.Function):
             dots = [states[0].flatten() @ each.flatten() for each in cotangents[:last]]
             grad_multiple = torch.stack([grad.new_zeros(()), *reversed(dots)])
             grad_multiples = [grad_multiple if x else None for x in ctx.needs_input_grad[6:]]
-        return None, grad_x0, grad_edges, grad_weight, grad_bias, grad_gate, *grad_multiples
+        gradients = grad_x0, field.grad_edges, grad_weight, grad_bias, field.grad_gate
+        return None, *gradients, *grad_multiples
 
 
 def _coupling(scheme: Multistep, like: Tensor, *multiples_of_x0: Tensor | None) -> Tensor:
