@@ -1,6 +1,7 @@
 """Where files are kept between runs, and how they are written."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,23 @@ from typing import BinaryIO
 
 import platformdirs
 
+from fgnn.errors import DataError
+
 
 def cache_folder() -> Path:
     """`FGNN_CACHE`, or the platform's cache folder."""
     return Path(os.environ.get("FGNN_CACHE") or platformdirs.user_cache_dir("fgnn")).expanduser()
+
+
+def check_writable(folder: Path, setting: str) -> None:
+    """Before long work whose outcome would be lost. `setting` is what moves the folder."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise DataError(
+            f"{folder} cannot be written: {error.strerror}. Point {setting} at another folder."
+        ) from error
 
 
 @contextmanager

@@ -4,6 +4,7 @@ rate: 0.05
 seed: 0
 source: auto
 variant: self
+surrogate_weight_decay: 0.0
 inner_steps: 100
 flips_per_step: 1
 singleton_constraint: true

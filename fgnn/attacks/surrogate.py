@@ -30,11 +30,11 @@ def trained_gcn(target: Target) -> GCN:
     return model
 
 
-def trained_linear_gcn(target: Target) -> GCN:
-    """A GCN without ReLU or weight decay, after 200 epochs. It sees only training labels."""
+def trained_linear_gcn(target: Target, weight_decay: float) -> GCN:
+    """A GCN without ReLU, after 200 epochs. It sees only training labels."""
     model = GCN(target.graph.num_features, target.num_classes, linear=True)
     examples = Examples.select(target.graph, target.split.train, target.labels)
-    settings = Training(weight_decay=0)
+    settings = Training(weight_decay=weight_decay)
     step = epoch_step(model, examples, examples, settings)
     for _ in range(settings.epochs):
         step()

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch import nn
 
@@ -15,6 +16,7 @@ from fgnn.experiment.settings import Config
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
 from fgnn.models.base import uses_edge_weights
+from fgnn.storage import cache_folder, check_writable
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Job:
         """Load the data and build every part once, so that a bad setting fails before training."""
         settings.check(config)
         runtime.choose_device(config["device"])
+        check_writable(Path(str(config["output_dir"]), "runs"), "output_dir")
         config = copy.deepcopy(config)
         attack, defense = parts.build_attack(config), parts.build("defense", config["defense"])
         dataset = parts.build_dataset(config)
@@ -68,6 +71,8 @@ def _settled(attack: FlipAttack, part: Config, dataset: Dataset) -> Config:
     settled = attack.settle(Target.of(dataset, attack.sees_test_labels())) if attack.rate else {}
     if attack.budget(dataset.graph) == 0:
         return dict.fromkeys(part.keys() - {"name", "_target_", "rate"})
+    if settled.get("source") != "published":
+        check_writable(cache_folder() / "attacks", "FGNN_CACHE")
     return settled
 
 

@@ -101,7 +101,9 @@ def _differences(
         namesakes[name(run.settings)].append(run.cell_settings)
     varying = {key: _varying(settings, sections) for key, settings in namesakes.items()}
     return lambda run: [
-        f"{_short(key)}={run.cell_settings.get(key)}" for key in varying[name(run.settings)]
+        f"{_short(key)}={run.cell_settings.get(key)}"
+        for key in varying[name(run.settings)]
+        if key in run.cell_settings or key == "train.patience"  # elsewhere null means unused
     ]
 
 

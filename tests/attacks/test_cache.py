@@ -47,7 +47,8 @@ def test_the_key_holds_graph_split_settings_and_seed(small, draws):
     for dataset, rate, seed in [
         (small, 0.1, 0),
         (small, 0.1, 1),
-        (small, 0.2, 0),
+        (small, 1, 0),
+        (small, 1.0, 0),  # the same
         (generate(200, split_seed=1), 0.1, 0),
         (generate(200, graph_seed=1), 0.1, 0),
         (generate(200), 0.1, 0),  # the first again

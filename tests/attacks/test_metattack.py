@@ -104,6 +104,12 @@ def test_the_attack_spends_its_budget_within_its_constraints(options, small):
     assert (attacked[clean > 0] > 0).all()
 
 
+def test_the_surrogates_weight_decay_reaches_the_attack(small):
+    attacks = (Metattack(0.01, inner_steps=5, surrogate_weight_decay=x) for x in (0, 0.1))
+    first, second = (attack(Target.of(small), np.random.default_rng(0)) for attack in attacks)
+    assert not torch.equal(first.pairs, second.pairs)
+
+
 def test_a_budget_above_the_admissible_pairs_is_refused(small):
     single_edge = Graph.undirected(torch.ones(2, 1), torch.tensor([[0], [1]]))
     with pytest.raises(SettingError, match="only 0 pairs"):

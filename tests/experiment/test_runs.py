@@ -117,6 +117,19 @@ def test_a_finite_blow_up_warns(fgnn):
     assert "unstable" in done.err
 
 
+@pytest.mark.parametrize(
+    ("blocked", "setting"), [("cache", "FGNN_CACHE"), ("outputs/runs", "output_dir")]
+)
+def test_a_folder_that_cannot_be_written_is_refused_before_training(
+    blocked, setting, fgnn, tmp_path
+):
+    (tmp_path / "outputs").mkdir()
+    (tmp_path / blocked).touch()
+    done = fgnn(f"{SMALL} -m attack=random")
+    assert (done.status, done.results) == (1, [])
+    assert f"Point {setting} at" in done.err
+
+
 def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir):
     first = fgnn(SMALL).result
     monkeypatch.setattr("fgnn.experiment.steps.train", lambda *_: 1 / 0)

@@ -76,7 +76,9 @@ def _extend(
 
 
 def _key(attack: FlipAttack, target: Target, seed: int) -> str:
-    kind, settings = type(attack), dict(vars(attack))
+    kind = type(attack)
+    # A rate of 1 and one of 1.0 are the same.
+    settings = {key: float(x) if type(x) is int else x for key, x in vars(attack).items()}
     settings.pop("source", None)
     if isinstance(attack, GreedyAttack):
         del settings["rate"]

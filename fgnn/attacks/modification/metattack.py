@@ -16,7 +16,7 @@ from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.meta.search import best_flips
 from fgnn.attacks.target import Target
 from fgnn.data import published, sources
-from fgnn.errors import SettingError, check_choice, check_integer
+from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 
@@ -31,6 +31,7 @@ class Metattack(GreedyAttack):
         source: `published`, `compute`, or `auto`: the published graph where one fits.
         variant: `self` raises the loss of the other nodes on their predicted labels (Meta-Self);
             `train` raises the training loss (Meta-Train).
+        surrogate_weight_decay: For the GCN that predicts those labels.
         inner_steps: The surrogate's training steps before each flip.
         flips_per_step: The flips taken from one gradient. More are faster, and weaker.
         singleton_constraint: Never delete a node's last edge.
@@ -39,6 +40,7 @@ class Metattack(GreedyAttack):
 
     source: str = "auto"
     variant: str = "self"
+    surrogate_weight_decay: float = 0.0
     inner_steps: int = 100
     flips_per_step: int = 1
     singleton_constraint: bool = True
@@ -48,6 +50,7 @@ class Metattack(GreedyAttack):
         super().__post_init__()
         check_choice("attack.source", self.source, ("auto", "published", "compute"))
         check_choice("attack.variant", self.variant, ("self", "train"))
+        check_number("attack.surrogate_weight_decay", self.surrogate_weight_decay)
         check_integer("attack.inner_steps", self.inner_steps, 1, 10_000)
         check_integer("attack.flips_per_step", self.flips_per_step, 1)
         check_choice("attack.singleton_constraint", self.singleton_constraint, (True, False))
@@ -100,7 +103,8 @@ class Metattack(GreedyAttack):
         if self.variant == "train":
             return target.split.train, target.labels[target.split.train]
         with surrogate.seeded_torch(rng):
-            labels = surrogate.pseudo_labels(surrogate.trained_linear_gcn(target), target)
+            model = surrogate.trained_linear_gcn(target, self.surrogate_weight_decay)
+        labels = surrogate.pseudo_labels(model, target)
         nodes = torch.cat([target.split.val, target.split.test])
         return nodes, labels[nodes]
 
