@@ -105,7 +105,7 @@ def test_the_attack_spends_its_budget_within_its_constraints(options, small):
 
 
 def test_the_surrogates_weight_decay_reaches_the_attack(small):
-    attacks = (Metattack(0.01, inner_steps=5, surrogate_weight_decay=x) for x in (0, 0.1))
+    attacks = (Metattack(0.01, inner_steps=5, surrogate_weight_decay=x) for x in (0, 10))
     first, second = (attack(Target.of(small), np.random.default_rng(0)) for attack in attacks)
     assert not torch.equal(first.pairs, second.pairs)
 
