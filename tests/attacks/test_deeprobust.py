@@ -29,7 +29,7 @@ def data(small):
 
 
 def as_ours(gcn):
-    model = models.GCN(128, 4)
+    model = models.GCN(128, 4, dropout=0)
     for ours, theirs in zip(model.layers, (gcn.gc1, gcn.gc2), strict=True):
         ours.linear.weight.data, ours.bias.data = (
             theirs.weight.data.clone(),
@@ -60,27 +60,25 @@ def test_meta_gradient(small, data):
 @needs_extra
 @pytest.mark.parametrize(("kind", "method"), [(PGD, "PGDAttack"), (MinMax, "MinMax")])
 def test_topology_attacks_reach_deeprobusts_loss(kind, method, small, data):
-    """Each graph is scored on the GCN that its attack ends with, as the attack itself does."""
+    """Each graph is scored on the GCN that its attack ends with, as the attack itself does.
+
+    Dropout is off during the attacks: with it, one trial of Min-Max varies by a quarter.
+    """
     nodes, losses = kind(0.05).nodes(Target.of(small)), []
-    for _ in range(8):  # one trial of Min-Max varies by a quarter
+
+    def loss(model, edge_index):
+        logits = model(small.graph.dense_x, edge_index)
+        return cross_entropy(logits[nodes], small.labels[nodes]).item()
+
+    for _ in range(5):
         gcn = data.gcn()
-        model = as_ours(gcn)
-        clean = cross_entropy(model.logits(small.graph, nodes), small.labels[nodes]).item()
-        graph = apply_flips(
-            small.graph, kind(0.05).against(model, small.graph, nodes, small.labels), 25
-        )
+        model, gcn.dropout = as_ours(gcn), 0
+        clean = loss(model, small.graph.edge_index)
+        flips = kind(0.05).against(model, small.graph, nodes, small.labels)
+        ours = loss(model, apply_flips(small.graph, flips, 25).edge_index)
         attack = getattr(deeprobust.load("global_attack"), method)(gcn, 200)
         attack.attack(data.features, data.adjacency.toarray(), data.labels, nodes.numpy(), 25)
-        theirs = as_ours(gcn)(small.graph.dense_x, attack.modified_adj.nonzero().T)[nodes]
-        losses.append(
-            [
-                clean,
-                *(
-                    cross_entropy(z, small.labels[nodes]).item()
-                    for z in (model.logits(graph, nodes), theirs)
-                ),
-            ]
-        )
+        losses.append([clean, ours, loss(as_ours(gcn), attack.modified_adj.nonzero().T)])
     clean, ours, theirs = np.mean(losses, axis=0)
     print(f"{method}: clean {clean:.3f}, fgnn {ours:.3f}, DeepRobust {theirs:.3f}")
     assert ours - clean > 0.9 * (theirs - clean) > 0
