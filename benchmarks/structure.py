@@ -14,6 +14,7 @@ import torch
 from benchmarks.epoch import median_seconds, peak_megabytes, prepare
 from fgnn.attacks import surrogate
 from fgnn.attacks.modification import deeprobust
+from fgnn.attacks.modification.flips import no_pairs
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
@@ -53,8 +54,7 @@ def their_iteration(method: str, module: str, count: int) -> Timer:
 
 
 def our_flip(target: Target, flips: int = 20) -> float:
-    none = torch.empty(2, 0, dtype=torch.long)
-    steps = Metattack(RATE).extend(target, np.random.default_rng(0), none)
+    steps = Metattack(RATE).extend(target, np.random.default_rng(0), no_pairs())
     return median_seconds(lambda: next(steps), flips)
 
 

@@ -167,13 +167,16 @@ class Graph:
     def dense_x(self) -> Tensor:
         return self.x if isinstance(self.x, Tensor) else self.x.to_dense()
 
+    def count_neighbours(self) -> Tensor:
+        """[nodes]: the degrees, whatever the weights, in a new tensor."""
+        return self.adjacency.pattern.indptr.diff()
+
     @property
     def inverse_root_degrees(self) -> Tensor:
         """[nodes, 1]: D^(-1/2), with D the degrees of A + I."""
         if self.operator is not None:
             return (self.operator.degrees + 1).rsqrt().unsqueeze(1)
-        looped = self.adjacency.with_loops()
-        return looped.pattern.sum_rows(looped.values).rsqrt().unsqueeze(1)
+        return _inverse_root_sums(self.adjacency.with_loops()).unsqueeze(1)
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -212,10 +215,13 @@ def _as_features(x: Tensor) -> Features:
     return SparseMatrix.from_entries(row, col, entries.values(), (x.shape[0], x.shape[1]))
 
 
+def _inverse_root_sums(matrix: SparseMatrix) -> Tensor:
+    return matrix.pattern.sum_rows(matrix.values).rsqrt()
+
+
 def _normalise(adjacency: SparseMatrix) -> SparseMatrix:
     looped = adjacency.with_loops()
-    pattern = looped.pattern
-    scale = pattern.sum_rows(looped.values).rsqrt()
+    pattern, scale = looped.pattern, _inverse_root_sums(looped)
     return looped.with_values(scale[pattern.row] * looped.values * scale[pattern.col])
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fgnn import seeds
 from fgnn.attacks.modification.cache import cached_flips
-from fgnn.attacks.modification.flips import Flips, apply_flips
+from fgnn.attacks.modification.flips import Flips, apply_flips, no_pairs
 from fgnn.attacks.target import Target
 from fgnn.console import progress
 from fgnn.data.dataset import fingerprint, graph_tensors
@@ -42,7 +42,7 @@ class Steps:
         """The attacked graph, checked against the budget."""
         attack, dataset = self.job.attack, self.job.dataset
         budget = 0 if attack is None else attack.budget(dataset.graph)
-        flips, start = Flips(torch.empty(2, 0, dtype=torch.long), "none"), time.perf_counter()
+        flips, start = Flips(no_pairs(), "none"), time.perf_counter()
         if attack is not None and budget > 0:
             target = Target.of(dataset, attack.sees_test_labels())
             flips = cached_flips(attack, target, self.job.config["attack"]["seed"] or 0)

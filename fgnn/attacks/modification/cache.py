@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from fgnn import seeds
-from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips
+from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips, no_pairs
 from fgnn.attacks.target import Target
 from fgnn.console import progress, say
 from fgnn.storage import cache_folder, write_atomically
@@ -58,7 +58,7 @@ def _extend(
     key: str,
 ) -> Tensor:
     """Go on from the stored flips, and save on the way, so that an interruption loses little."""
-    pairs = torch.empty(2, 0, dtype=torch.long) if pairs is None else pairs
+    pairs = no_pairs() if pairs is None else pairs
     budget, before, saved_at = attack.budget(target.graph), pairs.shape[1], time.monotonic()
     steps = attack.extend(target, rng, pairs)
     try:

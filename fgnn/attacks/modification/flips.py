@@ -78,9 +78,12 @@ class GreedyAttack(FlipAttack):
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         if stored := self.stored(target):
             return stored
-        budget, none = self.budget(target.graph), torch.empty(2, 0, dtype=torch.long)
-        steps = self.extend(target, rng, none)
+        budget, steps = self.budget(target.graph), self.extend(target, rng, no_pairs())
         return Flips(next(pairs for pairs in steps if pairs.shape[1] >= budget)[:, :budget])
+
+
+def no_pairs() -> Tensor:
+    return torch.empty(2, 0, dtype=torch.long)
 
 
 def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:

@@ -75,7 +75,7 @@ class Metattack(GreedyAttack):
     def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
         clean, train = target.graph, target.split.train
         nodes, labels = self._objective(target, rng)
-        degrees = clean.adjacency.pattern.indptr.diff().numpy()
+        degrees = clean.count_neighbours().numpy()
         constraints = Constraints(degrees, self.singleton_constraint, self.degree_constraint)
         stream = int(rng.integers(2**63))
         while True:
@@ -123,7 +123,7 @@ class Metattack(GreedyAttack):
 
     def _check_computable(self, target: Target) -> None:
         graph, t = target.graph, len(target.split.train)
-        n, degrees = graph.num_nodes, graph.adjacency.pattern.indptr.diff()
+        n, degrees = graph.num_nodes, graph.count_neighbours()
         last_edges = int((degrees[graph.pairs] == 1).any(0).sum()) * self.singleton_constraint
         self.check_room(n * (n - 1) // 2 - last_edges, graph)
         floats = t * (5 * n + 4 * t + 4 * graph.num_features + 8 * WIDTH * self.inner_steps)

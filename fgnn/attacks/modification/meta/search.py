@@ -20,7 +20,7 @@ def best_flips(
     Each is admissible also after the ones before it. None means that no flip is admissible.
     """
     nodes, edges = graph.num_nodes, graph.pairs
-    degrees = graph.adjacency.pattern.indptr.diff().numpy()
+    degrees = graph.count_neighbours().numpy()
     additions, addition_scores, of_edges = _scan(
         gradient, edges, flipped, degrees, constraints, count
     )
