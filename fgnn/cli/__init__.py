@@ -1,0 +1,47 @@
+"""The commands: `fgnn run`, `fgnn report` and `fgnn data`."""
+
+import argparse
+import sys
+
+import fgnn
+from fgnn.cli import data, report
+from fgnn.cli.sweeps import sweep
+from fgnn.console import say
+from fgnn.errors import FgnnError
+
+__all__ = ["main", "sweep"]
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        if arguments[:1] == ["run"]:
+            from fgnn.experiment import app
+
+            app.main(arguments[1:])
+        else:
+            options = _parser().parse_args(arguments)
+            options.command(options)
+    except FgnnError as error:
+        say(f"error: {error}")
+        return 1
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        say(f"error: {error}. Check that the folder can be written and that its disk has room.")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted. Finished runs are kept, and a repeated sweep goes on from them.")
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="fgnn", description=fgnn.__doc__)
+    parser.add_argument("--version", action="version", version=fgnn.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("run", help="train one model or a sweep; see fgnn run --help")
+    report.add_arguments(commands.add_parser("report", help="make tables from stored results"))
+    data.add_arguments(commands.add_parser("data", help="list or download the published graphs"))
+    return parser
