@@ -136,9 +136,10 @@ class Graph:
         return Graph(x, SparseMatrix.from_entries(target, source, weight, (nodes, nodes)))
 
     @staticmethod
-    def undirected(x: Features, pairs: Tensor) -> Graph:
+    def undirected(x: Features, pairs: Tensor, weights: Tensor | None = None) -> Graph:
         """Build a graph from undirected edges [2, edges], each given once."""
-        return Graph.from_edges(x, torch.cat([pairs, pairs.flip(0)], dim=1))
+        both = None if weights is None else weights.repeat(2)
+        return Graph.from_edges(x, torch.cat([pairs, pairs.flip(0)], dim=1), both)
 
     @property
     def num_nodes(self) -> int:
@@ -162,6 +163,11 @@ class Graph:
         """[2, undirected edges]: each edge once, the smaller node first, sorted."""
         row, col = self.adjacency.pattern.row, self.adjacency.pattern.col
         return torch.stack([row, col])[:, row < col]
+
+    @property
+    def pair_weights(self) -> Tensor:
+        """[undirected edges], in the order of `pairs`."""
+        return self.adjacency.values[self.adjacency.pattern.row < self.adjacency.pattern.col]
 
     @cached_property
     def dense_x(self) -> Tensor:

@@ -14,6 +14,7 @@ from fgnn.graph import Features, Graph, SparseMatrix
 
 # Above this share of nonzero features, a dense product is the faster one.
 MAX_SPARSE_DENSITY = 0.25
+UNLABELLED = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +23,11 @@ class Dataset:
 
     Attributes:
         graph: Undirected, without self-loops, on the CPU.
-        labels: [nodes], numbered from 0.
+        labels: [nodes], numbered from 0; `UNLABELLED` for a node that is in no part of the split.
         split: The training, validation and test nodes.
         generated: Whether the graph is made up. All output says so.
         published: The name under which attacks on this very graph and split are published.
+        fixed_split: Whether the split came with the user's data. Every protocol then keeps it.
     """
 
     graph: Graph
@@ -33,6 +35,7 @@ class Dataset:
     split: Split
     generated: bool = False
     published: str | None = None
+    fixed_split: bool = False
 
     @cached_property
     def num_classes(self) -> int:
@@ -75,7 +78,7 @@ def to_scipy(matrix: Features) -> sp.csr_array:
     return sp.csr_array(tuple(part.numpy() for part in parts), shape=matrix.shape, copy=True)
 
 
-def to_graph(features: sp.csr_array, pairs: Tensor) -> Graph:
+def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None) -> Graph:
     """The graph with these undirected edges. Features stay sparse where that is faster."""
     x: Features
     if features.nnz > MAX_SPARSE_DENSITY * features.shape[0] * features.shape[1]:
@@ -84,4 +87,4 @@ def to_graph(features: sp.csr_array, pairs: Tensor) -> Graph:
         entries = features.tocoo()
         row, col, values = map(torch.from_numpy, (entries.row, entries.col, entries.data))
         x = SparseMatrix.from_entries(row, col, values.float(), features.shape)
-    return Graph.undirected(x, pairs)
+    return Graph.undirected(x, pairs, weights)

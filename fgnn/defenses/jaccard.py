@@ -51,5 +51,5 @@ class Jaccard(GraphFilter):
             shared[part] = x[i[part]].multiply(x[j[part]]).sum(1)
         is_jaccard = self.similarity == "jaccard"
         whole = size[i] + size[j] - shared if is_jaccard else np.sqrt(size[i] * size[j])
-        kept = shared / np.where(whole > 0, whole, 1) >= self.threshold
-        return Graph.undirected(graph.x, graph.pairs[:, torch.from_numpy(kept)])
+        kept = torch.from_numpy(shared / np.where(whole > 0, whole, 1) >= self.threshold)
+        return Graph.undirected(graph.x, graph.pairs[:, kept], graph.pair_weights[kept])

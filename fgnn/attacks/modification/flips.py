@@ -87,7 +87,7 @@ def no_pairs() -> Tensor:
 
 
 def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
-    """The attacked graph. It is symmetric by construction; the rest is checked here."""
+    """The attacked graph, whose new edges weigh 1. All but its symmetry is checked here."""
     n, pairs = graph.num_nodes, flips.pairs.to(graph.device)
     if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
         raise ThreatModelError(f"Flips must be integers [2, flips], not {list(pairs.shape)}.")
@@ -101,7 +101,10 @@ def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
         raise ThreatModelError(f"The attack spends {pairs.shape[1]} flips of a budget of {budget}.")
     if pairs.shape[1] == 0:
         return graph
-    return Graph.undirected(graph.x, symmetric_difference(graph.pairs, pairs, n))
+    old, flipped = pair_keys(graph.pairs, n), pair_keys(pairs, n)
+    kept, added = ~torch.isin(old, flipped), pairs[:, ~torch.isin(flipped, old)].long()
+    weights = torch.cat([graph.pair_weights[kept], graph.pair_weights.new_ones(added.shape[1])])
+    return Graph.undirected(graph.x, torch.cat([graph.pairs[:, kept], added], dim=1), weights)
 
 
 def symmetric_difference(first: Tensor, second: Tensor, nodes: int) -> Tensor:
