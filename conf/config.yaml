@@ -38,6 +38,7 @@ threads: auto
 kernels: auto
 output_dir: outputs
 rerun: false
+dry_run: false
 
 wandb:
   mode: auto

@@ -41,7 +41,7 @@ def run(job: Job, sweep: str | None = None) -> Outcome:
 
 
 def _measure(job: Job, tracker: Tracker) -> Result:
-    config, start = job.config, time.perf_counter()
+    config, start, cpu_start = job.config, time.perf_counter(), time.process_time()
     result: Result = {"id": job.id, "status": "ok", "error": None, "warnings": []}
     with runtime.configured(config, job.dataset.graph.num_nodes) as device:
 
@@ -68,9 +68,13 @@ def _measure(job: Job, tracker: Tracker) -> Result:
         )
     for warning in result["warnings"]:
         say(f"warning: {describe(config)}: {warning}")
+    seconds = {
+        "run_seconds": time.perf_counter() - start,
+        "cpu_seconds": time.process_time() - cpu_start,
+    }
     return result | {
         "config": config,
-        "metrics": metrics | {"run_seconds": time.perf_counter() - start},
+        "metrics": metrics | seconds,
         "curves": steps.curves,
         "perturbation": steps.perturbation,
         "provenance": origin,

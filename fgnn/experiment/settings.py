@@ -17,12 +17,12 @@ Config = dict[str, Any]
 
 # The sections that decide a result. The others say only where and how it is computed.
 IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
-CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "wandb")
+CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "wandb")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
     *("epochs", "best_epoch", "growth"),
-    *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run")),
+    *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run", "cpu")),
 )
 # The history of a graph's states is far larger than that of `fgnn.solve`'s usual problems.
 MAX_MODEL_STEPS = 1000
@@ -135,7 +135,8 @@ def _check_circumstances(config: Config) -> None:
     if config["threads"] != "auto":
         check_integer("threads", config["threads"], 1, 1024)
     check_choice("kernels", config["kernels"], ("auto", "portable"))
-    check_choice("rerun", config["rerun"], (True, False))
+    for key in ("rerun", "dry_run"):
+        check_choice(key, config[key], (True, False))
     check_choice("wandb.mode", config["wandb"]["mode"], ("auto", "online", "offline", "disabled"))
     if not isinstance(config["wandb"]["tags"], list):
         raise SettingError(f"wandb.tags={config['wandb']['tags']} must be a list, such as [a,b].")
