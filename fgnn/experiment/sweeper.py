@@ -35,7 +35,7 @@ def run_sweep(
         sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
     composer = Composer(context.config_loader, config.hydra.job.config_name)
     runs = _plan([composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)])
-    manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric")}
+    manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
     manifest |= {"arguments": arguments, "runs": [run.expected for run in runs]}
     store.write_manifest(Path(str(config.output_dir)), manifest)
 

@@ -18,6 +18,7 @@ class FgnnSweeperConf:
     title: str | None = None
     paper_table: str | None = None
     metric: str = "test_acc"
+    report: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
     grids: list[dict[str, Any]] = field(default_factory=list)
     controls: list[dict[str, Any]] = field(default_factory=list)

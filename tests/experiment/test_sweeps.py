@@ -191,3 +191,10 @@ def test_the_wheel_runs_a_sweep_outside_the_checkout(tmp_path, monkeypatch):
     assert "(n=2)" in done.stdout
     assert (tmp_path / "site/fgnn/data/checksums.txt").exists()
     assert (tmp_path / "site/fgnn/report/reported.csv").exists()
+
+
+def test_the_manifest_carries_the_layout_for_the_report(fgnn, output_dir):
+    fgnn(f"{SMALL} model=mlp +hydra.sweeper.report={{rows:[model.name],plots:{{x:solver.beta}}}}")
+    (path,) = output_dir.rglob("*.manifest.json")
+    layout = {"rows": ["model.name"], "plots": {"x": "solver.beta"}}
+    assert json.loads(path.read_text())["report"] == layout
