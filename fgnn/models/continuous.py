@@ -6,11 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrizations
 
-from fgnn.errors import check_integer
+from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.models.base import GraphModel
 from fgnn.models.layers import Dropout, Linear
+from fgnn.solvers.grid import ORDINARY_METHODS
 from fgnn.solvers.integrate import Solver
+from fgnn.solvers.order import LearnedOrder
+from fgnn.solvers.schemes import Field
+
+Projection = tuple[Tensor, Tensor, int]
 
 
 class Attention(nn.Module):
@@ -28,7 +33,7 @@ class Attention(nn.Module):
         for layer in (self.query, self.key):
             parametrizations.spectral_norm(layer, n_power_iterations=5)
 
-    def projection(self) -> tuple[Tensor, Tensor, int]:
+    def projection(self) -> Projection:
         """The `weight`, `bias` and `heads` of `kernels.diffuse`; 1/√dim is folded into Q."""
         scale = 1 / math.sqrt(self.head_dim)
         weight = torch.cat([scale * self.query.weight, self.key.weight])
@@ -49,6 +54,7 @@ class ContinuousModel(GraphModel):
         head_dim: The width of one head's queries and keys.
         input_dropout: Dropout on the input features.
         dropout: Dropout on the final state.
+        learn_beta: Train β too, starting at the solver's.
     """
 
     def __init__(
@@ -61,11 +67,14 @@ class ContinuousModel(GraphModel):
         head_dim: int = 4,
         input_dropout: float = 0.4,
         dropout: float = 0.4,
+        learn_beta: bool | None = None,
     ) -> None:
         super().__init__()
         for key, size in {"hidden": hidden, "heads": heads, "head_dim": head_dim}.items():
             check_integer(f"model.{key}", size, 1)
+        check_choice("model.learn_beta", learn_beta, (True, False, None))
         self.solver = solver
+        self.order = _learned_order(solver) if learn_beta else None
         self.encode = nn.Sequential(
             Dropout(input_dropout, "model.input_dropout"),
             Linear(in_channels, hidden),
@@ -73,6 +82,16 @@ class ContinuousModel(GraphModel):
         )
         self.attention = Attention(hidden, heads, head_dim)
         self.decode = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(hidden, out_channels))
+
+    def current_solver(self) -> Solver:
+        """`solver`, at the learned order if there is one."""
+        return self.solver if self.order is None else self.solver.with_order(self.order())
+
+    def equation(
+        self, x0: Tensor, adjacency: SparseMatrix, attention: Projection
+    ) -> tuple[Field, Tensor]:
+        """The field F and the first state of the equation that `evolve` solves."""
+        raise NotImplementedError
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
         """X(0) [all nodes, hidden] → the rows `nodes` of X(T)."""
@@ -82,8 +101,28 @@ class ContinuousModel(GraphModel):
         out: Tensor = self.decode(self.evolve(self.encode(graph.x), graph.adjacency, nodes))
         return out
 
+    def unused_settings(self) -> list[str]:
+        return ["learn_beta"] if self.order is None else []
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        return {} if self.order is None else {"beta": self.order.value.detach()}
+
     @torch.no_grad()
     def growth(self, graph: Graph) -> float:
         """‖X(T)‖ / ‖X(0)‖. An explicit scheme can blow up and still stay finite."""
         x0 = self.encode(graph.x)
         return float(self.evolve(x0, graph.adjacency).double().norm() / x0.double().norm())
+
+
+def _learned_order(solver: Solver) -> LearnedOrder:
+    if solver.method in ORDINARY_METHODS:
+        raise SettingError(
+            f"model.learn_beta=true cannot work with {solver.method}, which solves only order 1. "
+            "Choose solver=predictor or solver=corrector."
+        )
+    if solver.beta == 1:
+        raise SettingError(
+            "model.learn_beta=true needs a fractional model, and order 1 is the integer-order "
+            "twin. Use model=f_grand, f_graphbel or f_graphcon, with solver.beta below 1."
+        )
+    return LearnedOrder(float(solver.beta))

@@ -9,8 +9,9 @@ from fgnn import kernels
 from fgnn.errors import check_choice
 from fgnn.graph import SparseMatrix
 from fgnn.models.base import rows
-from fgnn.models.continuous import ContinuousModel
+from fgnn.models.continuous import ContinuousModel, Projection
 from fgnn.solvers import multistep
+from fgnn.solvers.schemes import Field
 
 
 class GRAND(ContinuousModel):
@@ -28,10 +29,15 @@ class GRAND(ContinuousModel):
         """The gate g."""
         return like.new_ones(()) if self.gate is None else self.gate.sigmoid()
 
+    def equation(
+        self, x0: Tensor, adjacency: SparseMatrix, attention: Projection
+    ) -> tuple[Field, Tensor]:
+        g = self.rate(x0)
+        return lambda t, x: kernels.diffuse(adjacency, x, *attention, g), x0
+
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        attention, g = self.attention.projection(), self.rate(x0)
-        if unroll := kernels.unroller(self.solver, x0, attention[0]):
-            return unroll(multistep.first_order(self.solver), adjacency, x0, attention, g, nodes)
-        return rows(
-            self.solver(lambda t, x: kernels.diffuse(adjacency, x, *attention, g), x0), nodes
-        )
+        solver, attention = self.current_solver(), self.attention.projection()
+        if unroll := kernels.unroller(solver, x0, attention[0]):
+            scheme, g = multistep.first_order(solver), self.rate(x0)
+            return unroll(scheme, adjacency, x0, attention, g, nodes)
+        return rows(solver(*self.equation(x0, adjacency, attention)), nodes)

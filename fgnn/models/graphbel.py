@@ -7,8 +7,10 @@ from torch import Tensor
 from fgnn import kernels
 from fgnn.graph import SparseMatrix
 from fgnn.models.base import rows
+from fgnn.models.continuous import Projection
 from fgnn.models.grand import GRAND
 from fgnn.solvers import multistep
+from fgnn.solvers.schemes import Field
 
 
 class GraphBel(GRAND):
@@ -22,11 +24,15 @@ class GraphBel(GRAND):
         super().__init__(*args, **kwargs)
         self.attention.normalise_spectrally()
 
+    def equation(
+        self, x0: Tensor, adjacency: SparseMatrix, attention: Projection
+    ) -> tuple[Field, Tensor]:
+        g = self.rate(x0)
+        return lambda t, x: kernels.beltrami(adjacency, x, *attention, g), x0
+
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        attention, g = self.attention.projection(), self.rate(x0)
-        if unroll := kernels.unroller(self.solver, x0, attention[0]):
-            scheme = multistep.first_order(self.solver)
+        solver, attention = self.current_solver(), self.attention.projection()
+        if unroll := kernels.unroller(solver, x0, attention[0]):
+            scheme, g = multistep.first_order(solver), self.rate(x0)
             return unroll(scheme, adjacency, x0, attention, g, nodes, is_beltrami=True)
-        return rows(
-            self.solver(lambda t, x: kernels.beltrami(adjacency, x, *attention, g), x0), nodes
-        )
+        return rows(solver(*self.equation(x0, adjacency, attention)), nodes)

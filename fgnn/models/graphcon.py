@@ -9,8 +9,9 @@ from fgnn import kernels
 from fgnn.errors import SettingError, check_choice, check_number
 from fgnn.graph import SparseMatrix
 from fgnn.models.base import rows
-from fgnn.models.continuous import ContinuousModel
+from fgnn.models.continuous import ContinuousModel, Projection
 from fgnn.solvers import multistep
+from fgnn.solvers.schemes import Field
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}
 
@@ -52,34 +53,44 @@ class GraphCON(ContinuousModel):
         self.gates = nn.Parameter(torch.zeros(2)) if form == "gated" else None
         self.activation, self.gamma, self.alpha = ACTIVATIONS[activation](), gamma, alpha
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        attention, one = self.attention.projection(), x0.new_ones(())
+    def equation(
+        self, x0: Tensor, adjacency: SparseMatrix, attention: Projection
+    ) -> tuple[Field, Tensor]:
+        """The state is X and Y, stacked."""
+        one, start = x0.new_ones(()), torch.stack([x0, x0])
 
         def delta(x: Tensor) -> Tensor:
             return kernels.diffuse(adjacency, x, *attention, one)
 
-        def printed(t: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        def printed(t: Tensor, state: Tensor) -> Tensor:
             x, y = state
-            return y, self.activation(delta(x) + x) - self.gamma * x - self.alpha * y
+            return torch.stack([y, self.activation(delta(x) + x) - self.gamma * x - self.alpha * y])
 
         if self.gates is None:
-            return rows(self.solver(printed, (x0, x0))[0], nodes)
+            return printed, start
 
-        g1, g2 = self.gates.sigmoid()
-        speed = (1 - g2) * g1
+        speed, g2 = _factors(self.gates)
         # Training does not differentiate the source. An attack must, or its gradient is masked.
-        detached = self.training
+        source = g2 * (x0.detach() if self.training else x0)
 
-        if unroll := kernels.unroller(self.solver, x0, attention[0]):
-            scheme = multistep.oscillator(self.solver)  # with V = speed·Y and S = g₂·X₀
-            velocity, source = speed * scheme.of_velocity, g2 * scheme.of_source
-            multiples = (velocity, source) if detached else (velocity + source, None)
-            return unroll(scheme, adjacency, x0, attention, speed, nodes, multiples=multiples)
-
-        source = g2 * (x0.detach() if detached else x0)
-
-        def gated(t: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        def gated(t: Tensor, state: Tensor) -> Tensor:
             x, y = state
-            return torch.addcmul(source, speed, y), delta(x) - y
+            return torch.stack([torch.addcmul(source, speed, y), delta(x) - y])
 
-        return rows(self.solver(gated, (x0, x0))[0], nodes)
+        return gated, start
+
+    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
+        solver, attention = self.current_solver(), self.attention.projection()
+        if self.gates is not None and (unroll := kernels.unroller(solver, x0, attention[0])):
+            speed, g2 = _factors(self.gates)
+            scheme = multistep.oscillator(solver)  # with V = speed·Y and S = g₂·X₀
+            velocity, source = speed * scheme.of_velocity, g2 * scheme.of_source
+            multiples = (velocity, source) if self.training else (velocity + source, None)
+            return unroll(scheme, adjacency, x0, attention, speed, nodes, multiples=multiples)
+        return rows(solver(*self.equation(x0, adjacency, attention))[0], nodes)
+
+
+def _factors(gates: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of Y and of X₀ in D^β X."""
+    g1, g2 = gates.sigmoid()
+    return (1 - g2) * g1, g2

@@ -1,5 +1,6 @@
 """`solve`, the one entry to the integrators, and `Solver`, which holds its settings."""
 
+import copy
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -57,6 +58,12 @@ class Solver:
         count_steps(self.T, self.step_size)
         if self.method in ORDINARY_METHODS and getattr(self.beta, "requires_grad", False):
             raise SettingError(f"{self.method} has no gradient for beta: choose the predictor.")
+
+    def with_order(self, beta: Tensor) -> "Solver":
+        """The same at an order that the caller keeps in (0, 1]: to check it would stall a GPU."""
+        solver = copy.copy(self)
+        object.__setattr__(solver, "beta", beta)
+        return solver
 
     @property
     def steps(self) -> int:

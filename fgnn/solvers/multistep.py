@@ -8,8 +8,9 @@ W puts each state in terms of the earlier states and one value of the field:
 A backward pass needs those states anyway, so no history of F is stored. At β = 1, C is banded.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, wraps
 
 import torch
 from torch import Tensor
@@ -25,6 +26,8 @@ MAX_STEPS = 64
 class Multistep:
     """A recurrence over `len(coupling) − 1` steps, in double precision.
 
+    It is differentiable in an order that is a tensor.
+
     Attributes:
         coupling: C, [steps + 1, steps + 1].
         gain: The factor of the field.
@@ -34,26 +37,36 @@ class Multistep:
     """
 
     coupling: Tensor
-    gain: float
+    gain: float | Tensor
     delay: int
     of_source: Tensor
     of_velocity: Tensor
 
 
 def has_recurrence(solver: Solver) -> bool:
-    """Only the predictor at a fixed order has one."""
-    fixed = solver.method == "predictor" and not isinstance(solver.beta, Tensor)
-    return fixed and 2 <= solver.steps <= MAX_STEPS
+    """Only the predictor has one."""
+    return solver.method == "predictor" and 2 <= solver.steps <= MAX_STEPS
 
 
-@lru_cache(maxsize=64)
+def _cached_at_fixed_order(build: Callable[[Solver], Multistep]) -> Callable[[Solver], Multistep]:
+    """A tensor β may change in place, and each backward pass needs a graph of its own."""
+    cached = lru_cache(maxsize=64)(build)
+
+    @wraps(build)
+    def lookup(solver: Solver) -> Multistep:
+        return build(solver) if isinstance(solver.beta, Tensor) else cached(solver)
+
+    return lookup
+
+
+@_cached_at_fixed_order
 def first_order(solver: Solver) -> Multistep:
     """For D^β X = F(X)."""
     w = _weight_matrix(solver)
     return _invert(w, 1, torch.zeros_like(w), torch.zeros_like(w))
 
 
-@lru_cache(maxsize=64)
+@_cached_at_fixed_order
 def oscillator(solver: Solver) -> Multistep:
     """For D^β X = V + S and D^β V = F(X) − V, with a constant S.
 
@@ -68,7 +81,8 @@ def oscillator(solver: Solver) -> Multistep:
 
 
 def _weight_matrix(solver: Solver) -> Tensor:
-    w = rectangle_weights(solver.beta, solver.step_size, solver.steps, torch.device("cpu"))
+    cpu = torch.device("cpu")
+    w = rectangle_weights(solver.order(cpu), solver.step_size, solver.steps, cpu)
     return _toeplitz(torch.cat([w.new_zeros(1), w]))
 
 
@@ -81,9 +95,11 @@ def _toeplitz(column: Tensor) -> Tensor:
 def _invert(of_field: Tensor, delay: int, of_source: Tensor, of_velocity: Tensor) -> Multistep:
     """Multiply X = X₀ + … + MF by the N for which NM is a shift by `delay`, times the gain."""
     column = torch.cat([of_field[delay:, 0], of_field[-1:, 0].repeat(delay)])
-    gain, identity = float(column[0]), torch.eye(len(column), dtype=column.dtype)
+    gain = column[0] if column.requires_grad else float(column[0])
+    identity = torch.eye(len(column), dtype=column.dtype)
     n = torch.linalg.solve_triangular(_toeplitz(column / gain), identity, upper=False)
     coupling = identity - n
     coupling[1:, 0] += n[1:].sum(1)
-    coupling[coupling.abs() < 1e-12] = 0  # rounding errors, in place of the zeros at β = 1
+    if not coupling.requires_grad:  # a zero still has a derivative in β
+        coupling[coupling.abs() < 1e-12] = 0  # rounding errors, in place of the zeros at β = 1
     return Multistep(coupling, gain, delay, n @ of_source.sum(1), n @ of_velocity.sum(1))

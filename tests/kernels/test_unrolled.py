@@ -17,11 +17,13 @@ def unwritten_memory_is_nan():
     torch.use_deterministic_algorithms(False)
 
 
-def assert_paths_agree(model, adjacency, nodes, tolerance):
+def assert_paths_agree(model, adjacency, nodes, tolerance, change=0):
     x0 = torch.randn(adjacency.shape[0], model.attention.query.in_features).to(adjacency.values)
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.normal_(std=0.2)
+        if model.order is not None:
+            model.order.change.fill_(change)
     for _ in range(20):  # settles the spectral norms, which then stay as they are
         model.attention.projection()
     model.attention.eval()
@@ -29,9 +31,8 @@ def assert_paths_agree(model, adjacency, nodes, tolerance):
 
     def evaluate(path):
         with kernels.use(path):
-            assert (kernels.unroller(model.solver, x0, torch.ones(2)) is None) == (
-                path == "portable"
-            )
+            unroll = kernels.unroller(model.current_solver(), x0, torch.ones(2))
+            assert (unroll is None) == (path == "portable")
             out = model.evolve(x0, adjacency, nodes)
         return [out, *torch.autograd.grad(out.sin().sum(), inputs, materialize_grads=True)]
 
@@ -63,4 +64,24 @@ def test_floats_stay_accurate_over_the_most_steps(dynamics, beta, threads):
     torch.set_num_threads(threads)
     adjacency = cases.draw_adjacency("plain", 300, torch.float32)
     model = dynamics(1, 1, Solver(beta, 2, 1 / 32))
+    assert_paths_agree(model, adjacency, torch.arange(5), 1e-3)
+
+
+@pytest.mark.parametrize("change", [0, 0.5], ids=["inside", "at 1"])
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("solver", [Solver(0.5, 2, 1), Solver(0.5, 2.5, 0.25)])
+@pytest.mark.parametrize("dynamics", DYNAMICS)
+def test_a_learned_order_has_the_portable_gradient(dynamics, solver, training, change):
+    pairs = torch.stack([torch.arange(39), torch.arange(1, 40)])  # late steps leave rows unwritten
+    adjacency = Graph.undirected(torch.ones(40, 1).double(), pairs).adjacency
+    model = dynamics(1, 1, solver, hidden=7, heads=3, head_dim=5, learn_beta=True)
+    assert_paths_agree(
+        model.double().train(training), adjacency, torch.tensor([0, 3]), 1e-9, change
+    )
+
+
+@pytest.mark.parametrize("dynamics", DYNAMICS)
+def test_in_floats_the_order_has_an_accurate_gradient_over_the_most_steps(dynamics):
+    adjacency = cases.draw_adjacency("plain", 300, torch.float32)
+    model = dynamics(1, 1, Solver(0.6, 2, 1 / 32), learn_beta=True)
     assert_paths_agree(model, adjacency, torch.arange(5), 1e-3)

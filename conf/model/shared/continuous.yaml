@@ -6,6 +6,7 @@ model:
   head_dim: 4
   input_dropout: 0.4
   dropout: 0.4
+  learn_beta: null  # true trains the order too, starting at solver.beta
 train:
   epochs: 800
   patience: 100

@@ -41,8 +41,9 @@ def unroll(
     (weight, bias, heads), near = attention, around(adjacency.pattern, nodes)
     plan = _Plan(scheme, near, heads, Beltrami if is_beltrami else Diffusion)
     edge_weight = near.edge_values(adjacency).to(x0.dtype)
-    gain = scheme.gain * gate.to(x0.dtype)
-    last: Tensor = _Unroll.apply(plan, x0, edge_weight, weight, bias, gain, *multiples)  # type: ignore[no-untyped-call]
+    gain = (scheme.gain * gate.to(x0.dtype)).to(x0.dtype)
+    inputs = x0, edge_weight, weight, bias, gain, scheme.coupling, *multiples
+    last: Tensor = _Unroll.apply(plan, *inputs)  # type: ignore[no-untyped-call]
     return near.wanted_rows(last)
 
 
@@ -69,9 +70,10 @@ class _Unroll(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         gate: Tensor,
+        plain_coupling: Tensor,
         *multiples: Tensor | None,
     ) -> Tensor:
-        delay, coupling = plan.scheme.delay, _coupling(plan.scheme, x0, *multiples)
+        delay, coupling = plan.scheme.delay, _coupling(plain_coupling, x0, *multiples)
         rows = [plan.rows(k) for k in range(len(coupling))]
         field = plan.field(SparseMatrix(plan.near.pattern, edge_weight), plan.heads, gate)
         states = empty(x0, len(rows), rows[0], x0.shape[1])
@@ -85,24 +87,26 @@ class _Unroll(torch.autograd.Function):
             qk = torch.addmm(bias, x, transposed, out=empty(x, len(x), len(bias)))
             for_backward = field.add(x, qk, new, plan.rows(k, 1))
             saved += [qk, *for_backward] if keep else []
+        if ctx.needs_input_grad[6]:  # that gradient reads whole states
+            _clear_unused_rows(states, rows)
         ctx.plan, ctx.rows, ctx.nodes = plan, rows, len(x0)
-        ctx.save_for_backward(states, edge_weight, weight, gate, multiples[0], *saved)
+        ctx.save_for_backward(
+            states, edge_weight, weight, gate, plain_coupling, multiples[0], *saved
+        )
         return states[-1, : rows[-1]].clone()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         """λ_j = Σ_{k>j} C_kj λ_k + J_jᵀ λ_{j+delay}: the same recurrence, backwards in time."""
-        states, edge_weight, weight, gate, of_x0, *saved = ctx.saved_tensors
+        states, edge_weight, weight, gate, plain_coupling, of_x0, *saved = ctx.saved_tensors
         plan, rows, last = ctx.plan, ctx.rows, len(ctx.rows) - 1
         field = plan.field(SparseMatrix(plan.near.pattern, edge_weight), plan.heads, gate)
         field.grad_gate = torch.zeros_like(gate)
         field.grad_edges = torch.zeros_like(edge_weight) if ctx.needs_input_grad[2] else None
-        coupling = _coupling(plan.scheme, states, of_x0).flip(0, 1).t().contiguous()
+        coupling = _coupling(plain_coupling, states, of_x0).flip(0, 1).t().contiguous()
         cotangents = empty(states, *states.shape)  # of the states last to first
-        for k in range(len(rows)):
-            if rows[k] < rows[0]:
-                cotangents[last - k, rows[k] :].zero_()
+        _clear_unused_rows(cotangents, rows[::-1])
         cotangents[0, : rows[-1]] = grad
 
         grad_weight, grad_bias = torch.zeros_like(weight), weight.new_zeros(len(weight))
@@ -120,18 +124,33 @@ class _Unroll(torch.autograd.Function):
 
         grad_x0 = grad.new_zeros(ctx.nodes, grad.shape[1])
         grad_x0.index_copy_(0, plan.near.order[: rows[0]], cotangents[last])
-        grad_multiples: list[Tensor | None] = [None, None]
-        if any(ctx.needs_input_grad[6:]):
-            # One product a state: unlike a matrix-vector product, these use all threads.
-            dots = [states[0].flatten() @ each.flatten() for each in cotangents[:last]]
-            grad_multiple = torch.stack([grad.new_zeros(()), *reversed(dots)])
-            grad_multiples = [grad_multiple if x else None for x in ctx.needs_input_grad[6:]]
         gradients = grad_x0, field.grad_edges, grad_weight, grad_bias, field.grad_gate
-        return None, *gradients, *grad_multiples
+        return None, *gradients, *_coupling_gradients(states, cotangents, *ctx.needs_input_grad[6:])
 
 
-def _coupling(scheme: Multistep, like: Tensor, *multiples_of_x0: Tensor | None) -> Tensor:
-    coupling = scheme.coupling.clone()
+def _coupling_gradients(
+    states: Tensor, cotangents: Tensor, for_coupling: bool, *for_multiples: bool
+) -> list[Tensor | None]:
+    """That of C_kj is ⟨λ_k, X_j⟩, through which β is learned. The multiples' is its column 0."""
+    of_coupling = of_multiple = None
+    if for_coupling:
+        of_coupling = (cotangents.flatten(1) @ states.flatten(1).t()).flip(0).tril(-1)
+        of_multiple = of_coupling[:, 0]
+    elif any(for_multiples):
+        # One product a state: unlike a matrix-vector product, these use all threads.
+        dots = [states[0].flatten() @ each.flatten() for each in cotangents[:-1]]
+        of_multiple = torch.stack([states.new_zeros(()), *reversed(dots)])
+    return [of_coupling, *(of_multiple if wanted else None for wanted in for_multiples)]
+
+
+def _clear_unused_rows(buffer: Tensor, rows: list[int]) -> None:
+    for k, used in enumerate(rows):
+        if used < buffer.shape[1]:
+            buffer[k, used:].zero_()
+
+
+def _coupling(plain: Tensor, like: Tensor, *multiples_of_x0: Tensor | None) -> Tensor:
+    coupling = plain.clone()
     for multiple in multiples_of_x0:
         if multiple is not None:
             coupling[:, 0] += multiple
