@@ -3,10 +3,13 @@ defaults:
   - _self_
   - dataset: synthetic
   - model: f_grand
+  - optional inductive/dataset: null  # protocol=inductive fills in these two, and changes the third
+  - optional inductive/model: null
+  - optional tuned: ${dataset}_${model}
   - protocol: poisoning
   - attack: none
+  - optional budget: ${attack}
   - defense: none
-  - optional tuned: ${dataset}_${model}
   - solver: predictor
   - override hydra/sweeper: fgnn
   - override hydra/help: fgnn
@@ -22,6 +25,8 @@ attack:
   rate: null
   seed: null
   source: null
+  epsilon: null
+  white_box: null
 
 train:
   epochs: 200
@@ -29,6 +34,7 @@ train:
   lr: 0.01
   weight_decay: 0.0005
   monitor: val_acc
+  burn_in: null
 
 seed: 0
 

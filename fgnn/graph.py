@@ -10,93 +10,10 @@ import torch
 from torch import Tensor
 
 from fgnn.errors import SettingError
+from fgnn.features import Features, dense, select_rows
+from fgnn.sparse import Pattern, SparseMatrix
 
-
-@dataclass(frozen=True, eq=False)
-class Pattern:
-    """The positions of a sparse matrix's stored entries, sorted by row."""
-
-    row: Tensor  # [entries]
-    col: Tensor  # [entries]
-    shape: tuple[int, int]
-
-    @staticmethod
-    def sort(row: Tensor, col: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
-        """Return the pattern, and the order that takes the given entries to its entries."""
-        order = (row * shape[1] + col).argsort(stable=True)
-        return Pattern(row[order], col[order], shape), order
-
-    @cached_property
-    def indptr(self) -> Tensor:
-        """[rows + 1]: row i holds entries indptr[i] to indptr[i + 1]."""
-        return torch.searchsorted(self.row, torch.arange(self.shape[0] + 1, device=self.row.device))
-
-    @cached_property
-    def transposed(self) -> tuple[Pattern, Tensor]:
-        """The transpose, and for each of its entries the position in this pattern."""
-        return Pattern.sort(self.col, self.row, (self.shape[1], self.shape[0]))
-
-    @cached_property
-    def looped(self) -> tuple[Pattern, Tensor]:
-        """One entry on each diagonal position, in place of any that were there.
-
-        Also returns each entry's position in this pattern; the diagonal's is one past the end.
-        """
-        kept = (self.row != self.col).nonzero().squeeze(1)
-        nodes = torch.arange(self.shape[0], device=self.row.device)
-        row, col = torch.cat([self.row[kept], nodes]), torch.cat([self.col[kept], nodes])
-        pattern, order = Pattern.sort(row, col, self.shape)
-        return pattern, torch.cat([kept, torch.full_like(nodes, len(self.row))])[order]
-
-    def sum_rows(self, values: Tensor) -> Tensor:
-        """[entries, ...] → [rows, ...]."""
-        return values.new_zeros(self.shape[0], *values.shape[1:]).index_add(0, self.row, values)
-
-
-@dataclass(frozen=True, eq=False)
-class SparseMatrix:
-    """A pattern and its values, which may carry a gradient."""
-
-    pattern: Pattern
-    values: Tensor  # [entries]
-
-    @staticmethod
-    def from_entries(
-        row: Tensor, col: Tensor, values: Tensor, shape: tuple[int, int]
-    ) -> SparseMatrix:
-        """Build the matrix from entries in any order."""
-        inside = (row >= 0) & (row < shape[0]) & (col >= 0) & (col < shape[1])
-        if len(values) != len(inside) or not inside.all():  # the kernels would read past the end
-            raise SettingError(
-                f"A sparse matrix of shape {list(shape)} has an entry outside it, or lacks a "
-                "value: check its indices."
-            )
-        pattern, order = Pattern.sort(row.long(), col.long(), shape)
-        return SparseMatrix(pattern, values[order])
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.pattern.shape
-
-    def with_values(self, values: Tensor) -> SparseMatrix:
-        return SparseMatrix(self.pattern, values)
-
-    def to(self, device: torch.device) -> SparseMatrix:
-        pattern = Pattern(self.pattern.row.to(device), self.pattern.col.to(device), self.shape)
-        return SparseMatrix(pattern, self.values.to(device))
-
-    def to_dense(self) -> Tensor:
-        entries = (self.pattern.row, self.pattern.col)
-        return self.values.new_zeros(self.shape).index_put(entries, self.values, accumulate=True)
-
-    def with_loops(self) -> SparseMatrix:
-        """A + I, after clearing A's diagonal."""
-        pattern, source = self.pattern.looped
-        values = torch.cat([self.values, self.values.new_ones(1)])
-        return SparseMatrix(pattern, values.index_select(0, source))
-
-
-Features = Tensor | SparseMatrix
+__all__ = ["Features", "Graph", "Operator", "Pattern", "SparseMatrix"]
 
 
 class Operator(Protocol):
@@ -130,9 +47,8 @@ class Graph:
             x = _as_features(x)
         nodes = x.shape[0]
         _check_edges(edge_index, edge_weight, nodes)
-        like = x if isinstance(x, Tensor) else x.values
-        weight = like.new_ones(edge_index.shape[1]) if edge_weight is None else edge_weight.to(like)
-        source, target = edge_index
+        weight = torch.ones(edge_index.shape[1]) if edge_weight is None else edge_weight
+        weight, (source, target) = weight.to(edge_index.device, x.dtype), edge_index
         return Graph(x, SparseMatrix.from_entries(target, source, weight, (nodes, nodes)))
 
     @staticmethod
@@ -171,7 +87,7 @@ class Graph:
 
     @cached_property
     def dense_x(self) -> Tensor:
-        return self.x if isinstance(self.x, Tensor) else self.x.to_dense()
+        return dense(self.x)
 
     def count_neighbours(self) -> Tensor:
         """[nodes]: the degrees, whatever the weights, in a new tensor."""
@@ -182,7 +98,7 @@ class Graph:
         """[nodes, 1]: D^(-1/2), with D the degrees of A + I."""
         if self.operator is not None:
             return (self.operator.degrees + 1).rsqrt().unsqueeze(1)
-        return _inverse_root_sums(self.adjacency.with_loops()).unsqueeze(1)
+        return self.adjacency.with_loops().inverse_root_sums().unsqueeze(1)
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -191,18 +107,18 @@ class Graph:
     @property
     def normalised(self) -> SparseMatrix:
         """Â = D^(-1/2) (A + I) D^(-1/2), with D the degrees of A + I."""
-        # A copy made under no_grad would later hide the weights' gradient from an attack.
-        if self.adjacency.values.requires_grad:
-            return _normalise(self.adjacency)
-        return self._normalised
-
-    @cached_property
-    def _normalised(self) -> SparseMatrix:
-        return _normalise(self.adjacency)
+        return self.adjacency.normalised
 
     def with_weights(self, weights: Tensor) -> Graph:
         """The same edges with other weights, in the order of `edge_index`."""
         return Graph(self.x, self.adjacency.with_values(weights))
+
+    def with_features(self, x: Features) -> Graph:
+        return Graph(x, self.adjacency, self.operator)
+
+    def subgraph(self, nodes: Tensor) -> Graph:
+        """The graph that `nodes` induce, numbered in their order."""
+        return Graph(select_rows(self.x, nodes), self.adjacency.select(nodes, nodes))
 
     def to(self, device: torch.device) -> Graph:
         if device == self.device:
@@ -219,16 +135,6 @@ def _as_features(x: Tensor) -> Features:
     entries = x.to_sparse_coo().coalesce()
     row, col = entries.indices()
     return SparseMatrix.from_entries(row, col, entries.values(), (x.shape[0], x.shape[1]))
-
-
-def _inverse_root_sums(matrix: SparseMatrix) -> Tensor:
-    return matrix.pattern.sum_rows(matrix.values).rsqrt()
-
-
-def _normalise(adjacency: SparseMatrix) -> SparseMatrix:
-    looped = adjacency.with_loops()
-    pattern, scale = looped.pattern, _inverse_root_sums(looped)
-    return looped.with_values(scale[pattern.row] * looped.values * scale[pattern.col])
 
 
 def _check_edges(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> None:

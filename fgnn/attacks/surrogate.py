@@ -9,8 +9,11 @@ from torch import Tensor
 
 from fgnn.attacks.target import Target
 from fgnn.models import GCN
-from fgnn.training.loop import Examples, epoch_step, predict, train
+from fgnn.training.cache import train_once
+from fgnn.training.loop import Examples, epoch_step, examples_of, predict, train
 from fgnn.training.settings import Training
+
+INDUCTIVE = Training(epochs=500, weight_decay=0, burn_in=0.5)
 
 
 @contextmanager
@@ -27,6 +30,19 @@ def trained_gcn(target: Target) -> GCN:
     parts = (target.split.train, target.split.val)
     training, validation = (Examples.select(target.graph, x, target.labels) for x in parts)
     train(model, training, validation, Training())
+    return model
+
+
+def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: int) -> GCN:
+    """A GCN that is trained as the protocol trains its victims. Attacks with one seed share it."""
+    seed = int(rng.integers(2**63))
+    settings = INDUCTIVE if target.inductive else Training()
+    examples = examples_of(target.graph, target.split, target.labels, target.inductive)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = GCN(target.graph.num_features, target.num_classes, hidden, layers)
+        recipe = ["surrogate", seed, hidden, layers, vars(settings)]
+        train_once(model, *examples, recipe, lambda: train(model, *examples, settings))
     return model
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fgnn.attacks.victim import Victim
 from fgnn.data.dataset import Dataset, fingerprint, graph_tensors
 from fgnn.data.splits import Split
 from fgnn.graph import Graph
@@ -22,6 +23,8 @@ class Target:
         split: Which nodes are which.
         num_classes: The number of classes.
         published: As `Dataset.published`.
+        inductive: As `Dataset.inductive`.
+        victim: The trained victim, for a white-box attack.
     """
 
     graph: Graph
@@ -29,16 +32,30 @@ class Target:
     split: Split
     num_classes: int
     published: str | None
+    inductive: bool = False
+    victim: Victim | None = None
 
     @staticmethod
-    def of(dataset: Dataset, with_test_labels: bool = False) -> "Target":
+    def of(
+        dataset: Dataset, with_test_labels: bool = False, victim: Victim | None = None
+    ) -> "Target":
         split, labels = dataset.split, dataset.labels
         if not with_test_labels:
             known = torch.cat([split.train, split.val])
             labels = torch.full_like(labels, HIDDEN).index_put((known,), labels[known])
-        return Target(dataset.graph, labels, split, dataset.num_classes, dataset.published)
+        return Target(
+            dataset.graph,
+            labels,
+            split,
+            dataset.num_classes,
+            dataset.published,
+            dataset.inductive,
+            victim,
+        )
 
     @property
     def fingerprint(self) -> str:
         seen = self.labels, torch.tensor(self.num_classes), *vars(self.split).values()
-        return fingerprint(*graph_tensors(self.graph), *seen)
+        words = [fingerprint(*graph_tensors(self.graph), *seen)]
+        words += ["inductive"] * self.inductive + ([self.victim.key] if self.victim else [])
+        return " ".join(words)

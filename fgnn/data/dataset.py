@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fgnn.data.splits import Split
+from fgnn.features import dense, feature_tensors
 from fgnn.graph import Features, Graph, SparseMatrix
 
 # Above this share of nonzero features, a dense product is the faster one.
@@ -28,6 +29,7 @@ class Dataset:
         generated: Whether the graph is made up. All output says so.
         published: The name under which attacks on this very graph and split are published.
         fixed_split: Whether the split came with the user's data. Every protocol then keeps it.
+        inductive: Whether training sees only the graph among the training nodes.
     """
 
     graph: Graph
@@ -36,6 +38,7 @@ class Dataset:
     generated: bool = False
     published: str | None = None
     fixed_split: bool = False
+    inductive: bool = False
 
     @cached_property
     def num_classes(self) -> int:
@@ -59,8 +62,7 @@ def fingerprint(*tensors: Tensor) -> str:
 def graph_tensors(graph: Graph) -> list[Tensor]:
     """All that defines a graph."""
     x = graph.x
-    features = [x] if isinstance(x, Tensor) else [x.pattern.row, x.pattern.col, x.values]
-    return [torch.tensor(x.shape), *features, graph.edge_index, graph.adjacency.values]
+    return [torch.tensor(x.shape), *feature_tensors(x), graph.edge_index, graph.adjacency.values]
 
 
 def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
@@ -72,8 +74,8 @@ def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
 
 def to_scipy(matrix: Features) -> sp.csr_array:
     """For features or an adjacency on the CPU."""
-    if isinstance(matrix, Tensor):
-        return sp.csr_array(matrix.numpy())
+    if not isinstance(matrix, SparseMatrix):
+        return sp.csr_array(dense(matrix).numpy())
     parts = matrix.values, matrix.pattern.col, matrix.pattern.indptr
     return sp.csr_array(tuple(part.numpy() for part in parts), shape=matrix.shape, copy=True)
 

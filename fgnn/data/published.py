@@ -1,4 +1,4 @@
-"""The graphs, splits and Metattack graphs of Pro-GNN (Jin et al., 2020)."""
+"""The published graphs, and the splits and Metattack graphs of Pro-GNN (Jin et al., 2020)."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ from torch import Tensor
 from fgnn.data import sources
 from fgnn.data.dataset import Dataset, to_graph, undirected_pairs
 from fgnn.data.splits import Split, stratified_split
-from fgnn.errors import check_choice
+from fgnn.errors import SettingError, check_choice
 from fgnn.graph import Graph
 
 Arrays = tuple[sp.csr_array, sp.csr_array, np.ndarray]  # adjacency, features, labels
@@ -30,9 +30,23 @@ def load(source: str, split_seed: int | None = None) -> Dataset:
     graph, labels = _largest_component(source)
     if split_seed is not None:
         return Dataset(graph, labels, stratified_split(labels, split_seed))
+    if sources.split_file(source) not in sources.checksums():
+        raise SettingError(f"dataset={source} has no stored split: give dataset.split_seed=0.")
     stored = json.loads(sources.fetch(sources.split_file(source)).read_text())
     split = Split(*(torch.tensor(stored[f"idx_{part}"]) for part in ("train", "val", "test")))
     return Dataset(graph, labels, split, published=source)
+
+
+def load_whole(source: str, split_seed: int = 0) -> Dataset:
+    """All components of a published graph, in Planetoid's version where there is one."""
+    check_choice("dataset.source", source, sources.catalogue())
+    adjacency, features, labels = _read(
+        source, sources.planetoid_files(source) or sources.graph_files(source)
+    )
+    y = torch.from_numpy(labels).long()
+    return Dataset(
+        to_graph(features, undirected_pairs(adjacency)), y, stratified_split(y, split_seed)
+    )
 
 
 def metattack_pairs(source: str, rate: float) -> Tensor:
@@ -43,14 +57,15 @@ def metattack_pairs(source: str, rate: float) -> Tensor:
 
 @cache
 def _largest_component(source: str) -> tuple[Graph, Tensor]:
-    files = sources.graph_files(source)
-    adjacency, features, labels = (
-        _read_npz(files[0]) if files[0].endswith(".npz") else _read_planetoid(source, files)
-    )
+    adjacency, features, labels = _read(source, sources.graph_files(source))
     _, component = connected_components(adjacency, directed=False)
     kept = np.flatnonzero(component == np.bincount(component).argmax())
     graph = to_graph(features[kept], undirected_pairs(adjacency[kept][:, kept]))
     return graph, torch.from_numpy(labels[kept]).long()
+
+
+def _read(source: str, files: list[str]) -> Arrays:
+    return _read_npz(files[0]) if files[0].endswith(".npz") else _read_planetoid(source, files)
 
 
 def _read_npz(name: str) -> Arrays:

@@ -19,7 +19,11 @@ ORIGINS = {
     "planetoid": "kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data",
     "prognn/splits": f"{_PRO_GNN}/splits",
     "prognn/meta": f"{_PRO_GNN}/meta",
+    "amazon": "shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
 }
+COMPUTERS = "amazon/amazon_electronics_computers.npz"
+# The download is known by its git blob id, and checksums.txt has a re-saved copy of its arrays.
+BLOB_IDS = {COMPUTERS: "8120e4148a330b3fafe37c4476823302d9d834b9"}
 PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
 TIMEOUT_SECONDS = 15
 MAX_BYTES = 64 * 2**20  # far above the largest file
@@ -40,23 +44,25 @@ def metattack_file(dataset: str, rate: float) -> str:
     return f"prognn/meta/{dataset}_meta_adj_{rate}.npz"
 
 
+def planetoid_files(dataset: str) -> list[str]:
+    return [name for name in checksums() if name.startswith(f"planetoid/ind.{dataset}.")]
+
+
 def graph_files(dataset: str) -> list[str]:
-    starts = (f"gnn-meta-attack/{dataset}.npz", f"planetoid/ind.{dataset}.")
-    return [name for name in checksums() if name.startswith(starts)]
+    """The files from which the largest component is taken."""
+    name = COMPUTERS if dataset == "computers" else f"gnn-meta-attack/{dataset}.npz"
+    return [name] if name in checksums() else planetoid_files(dataset)
 
 
 def catalogue() -> dict[str, list[str]]:
     """Each published dataset, with all its files."""
     splits = [PurePosixPath(name).name for name in checksums() if name.startswith("prognn/splits")]
-    datasets = sorted(name.removesuffix("_prognn_splits.json") for name in splits)
-    return {
-        dataset: [
-            *graph_files(dataset),
-            split_file(dataset),
-            *(metattack_file(dataset, rate) for rate in PUBLISHED_RATES),
-        ]
-        for dataset in datasets
-    }
+    files = {"computers": [COMPUTERS]}
+    for dataset in (name.removesuffix("_prognn_splits.json") for name in splits):
+        graphs = dict.fromkeys(graph_files(dataset) + planetoid_files(dataset))
+        attacked = (metattack_file(dataset, rate) for rate in PUBLISHED_RATES)
+        files[dataset] = [*graphs, split_file(dataset), *attacked]
+    return dict(sorted(files.items()))
 
 
 def address(name: str) -> str:
@@ -99,7 +105,9 @@ def _cached(name: str) -> Path:
 
 
 def _matches(name: str, content: bytes | bytearray) -> bool:
-    return hashlib.sha256(content).hexdigest() == checksums()[name]
+    if hashlib.sha256(content).hexdigest() == checksums()[name]:
+        return True
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == BLOB_IDS.get(name)
 
 
 def _download(name: str) -> bytearray:

@@ -1,7 +1,9 @@
-"""Defences that combine with any model."""
+"""Defences: filters of the graph, GNNGuard and adversarial training."""
 
-from fgnn.defenses.base import GraphFilter
+from fgnn.defenses.adversarial import AdversarialTraining
+from fgnn.defenses.base import Defense, GraphFilter
+from fgnn.defenses.gnnguard import GNNGuard
 from fgnn.defenses.jaccard import Jaccard
 from fgnn.defenses.svd import SVD
 
-__all__ = ["SVD", "GraphFilter", "Jaccard"]
+__all__ = ["SVD", "AdversarialTraining", "Defense", "GNNGuard", "GraphFilter", "Jaccard"]

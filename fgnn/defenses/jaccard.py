@@ -1,16 +1,16 @@
 """The Jaccard defence (Wu et al., 2019)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-import torch
+from torch import Tensor
 
 from fgnn.data.dataset import to_scipy
 from fgnn.defenses.base import GraphFilter
+from fgnn.defenses.similarity import similarities
 from fgnn.errors import NotApplicableError, check_choice, check_number
+from fgnn.features import Features
 from fgnn.graph import Graph
-
-EDGES_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,13 @@ class Jaccard(GraphFilter):
                 "Set defense.similarity=cosine."
             )
 
+    def admits(self, x: Features, pairs: Tensor) -> Tensor:
+        """[pairs]: which of them would stay."""
+        return similarities(x, pairs, self.similarity) >= self.threshold
+
+    def stand_in(self) -> Callable[[Features, Tensor], Tensor]:
+        return self.admits
+
     def __call__(self, graph: Graph) -> Graph:
-        x, (i, j) = to_scipy(graph.x).astype(float), graph.pairs.numpy()
-        if self.similarity == "jaccard":
-            x = (x != 0).astype(float)
-        shared, size = np.empty(len(i)), x.multiply(x).sum(1)
-        for start in range(0, len(i), EDGES_AT_ONCE):
-            part = slice(start, start + EDGES_AT_ONCE)
-            shared[part] = x[i[part]].multiply(x[j[part]]).sum(1)
-        is_jaccard = self.similarity == "jaccard"
-        whole = size[i] + size[j] - shared if is_jaccard else np.sqrt(size[i] * size[j])
-        kept = torch.from_numpy(shared / np.where(whole > 0, whole, 1) >= self.threshold)
+        kept = self.admits(graph.x, graph.pairs)
         return Graph.undirected(graph.x, graph.pairs[:, kept], graph.pair_weights[kept])

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from torch import nn
 
-from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.attacks.base import Attack
 from fgnn.attacks.target import Target
 from fgnn.data.dataset import Dataset
-from fgnn.defenses import GraphFilter
+from fgnn.defenses import Defense
 from fgnn.errors import NotApplicableError
-from fgnn.experiment import parts, runtime, settings
+from fgnn.experiment import compatibility, parts, runtime, settings
 from fgnn.experiment.settings import Config
-from fgnn.graph import Graph
 from fgnn.models import GraphModel
-from fgnn.models.base import uses_edge_weights
 from fgnn.storage import cache_folder, check_writable
+
+# What is left of an attack whose budget is 0.
+_SIZE_KEYS = {"name", "_target_", "rate", "nodes", "edges", "epsilon"}
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Job:
 
     config: Config
     dataset: Dataset
-    attack: FlipAttack | None
-    defense: GraphFilter | None
+    attack: Attack | None
+    defense: Defense | None
     not_applicable: str | None
 
     @staticmethod
@@ -44,7 +45,8 @@ class Job:
         runtime.choose_device(config["device"])
         check_writable(Path(str(config["output_dir"]), "runs"), "output_dir")
         config = copy.deepcopy(config)
-        attack, defense = parts.build_attack(config), parts.build("defense", config["defense"])
+        attack, defense = parts.build_attack(config), parts.build_defense(config)
+        compatibility.check_protocol(config, attack)
         dataset = parts.build_dataset(config)
         model = parts.build_model(config, dataset)
         parts.build_protocol(config)
@@ -52,11 +54,12 @@ class Job:
             config["attack"].update(_settled(attack, config["attack"], dataset))
         if isinstance(model, GraphModel):
             config["model"].update(dict.fromkeys(model.unused_settings()))
+        if defense is not None:
+            config["defense"].update(dict.fromkeys(defense.unused_settings()))
         if config["solver"]["T"] is None:
             config["solver"]["name"] = None
         try:
-            if defense is not None:
-                _check_defense(defense, model, dataset.graph)
+            compatibility.check(model, attack, defense, dataset)
         except NotApplicableError as error:
             return Job(config, dataset, attack, defense, str(error))
         return Job(config, dataset, attack, defense, None)
@@ -65,22 +68,23 @@ class Job:
     def id(self) -> str:
         return settings.run_id(self.config, self.dataset.fingerprints)
 
+    @property
+    def is_white_box(self) -> bool:
+        return compatibility.is_white_box(self.attack, self.dataset)
 
-def _settled(attack: FlipAttack, part: Config, dataset: Dataset) -> Config:
+    def new_model(self) -> nn.Module:
+        """Untrained, with whatever the defence adds to it."""
+        model = parts.build_model(self.config, self.dataset)
+        return model if self.defense is None else self.defense.wrap(model)
+
+
+def _settled(attack: Attack, part: Config, dataset: Dataset) -> Config:
     """The attack's settings that the data decides. Without a budget, none has an effect."""
-    settled = attack.settle(Target.of(dataset, attack.sees_test_labels())) if attack.rate else {}
-    if attack.budget(dataset.graph) == 0:
-        return dict.fromkeys(part.keys() - {"name", "_target_", "rate"})
+    has_budget = attack.budget(dataset.graph) > 0
+    target = Target.of(dataset, attack.sees_test_labels())
+    settled = attack.settle(target) if has_budget or part.get("rate") else {}
+    if not has_budget:
+        return dict.fromkeys(part.keys() - _SIZE_KEYS)
     if settled.get("source") != "published":
         check_writable(cache_folder() / "attacks", "FGNN_CACHE")
     return settled
-
-
-def _check_defense(defense: GraphFilter, model: nn.Module, graph: Graph) -> None:
-    defense.check(graph)
-    own = isinstance(model, GraphModel)
-    if defense.gives_weights and not own and not uses_edge_weights(model, graph.num_features):
-        raise NotApplicableError(
-            f"This defense weighs the edges, and {type(model).__name__} ignores edge weights. "
-            "Use a model that takes them, or defense=jaccard."
-        )

@@ -9,14 +9,15 @@ from typing import Any
 from hydra.utils import get_object
 from torch import nn
 
-from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.attacks.base import Attack
 from fgnn.data.dataset import Dataset
+from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment.settings import Config, unknown_key
 from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.
-_RUNNER_KEYS = ("name", "_target_", "twin_of")
+_RUNNER_KEYS = ("name", "_target_", "twin_of", "prepare")
 
 
 def target_of(section: str, part: Config) -> Callable[..., Any]:
@@ -70,19 +71,31 @@ def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
 
 def build_dataset(config: Config) -> Dataset:
     """The jobs of a sweep share the dataset, and with it all that its graph has derived."""
-    return _dataset(json.dumps(config["dataset"], sort_keys=True))
+    return _dataset(
+        json.dumps(config["dataset"], sort_keys=True), config["protocol"].get("prepare")
+    )
 
 
 @lru_cache(maxsize=4)
-def _dataset(part: str) -> Dataset:
-    dataset: Dataset = build("dataset", json.loads(part))
+def _dataset(text: str, prepare: str | None) -> Dataset:
+    """`prepare` is the function by which a protocol makes its own version of the data."""
+    part = json.loads(text)
+    dataset: Dataset = build("dataset", part)
+    if prepare is not None:
+        dataset = target_of("protocol", {"_target_": prepare})(dataset, part.get("split_seed") or 0)
     return dataset
 
 
-def build_attack(config: Config) -> FlipAttack | None:
+def build_defense(config: Config) -> Defense | None:
+    part = {key: value for key, value in config["defense"].items() if value is not None}
+    defense: Defense | None = build("defense", part)
+    return defense
+
+
+def build_attack(config: Config) -> Attack | None:
     part = {key: value for key, value in config["attack"].items() if value is not None}
     part.pop("seed", None)  # the attack gets a generator instead
-    attack: FlipAttack | None = build("attack", part)
+    attack: Attack | None = build("attack", part)
     return attack
 
 

@@ -4,16 +4,19 @@ from fgnn.experiment.steps import Steps
 
 
 def poisoning(steps: Steps) -> None:
-    """The victim is trained, validated and tested on the attacked graph."""
-    graph = steps.defend(steps.attack())
+    """The victim is trained, validated and tested on the attacked graph.
+
+    A white-box attack is aimed at the same model, trained on the clean graph.
+    """
+    graph = steps.defend(steps.attack(steps.rehearse() if steps.job.is_white_box else None))
     steps.test(steps.train(graph), graph)
 
 
 def evasion(steps: Steps) -> None:
-    """The victim is trained and validated on the clean graph, and then meets the attacked one."""
-    clean, split = steps.defend(steps.job.dataset.graph), steps.job.dataset.split
-    model = steps.train(clean)
-    graph = steps.defend(steps.attack())
+    """The victim is trained and validated on clean data, and then meets the attacked graph."""
+    model, split = steps.train_clean(), steps.job.dataset.split
+    clean = steps.defend(steps.job.dataset.graph)
+    graph = steps.defend(steps.attack(model))
     steps.metrics["clean_test_acc"] = steps.accuracy(model, clean, split.test)
     steps.metrics["attacked_val_acc"] = steps.accuracy(model, graph, split.val)
     steps.test(model, graph)

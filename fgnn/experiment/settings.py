@@ -53,6 +53,11 @@ def result_settings(config: Config) -> Config:
     }
 
 
+def victim_settings(config: Config) -> Config:
+    """Those of `result_settings` that decide how a victim is trained on given data."""
+    return result_settings({x: config[x] for x in ("model", "solver", "defense", "train", "seed")})
+
+
 def run_id(config: Config, fingerprints: dict[str, str]) -> str:
     """Equal for two runs exactly if they have the same settings, data and split."""
     text = json.dumps([result_settings(config), fingerprints], sort_keys=True)
@@ -64,7 +69,10 @@ def describe(config: Config) -> str:
     attack, defense = config["attack"], config["defense"]["name"]
     words = [config["dataset"]["name"], config["model"]["name"]]
     words += [defense] if defense != "none" else []
-    words += [attack["name"], attack.get("rate")] if attack["name"] != "none" else []
+    words += (
+        [attack["name"], *map(attack.get, ("rate", "epsilon"))] if attack["name"] != "none" else []
+    )
+    words += ["white-box"] if attack.get("white_box") else []
     return " ".join(str(word) for word in [*words, f"seed={config['seed']}"] if word is not None)
 
 

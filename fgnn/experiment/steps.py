@@ -1,5 +1,6 @@
 """The steps from which a protocol is made."""
 
+import json
 import math
 import statistics
 import time
@@ -11,17 +12,19 @@ import torch
 from torch import Tensor, nn
 
 from fgnn import seeds
-from fgnn.attacks.modification.cache import cached_flips
-from fgnn.attacks.modification.flips import Flips, apply_flips, no_pairs
+from fgnn.attacks.mount import mount
 from fgnn.attacks.target import Target
+from fgnn.attacks.victim import Victim
 from fgnn.console import progress
 from fgnn.data.dataset import fingerprint, graph_tensors
+from fgnn.defenses import GraphFilter
 from fgnn.errors import DivergedError
-from fgnn.experiment import parts, settings
+from fgnn.experiment import settings
 from fgnn.experiment.job import Job
 from fgnn.graph import Graph
-from fgnn.models import ContinuousModel, GraphModel
-from fgnn.training.loop import Epoch, Examples, predict, train
+from fgnn.models import GraphModel
+from fgnn.training.cache import code_of, train_once
+from fgnn.training.loop import Epoch, Examples, History, examples_of, predict, train
 from fgnn.training.settings import Training
 
 TIMED_INFERENCES = 5
@@ -38,27 +41,23 @@ class Steps:
     curves: dict[str, list[float]] = field(default_factory=dict)
     perturbation: dict[str, Any] = field(default_factory=dict)
 
-    def attack(self) -> Graph:
-        """The attacked graph, checked against the budget."""
-        attack, dataset = self.job.attack, self.job.dataset
-        budget = 0 if attack is None else attack.budget(dataset.graph)
-        flips, start = Flips(no_pairs(), "none"), time.perf_counter()
-        if attack is not None and budget > 0:
-            target = Target.of(dataset, attack.sees_test_labels())
-            flips = cached_flips(attack, target, self.job.config["attack"]["seed"] or 0)
-        graph = apply_flips(dataset.graph, flips, budget)
+    def attack(self, model: nn.Module | None = None) -> Graph:
+        """The attacked graph, checked against the threat model. Only a white box sees `model`."""
+        attack, start = self.job.attack, time.perf_counter()
+        victim = self._victim(model) if model is not None and self.job.is_white_box else None
+        target = Target.of(
+            self.job.dataset, attack is not None and attack.sees_test_labels(), victim
+        )
+        attacked = mount(attack, target, self.job.config["attack"]["seed"] or 0)
         self.metrics["attack_seconds"] = time.perf_counter() - start
         self.perturbation.update(
-            budget=budget,
-            spent=flips.pairs.shape[1],
-            source=flips.source,
-            fingerprint=fingerprint(*graph_tensors(graph)),
+            attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
         )
-        return graph
+        return attacked.graph
 
     def defend(self, graph: Graph) -> Graph:
         """The graph as the victim gets it."""
-        if self.job.defense is None:
+        if not isinstance(self.job.defense, GraphFilter):
             return graph
         start = time.perf_counter()
         graph = self.job.defense(graph)
@@ -67,20 +66,64 @@ class Steps:
 
     def train(self, graph: Graph) -> nn.Module:
         """A fresh victim, trained on `graph`."""
-        config, dataset, graph = self.job.config, self.job.dataset, graph.to(self.device)
-        torch.manual_seed(seeds.derive("victim", config["seed"]))
-        model = parts.build_model(config, dataset).to(self.device)
-        split, options = dataset.split, Training(**config["train"])
-        training, validation = (
-            Examples.select(graph, x, dataset.labels) for x in (split.train, split.val)
+        model, dataset = self._untrained(), self.job.dataset
+        examples = examples_of(graph.to(self.device), dataset.split, dataset.labels)
+        self._record(self._fit(model, *examples, self.on_epoch))
+        return model
+
+    def train_clean(self) -> nn.Module:
+        """The victim of the clean data, inductively if that is so. Runs share it by the cache."""
+        model, dataset, shown = self._untrained(), self.job.dataset, []
+        parts = examples_of(dataset.graph, dataset.split, dataset.labels, dataset.inductive)
+        # Each graph is filtered by itself, or else a filter would carry other nodes into it.
+        graphs = {x: self.defend(x).to(self.device) for x in dict.fromkeys(x.graph for x in parts)}
+        examples = [x.on(graphs[x.graph]) for x in parts]
+
+        def on_epoch(epoch: Epoch) -> None:
+            shown.append(epoch)
+            self.on_epoch(epoch)
+
+        history = train_once(
+            model,
+            *examples,
+            recipe=settings.victim_settings(self.job.config),
+            train=lambda: self._fit(model, *examples, on_epoch),
+            again=self.job.config["rerun"],
+        )
+        for epoch in history.epochs[len(shown) :]:
+            self.on_epoch(epoch)
+        self._record(history)
+        return model
+
+    def rehearse(self) -> nn.Module:
+        """`train_clean` for the attacker, which leaves no trace in this run's record."""
+        return Steps(self.job, self.device, lambda epoch: None).train_clean()
+
+    def _untrained(self) -> nn.Module:
+        torch.manual_seed(seeds.derive("victim", self.job.config["seed"]))
+        return self.job.new_model().to(self.device)
+
+    def _fit(
+        self,
+        model: nn.Module,
+        training: Examples,
+        validation: Examples,
+        report: Callable[[Epoch], None],
+    ) -> History:
+        config, defense = self.job.config, self.job.defense
+        options = Training(**config["train"])
+        adversary = (
+            defense.adversary(seeds.generator("defense", config["seed"])) if defense else None
         )
         with progress(settings.describe(config), options.epochs) as advance:
 
             def on_epoch(epoch: Epoch) -> None:
                 advance(epoch.number, f"epoch {epoch.number}, validation {epoch.val_acc:.1%}")
-                self.on_epoch(epoch)
+                report(epoch)
 
-            history = train(model, training, validation, options, on_epoch)
+            return train(model, training, validation, options, on_epoch, adversary)
+
+    def _record(self, history: History) -> None:
         seconds = statistics.median(epoch.seconds for epoch in history.epochs)
         self.metrics.update(
             val_acc=history.best.val_acc,
@@ -92,7 +135,6 @@ class Steps:
         )
         for name in history.best.diagnostics:
             self.curves[name] = [epoch.diagnostics[name] for epoch in history.epochs]
-        return model
 
     def test(self, model: nn.Module, graph: Graph) -> None:
         """The final evaluation: the test accuracy, the time of an inference, and the growth."""
@@ -102,7 +144,7 @@ class Steps:
             predict(model, graph)
             seconds.append(time.perf_counter() - start)
         self.metrics["inference_seconds"] = statistics.median(seconds)
-        growth = model.growth(graph) if isinstance(model, ContinuousModel) else None
+        growth = model.growth(graph) if isinstance(model, GraphModel) else None
         if growth is not None and math.isinf(growth):  # the decoder's ReLU would hide −∞
             raise DivergedError("The final state is not finite.")
         self.metrics["growth"] = growth
@@ -112,6 +154,12 @@ class Steps:
         predicted = predict(self._afresh(model), graph.to(self.device))
         return int((predicted[nodes] == self.job.dataset.labels[nodes]).sum()) / len(nodes)
 
+    def _victim(self, model: nn.Module) -> Victim:
+        described = json.dumps(settings.victim_settings(self.job.config), sort_keys=True)
+        key = f"{described} {code_of(model)} {fingerprint(*model.state_dict().values())}"
+        admits = self.job.defense.stand_in() if self.job.defense else None
+        return Victim(self._afresh(model), key, admits)
+
     def _afresh(self, model: nn.Module) -> nn.Module:
         """A user's module may keep the first graph that it sees, as `GCNConv(cached=True)` does.
 
@@ -119,6 +167,6 @@ class Steps:
         """
         if isinstance(model, GraphModel):
             return model
-        fresh = parts.build_model(self.job.config, self.job.dataset).to(self.device)
+        fresh = self.job.new_model().to(self.device)
         fresh.load_state_dict(model.state_dict())
         return fresh

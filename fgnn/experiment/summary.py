@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fgnn.experiment.settings import describe
+from fgnn.experiment.settings import Config, describe
 from fgnn.experiment.store import Result
 
 
@@ -19,14 +19,14 @@ def one_line(result: Result) -> str:
 
 def one_screen(result: Result, path: Path, wandb: str | None) -> str:
     config, metrics, origin = result["config"], result["metrics"], result["provenance"]
-    solver, attack, flips = config["solver"], config["attack"], result["perturbation"]
+    solver, attack, spent = config["solver"], config["attack"], result["perturbation"]
     rows = {
         "dataset": config["dataset"]["name"] + (" (generated)" if origin["generated"] else ""),
         "model": f"{config['model']['name']}, seed {config['seed']}",
         "attack": f"{attack['name']}, {config['protocol']['name']}",
     }
-    if flips.get("budget"):
-        rows["attack"] += f", rate {attack['rate']}: {flips['spent']} flips ({flips['source']})"
+    if spent.get("budget"):
+        rows["attack"] += ", white-box" * bool(attack.get("white_box")) + _size(attack, spent)
     if solver["name"] is not None:
         values = [f"{key} {solver[key]}" for key in ("beta", "T", "step_size") if solver[key]]
         rows["solver"] = ", ".join([solver["name"], *values])
@@ -47,3 +47,11 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
     rows["result"] = str(path)
     rows["W&B"] = wandb or "not logged"
     return "\n".join(f"{name:<15}{value}" for name, value in rows.items())
+
+
+def _size(attack: Config, spent: Config) -> str:
+    if attack.get("rate") is not None:
+        return f", rate {attack['rate']}: {spent['spent']} flips ({spent['source']})"
+    if "nodes" in spent:
+        return f": {spent['nodes']} nodes with {spent['spent']} edges"
+    return f": {spent['spent']:.3g} of a budget of {spent['budget']}"

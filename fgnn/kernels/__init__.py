@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from fgnn.errors import SettingError
-from fgnn.graph import SparseMatrix
+from fgnn.graph import Pattern, SparseMatrix
 from fgnn.kernels import portable
 from fgnn.kernels.selection import MAX_WIDTH, distrust, name, tuned_for, use
 from fgnn.kernels.tuned import Tuned
@@ -18,6 +19,7 @@ __all__ = [
     "beltrami",
     "diffuse",
     "distrust",
+    "entry_dots",
     "name",
     "unroller",
     "use",
@@ -28,6 +30,14 @@ def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
     """See `portable.aggregate`."""
     _check_shapes(matrix, x)
     return (tuned_for(x) or portable).aggregate(matrix, x)
+
+
+def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
+    """See `portable.entry_dots`. Wide rows, such as input features, go in pieces."""
+    if pattern.shape != (len(x), len(x)):
+        raise SettingError(f"A pattern of shape {pattern.shape} does not fit {len(x)} nodes.")
+    pieces = x.split(MAX_WIDTH // 4, dim=1)
+    return torch.stack([(tuned_for(x) or portable).entry_dots(pattern, x) for x in pieces]).sum(0)
 
 
 def diffuse(

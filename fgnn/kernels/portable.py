@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from fgnn.graph import SparseMatrix
+from fgnn.graph import Pattern, SparseMatrix
 
 # An edge of weight 0 may outscore the others by any amount. Only its own gradient sees the cap.
 MAX_SCORE_EXCESS = 20.0
@@ -25,6 +25,11 @@ def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
     """
     messages = matrix.values.unsqueeze(-1) * x.index_select(0, matrix.pattern.col)
     return matrix.pattern.sum_rows(messages)
+
+
+def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
+    """x_i · x_j for each entry (i, j): [entries]."""
+    return (x.index_select(0, pattern.row) * x.index_select(0, pattern.col)).sum(1)
 
 
 def softmax_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:

@@ -27,6 +27,10 @@ class Tuned:
         out: Tensor = _Aggregate.apply(self.kernels, pattern, values, x)  # type: ignore[no-untyped-call]
         return out
 
+    def entry_dots(self, pattern: Pattern, x: Tensor) -> Tensor:
+        out: Tensor = _EntryDots.apply(self.kernels, pattern, x[:, None])  # type: ignore[no-untyped-call]
+        return out.squeeze(1)
+
     def diffuse(
         self,
         adjacency: SparseMatrix,
@@ -80,6 +84,21 @@ class _Aggregate(torch.autograd.Function):
             transposed, order = ctx.pattern.transposed
             grad_x = ctx.kernels.aggregate(transposed, values, order, grad)
         return None, None, grad_values, grad_x
+
+
+class _EntryDots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kernels: Any, pattern: Pattern, x: Tensor) -> Any:
+        ctx.kernels, ctx.pattern = kernels, pattern
+        ctx.save_for_backward(x)
+        return kernels.entry_dots(pattern, x, x)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        (x,), (transposed, order) = ctx.saved_tensors, ctx.pattern.transposed
+        as_row = ctx.kernels.aggregate(ctx.pattern, grad, None, x)
+        return None, None, as_row + ctx.kernels.aggregate(transposed, grad, order, x)
 
 
 class _Diffuse(torch.autograd.Function):

@@ -1,14 +1,19 @@
 """What every built-in model shares."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fgnn.graph import Graph
+from fgnn.models.probes import uses_edge_weights
+
+__all__ = ["GraphModel", "logits_of", "rows", "straight_through", "uses_edge_weights"]
 
 
 class GraphModel(nn.Module):
     """A node classifier that keeps no graph, and can be called as any PyG module is."""
+
+    # An attack sets this. A hard choice then keeps its value, but gets a soft one's gradient.
+    relaxed = False
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         """Return logits [nodes, classes]. `x` may be dense or sparse."""
@@ -30,6 +35,15 @@ class GraphModel(nn.Module):
         """Numbers about the latest training step, to be recorded in every epoch."""
         return {}
 
+    def growth(self, graph: Graph) -> float | None:
+        """For a model with a solver, how much the solve enlarges the state."""
+        return None
+
+
+def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
+    """The value of `hard`, with the gradient of `soft`."""
+    return hard + (soft - soft.detach())
+
 
 def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Tensor:
     """The logits of `nodes`, from a built-in model or from any PyG module."""
@@ -37,16 +51,6 @@ def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Te
         return model.logits(graph, nodes)
     weights = [graph.adjacency.values] if graph.is_weighted else []
     return rows(model(graph.dense_x, graph.edge_index, *weights), nodes)
-
-
-def uses_edge_weights(model: nn.Module, features: int) -> bool:
-    """Told by the gradient, since some of PyG's models accept weights and ignore them."""
-    weights = torch.full((2,), 0.5, requires_grad=True)
-    try:
-        out = model.eval()(torch.ones(2, features), torch.tensor([[0, 1], [1, 0]]), weights)
-    except TypeError:
-        return False
-    return torch.autograd.grad(out.sum(), weights, allow_unused=True)[0] is not None
 
 
 def rows(x: Tensor, nodes: Tensor | None) -> Tensor:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from fgnn import kernels
 from fgnn.errors import check_number
+from fgnn.features import Extended, Shifted, dense
 from fgnn.graph import Features, Graph, SparseMatrix
 
 
@@ -22,7 +23,9 @@ class Dropout(nn.Module):
     def forward(self, x: Features) -> Features:
         if not self.training or self.p == 0:
             return x
-        return x.with_values(self._drop(x.values)) if isinstance(x, SparseMatrix) else self._drop(x)
+        if isinstance(x, SparseMatrix):
+            return x.with_values(self._drop(x.values))
+        return self._drop(dense(x))  # a constant that is dropped here and there is no constant
 
     def _drop(self, x: Tensor) -> Tensor:
         if not x.is_cpu:
@@ -33,7 +36,8 @@ class Dropout(nn.Module):
         draws = draws.view(torch.int16)[: x.numel()].view(x.shape)
         dropped = int(self.p * 2**16)
         mask = torch.ge(draws, dropped - 2**15).view(torch.uint8).to(x.dtype)
-        return x * mask.mul_(2**16 / (2**16 - dropped))
+        mask.mul_(2**16 / (2**16 - dropped))
+        return x * mask if x.requires_grad else mask.mul_(x)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
@@ -65,7 +69,14 @@ def glorot_linear(in_channels: int, out_channels: int) -> Linear:
 
 
 def multiply(x: Features, weight: Tensor) -> Tensor:
-    return kernels.aggregate(x, weight) if isinstance(x, SparseMatrix) else x @ weight
+    """xW, without making x dense."""
+    if isinstance(x, SparseMatrix):
+        return kernels.aggregate(x, weight)
+    if isinstance(x, Shifted):
+        return kernels.aggregate(x.sparse, weight) + x.constant * weight.sum(0)
+    if isinstance(x, Extended):
+        return torch.cat([x.original_product(weight, multiply), x.added @ weight])
+    return x @ weight
 
 
 def propagate(graph: Graph, x: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from fgnn.data.splits import Split
 from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
@@ -31,6 +32,35 @@ class Examples:
     def select(graph: Graph, nodes: Tensor, labels: Tensor) -> "Examples":
         """Take `nodes` and their entries of `labels` to the graph's device."""
         return Examples(graph, nodes.to(graph.device), labels[nodes].to(graph.device))
+
+    def on(self, graph: Graph) -> "Examples":
+        """The same nodes in another version of the graph, which may be on another device."""
+        return Examples(graph, self.nodes.to(graph.device), self.labels.to(graph.device))
+
+
+# Given the model as it is now, the examples on which to take the next step.
+Adversary = Callable[[nn.Module, Examples], Examples]
+
+
+def examples_of(
+    graph: Graph, split: Split, labels: Tensor, inductive: bool = False
+) -> tuple[Examples, Examples]:
+    """For training and for validation.
+
+    Inductive training sees the graph among the training nodes, and its validation that among the
+    training and validation nodes.
+    """
+    if not inductive:
+        return Examples.select(graph, split.train, labels), Examples.select(
+            graph, split.val, labels
+        )
+    known, count = torch.cat([split.train, split.val]), len(split.train)
+    training = graph.subgraph(split.train.to(graph.device))
+    validation = graph.subgraph(known.to(graph.device))
+    return (
+        Examples.select(training, torch.arange(count), labels[known]),
+        Examples.select(validation, torch.arange(count, len(known)), labels[known]),
+    )
 
 
 @dataclass(frozen=True)
@@ -57,9 +87,10 @@ def train(
     validation: Examples,
     settings: Training,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+    adversary: Adversary | None = None,
 ) -> History:
     """Train `model`, and leave it in evaluation mode with the weights of the best epoch."""
-    step = epoch_step(model, training, validation, settings)
+    step = epoch_step(model, training, validation, settings, adversary)
     epochs: list[Epoch] = []
     best_score, names = -math.inf, list(_diagnostics(model))
     for number in range(1, settings.epochs + 1):
@@ -75,6 +106,8 @@ def train(
         epoch = Epoch(number, train_loss, val_loss, val_acc, seconds, diagnostics)
         epochs.append(epoch)
         on_epoch(epoch)
+        if number < settings.first_checkpoint:
+            continue
 
         score = epoch.val_acc if settings.monitor == "val_acc" else -epoch.val_loss
         if score > best_score:
@@ -87,7 +120,11 @@ def train(
 
 
 def epoch_step(
-    model: nn.Module, training: Examples, validation: Examples, settings: Training
+    model: nn.Module,
+    training: Examples,
+    validation: Examples,
+    settings: Training,
+    adversary: Adversary | None = None,
 ) -> Callable[[], Tensor]:
     """One epoch as a function, which never waits for the device.
 
@@ -104,8 +141,9 @@ def epoch_step(
     )
 
     def step() -> Tensor:
+        examples = training if adversary is None else adversary(model, training)
         optimizer.zero_grad()
-        loss = _loss(model.train(), training)
+        loss = _loss(model.train(), examples)
         torch.autograd.backward(loss)
         optimizer.step()
         with torch.no_grad():
@@ -114,8 +152,8 @@ def epoch_step(
             val_loss = cross_entropy(logits, validation.labels)
             return torch.stack([loss, val_loss, correct.to(loss), *_diagnostics(model).values()])
 
-    # A user's module may do Python work in each call, which a replay would skip.
-    return Replay(step) if on_gpu and isinstance(model, GraphModel) else step
+    # An adversary or a user's module may do Python work in each call, which a replay would skip.
+    return Replay(step) if on_gpu and isinstance(model, GraphModel) and not adversary else step
 
 
 def _loss(model: nn.Module, examples: Examples) -> Tensor:

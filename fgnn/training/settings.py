@@ -15,6 +15,7 @@ class Training:
         lr: Adam's learning rate.
         weight_decay: Adam's L2 penalty, on all parameters.
         monitor: What makes an epoch better: `val_acc` or `val_loss`.
+        burn_in: The share of `epochs`, from the start, in which no checkpoint is taken.
     """
 
     epochs: int = 200
@@ -22,6 +23,7 @@ class Training:
     lr: float = 0.01
     weight_decay: float = 5e-4
     monitor: str = "val_acc"
+    burn_in: float | None = None
 
     def __post_init__(self) -> None:
         check_integer("train.epochs", self.epochs, 1)
@@ -30,3 +32,10 @@ class Training:
         check_number("train.lr", self.lr, above=True)
         check_number("train.weight_decay", self.weight_decay)
         check_choice("train.monitor", self.monitor, ("val_acc", "val_loss"))
+        if self.burn_in is not None:
+            check_number("train.burn_in", self.burn_in, 0, 1, below=True)
+
+    @property
+    def first_checkpoint(self) -> int:
+        """The first epoch that may be kept, counting from 1."""
+        return int((self.burn_in or 0) * self.epochs) + 1

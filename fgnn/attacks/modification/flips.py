@@ -4,19 +4,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fgnn.attacks.base import Attack
+from fgnn.attacks.base import ThreatModelError as ThreatModelError
 from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_number
 from fgnn.graph import Graph
-
-
-class ThreatModelError(RuntimeError):
-    """An attack did something that its threat model forbids."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Flips:
 
 
 @dataclass(frozen=True)
-class FlipAttack:
+class FlipAttack(Attack):
     """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean undirected edges."""
 
     rate: float
@@ -39,16 +36,6 @@ class FlipAttack:
     def budget(self, graph: Graph) -> int:
         # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
         return math.floor(Fraction(str(self.rate)) * graph.pairs.shape[1])
-
-    def sees_test_labels(self) -> bool:
-        return False
-
-    def settle(self, target: Target) -> dict[str, Any]:
-        """Raise a `SettingError`, before any long work, if the attack cannot run on `target`.
-
-        Return the settings that `target` decides, with None for one that then has no effect.
-        """
-        return {}
 
     def stored(self, target: Target) -> Flips | None:
         """Published flips that take the place of computing any."""

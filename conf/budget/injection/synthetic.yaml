@@ -1,0 +1,3 @@
+# @package attack
+nodes: 20
+edges: 20

@@ -1,0 +1,4 @@
+# @package _global_
+dataset:
+  _target_: fgnn.data.published.load_whole
+  split_seed: 0

@@ -1,0 +1,18 @@
+# @package _global_
+# Evasion, with a victim that has seen only the training nodes. See docs/injection.md.
+defaults:
+  - override /inductive/dataset: ${dataset}
+  - override /inductive/model: ${model}
+  - override /tuned: inductive/${dataset}_${model}
+
+protocol:
+  name: inductive
+  _target_: fgnn.experiment.protocols.evasion
+  prepare: fgnn.data.inductive.prepare
+train:
+  epochs: 500
+  patience: null
+  lr: 0.01
+  weight_decay: 0.0
+  monitor: val_acc
+  burn_in: 0.5

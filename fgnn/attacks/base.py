@@ -1,0 +1,97 @@
+"""What all attacks share, whatever they may change."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from fgnn.attacks.surrogate import shared_gcn
+from fgnn.attacks.target import Target
+from fgnn.attacks.victim import Victim
+from fgnn.cache import Entry, code_revision
+from fgnn.errors import SettingError, check_choice, check_integer
+from fgnn.graph import Graph
+
+# Raise this when a built-in attack comes to give another outcome, so that old ones are not reused.
+REVISION = 1
+
+
+class ThreatModelError(RuntimeError):
+    """An attack did something that its threat model forbids."""
+
+
+class Attack:
+    """One call, `attack(target, rng)`, returns a perturbation, which `mount` checks and applies."""
+
+    can_poison: ClassVar[bool] = True
+
+    def budget(self, graph: Graph) -> float:
+        """With a budget of 0 the attack is not called."""
+        raise NotImplementedError
+
+    def sees_test_labels(self) -> bool:
+        return False
+
+    def sees_victim(self) -> bool:
+        return False
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        """Raise a `SettingError`, before any long work, if the attack cannot run on `target`.
+
+        Return the settings that `target` decides, with None for one that then has no effect.
+        """
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelAttack(Attack):
+    """An attack on a trained model, which tries to change that model's own clean predictions.
+
+    Attributes:
+        white_box: Whether the model is the victim itself, or else the attacker's own GCN.
+        target: The nodes that are attacked: `test`, or `val` when settings are being chosen.
+        surrogate_hidden: The width of the attacker's GCN.
+    """
+
+    differentiates: ClassVar[tuple[str, ...]] = ("features",)  # or "edge weights", or both
+    surrogate_layers: ClassVar[int] = 2
+
+    white_box: bool = False
+    target: str = "test"
+    surrogate_hidden: int = 64
+
+    def __post_init__(self) -> None:
+        check_choice("attack.white_box", self.white_box, (True, False))
+        check_choice("attack.target", self.target, ("test", "val"))
+        check_integer("attack.surrogate_hidden", self.surrogate_hidden, 1)
+
+    def sees_victim(self) -> bool:
+        return self.white_box
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        return {"surrogate_hidden": None} if self.white_box else {}
+
+    def targets(self, target: Target) -> Tensor:
+        return target.split.test if self.target == "test" else target.split.val
+
+    def opponent(self, target: Target, rng: np.random.Generator) -> Victim:
+        if not self.white_box:
+            return Victim(shared_gcn(target, rng, self.surrogate_hidden, self.surrogate_layers))
+        if target.victim is None:
+            raise SettingError(
+                "attack.white_box=true needs a trained victim: use protocol=evasion."
+            )
+        return target.victim
+
+
+def cache_entry(attack: Attack, target: Target, seed: int, without: tuple[str, ...] = ()) -> Entry:
+    """Where the attack's outcome is kept. It does not depend on the settings `without`."""
+    kind = type(attack)
+    settings = {
+        key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
+        for key, x in vars(attack).items()
+        if key not in without
+    }
+    revision = code_revision(kind, REVISION)
+    return Entry("attacks", [kind.__qualname__, revision, settings, target.fingerprint, seed])

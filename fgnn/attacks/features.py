@@ -1,0 +1,93 @@
+"""PGD on the node features (Madry et al., 2018), which is the threat of the paper's Theorem 1."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.base import ModelAttack, ThreatModelError
+from fgnn.attacks.losses import tanh_margin
+from fgnn.attacks.target import Target
+from fgnn.errors import check_choice, check_integer, check_number
+from fgnn.graph import Graph
+from fgnn.limits import require_memory
+
+NORMS = {"linf": torch.inf, "l2": 2}
+BYTES_PER_FEATURE = 28  # the features, the shift, its gradient and what a step makes of them
+ROUNDING = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureAttack(ModelAttack):
+    """Shift every node's features within a ball of radius `epsilon` around them.
+
+    Attributes:
+        epsilon: The radius ε for each node.
+        norm: `linf` or `l2`.
+        steps: The steps, each of size 2.5 ε / steps.
+    """
+
+    can_poison = False
+
+    epsilon: float
+    norm: str = "linf"
+    steps: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("attack.epsilon", self.epsilon)
+        check_choice("attack.norm", self.norm, NORMS)
+        check_integer("attack.steps", self.steps, 1)
+
+    def budget(self, graph: Graph) -> float:
+        return self.epsilon
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        entries = target.graph.num_nodes * target.graph.num_features
+        require_memory(BYTES_PER_FEATURE * entries, "attack=features", "attack=prbcd")
+        return super().settle(target)
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Tensor:
+        """[nodes, features]: the shift."""
+        victim = self.opponent(target, rng)
+        clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
+        with victim.frozen():
+            labels = victim.logits(clean, targets).argmax(1)
+            return self.against(
+                lambda x: tanh_margin(victim.logits(x, targets), labels), clean
+            ).cpu()
+
+    def against(self, loss: Callable[[Graph], Tensor], clean: Graph) -> Tensor:
+        """The last iterate of the ascent on `loss`."""
+        shift, size = torch.zeros_like(clean.dense_x), 2.5 * self.epsilon / self.steps
+        for _ in range(self.steps):
+            x = (clean.dense_x + shift).requires_grad_()
+            (gradient,) = torch.autograd.grad(loss(clean.with_features(x)), x)
+            if self.norm == "linf":
+                shift.add_(gradient.sign_(), alpha=size).clamp_(-self.epsilon, self.epsilon)
+            else:
+                shift.add_(_unit_rows(gradient), alpha=size).renorm_(2, 0, self.epsilon)
+        return shift
+
+
+def _unit_rows(x: Tensor) -> Tensor:
+    """Rows of length 1, however tiny they were. A row of zeros stays."""
+    x = x / x.abs().amax(1, keepdim=True).clamp(min=torch.finfo(x.dtype).tiny)
+    length: Tensor = x.norm(dim=1, keepdim=True)
+    return x / length.clamp(min=1)
+
+
+def largest_shift(shift: Tensor, norm: str) -> float:
+    return float(torch.linalg.vector_norm(shift, NORMS[norm], dim=1).max())
+
+
+def apply_shift(graph: Graph, shift: Tensor, epsilon: float, norm: str) -> Graph:
+    """The attacked graph, once the shift has passed the check of its threat model."""
+    if shift.shape != graph.x.shape:
+        raise ThreatModelError(f"The shift must be {list(graph.x.shape)}, not {list(shift.shape)}.")
+    if not (largest := largest_shift(shift, norm)) <= epsilon * (1 + ROUNDING):
+        raise ThreatModelError(f"The attack shifts a node by {largest:.4g}, and may by {epsilon}.")
+    return graph.with_features(graph.dense_x + shift)

@@ -1,0 +1,111 @@
+"""The contract of an injection attack."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.base import ModelAttack
+from fgnn.attacks.injection.nodes import Injection, Limits
+from fgnn.attacks.injection.objective import Objective
+from fgnn.attacks.target import Target
+from fgnn.errors import SettingError, check_integer, check_number
+from fgnn.features import feature_box
+from fgnn.graph import Graph
+from fgnn.limits import require_memory
+
+BYTES_PER_FEATURE, BYTES_PER_EDGE = 32, 400  # with their gradients and the model's messages
+
+
+@dataclass(frozen=True, kw_only=True)
+class InjectionAttack(ModelAttack):
+    """Add `nodes` nodes, each with `edges` edges to the targets and features in the clean range.
+
+    Attributes:
+        nodes: n.
+        edges: Δ.
+        steps: The most steps of one optimisation of the features.
+        step_size: Their size.
+        homophily: The weight λ of the homophily term.
+    """
+
+    can_poison = False
+    surrogate_layers = 3
+
+    nodes: int
+    edges: int
+    steps: int = 500
+    step_size: float = 0.01
+    homophily: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("attack.nodes", self.nodes)
+        check_integer("attack.edges", self.edges)
+        check_integer("attack.steps", self.steps, 1)
+        check_number("attack.step_size", self.step_size, above=True)
+        check_number("attack.homophily", self.homophily)
+
+    def budget(self, graph: Graph) -> int:
+        """nΔ edges."""
+        return self.nodes * self.edges
+
+    def settle(self, target: Target) -> dict[str, Any]:
+        if self.edges > (count := len(self.targets(target))):
+            raise SettingError(
+                f"attack.edges={self.edges} asks for more edges per injected node than there are "
+                f"targets ({count} {self.target} nodes). Give attack.edges={count} or fewer."
+            )
+        each = BYTES_PER_FEATURE * target.graph.num_features + BYTES_PER_EDGE * self.edges
+        require_memory(self.nodes * each, f"attack.nodes={self.nodes:,}", "fewer nodes")
+        return super().settle(target)
+
+    def threat_model(self, target: Target) -> Limits:
+        return Limits(self.nodes, self.edges, self.targets(target), feature_box(target.graph.x))
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Injection:
+        victim = self.opponent(target, rng)
+        clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
+        with victim.frozen():
+            objective = Objective(victim, clean, targets, rng, self.homophily)
+            injection = self.against(objective, self.threat_model(target).box, rng)
+        return Injection(injection.features.cpu(), injection.edges.cpu())
+
+    def against(
+        self, objective: Objective, box: tuple[float, float], rng: np.random.Generator
+    ) -> Injection:
+        """The attack itself."""
+        raise NotImplementedError
+
+    def batches(self, largest: int) -> list[int]:
+        """The sizes of the batches: a fifth of the nodes each, or `largest` if that is less."""
+        size = max(1, min(self.nodes // 5, largest))
+        return [min(size, self.nodes - start) for start in range(0, self.nodes, size)]
+
+
+def no_injection(graph: Graph) -> Injection:
+    features = graph.adjacency.values.new_empty(0, graph.num_features)
+    return Injection(features, graph.pairs.new_empty(2, 0))
+
+
+def add_nodes(injection: Injection, features: Tensor, neighbours: Tensor) -> Injection:
+    """With more nodes, which have `features` [count, width] and `neighbours` [count, Δ]."""
+    new = torch.arange(len(features), device=neighbours.device) + len(injection.features)
+    edges = torch.stack([new.repeat_interleave(neighbours.shape[1]), neighbours.flatten()])
+    return Injection(
+        torch.cat([injection.features, features]), torch.cat([injection.edges, edges], 1)
+    )
+
+
+def draw_neighbours(targets: Tensor, count: int, edges: int, rng: np.random.Generator) -> Tensor:
+    """[count, edges]: distinct targets for each new node, drawn uniformly."""
+    drawn = np.stack([rng.choice(len(targets), edges, replace=False) for _ in range(count)])
+    return targets[torch.from_numpy(drawn).to(targets.device)]
+
+
+def draw_features(graph: Graph, count: int, deviation: float, rng: np.random.Generator) -> Tensor:
+    """[count, features], from N(0, deviation²)."""
+    drawn = rng.standard_normal((count, graph.num_features))
+    return torch.from_numpy(deviation * drawn).to(graph.device, graph.x.dtype)

@@ -1,0 +1,106 @@
+"""MetaGIA (Chen et al., 2022). Despite the name, nothing is retrained."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.injection.attack import (
+    InjectionAttack,
+    add_nodes,
+    draw_features,
+    draw_neighbours,
+    no_injection,
+)
+from fgnn.attacks.injection.nodes import Injection, Limits
+from fgnn.attacks.injection.objective import Objective
+from fgnn.attacks.target import Target
+from fgnn.console import progress
+from fgnn.errors import check_choice
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaGIA(InjectionAttack):
+    """Batch by batch, alternate between the new nodes' features and their edges.
+
+    `limits="reference"` holds only a batch's total of edges as the reference code does, so that
+    one node may have more than Δ.
+    """
+
+    differentiates = ("features", "edge weights")
+
+    limits: str = "strict"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("attack.limits", self.limits, ("strict", "reference"))
+
+    def threat_model(self, target: Target) -> Limits:
+        return replace(super().threat_model(target), per_node=self.limits == "strict")
+
+    def against(
+        self, objective: Objective, box: tuple[float, float], rng: np.random.Generator
+    ) -> Injection:
+        clean, injection = objective.clean, no_injection(objective.clean)
+
+        def redrawn(injection: Injection, first: int, deviation: float) -> Injection:
+            drawn = draw_features(clean, len(injection.features) - first, deviation, rng)
+            return Injection(torch.cat([injection.features[:first], drawn]), injection.edges)
+
+        with progress("MetaGIA", self.nodes) as advance:
+            for count in self.batches(self.nodes):
+                first = len(injection.features)
+                neighbours = draw_neighbours(objective.targets, count, self.edges, rng)
+                blank = injection.features.new_zeros(count, clean.num_features)
+                injection = add_nodes(injection, blank, neighbours)
+                for _ in range(max(1, count // 6)):
+                    injection = redrawn(injection, first, box[1] / 10)
+                    injection = objective.ascend(injection, box, self.steps, self.step_size, first)
+                    injection = self.rewire(objective, injection, first)
+                    advance(first, f"node {first} of {self.nodes}")
+                injection = redrawn(injection, first, 1)
+                injection = objective.ascend(injection, box, self.steps, self.step_size)
+        return injection
+
+    def rewire(self, objective: Objective, injection: Injection, first: int) -> Injection:
+        """Move some edges of the nodes from `first` on, if that raises L to first order."""
+        earlier = injection.edges[:, injection.edges[0] < first]
+        pairs, linked = candidates(objective.targets, injection, first)
+        weights = linked.to(injection.features).requires_grad_()
+        every = Injection(injection.features, torch.cat([earlier, pairs.flatten(1)], dim=1))
+        all_weights = torch.cat([weights.new_ones(earlier.shape[1]), weights.flatten()])
+        loss = objective.wired(every, all_weights)(injection.features).of_targets.mean()
+        (gradient,) = torch.autograd.grad(loss, weights, allow_unused=True, materialize_grads=True)
+
+        moved = flip_steepest(linked, gradient, self.edges)
+        if self.limits == "strict":
+            moved = restore_counts(moved, gradient, self.edges)
+        else:
+            total = len(linked) * self.edges
+            moved = restore_counts(moved.view(1, -1), gradient.view(1, -1), total).view_as(linked)
+        if gradient[moved].sum() <= gradient[linked].sum():
+            return injection
+        return Injection(injection.features, torch.cat([earlier, pairs[:, moved]], dim=1))
+
+
+def candidates(targets: Tensor, injection: Injection, first: int) -> tuple[Tensor, Tensor]:
+    """Each pair of a batch's node and a target, [2, batch, targets], and whether it is linked."""
+    batch = torch.arange(first, len(injection.features), device=targets.device)
+    pairs, size = torch.stack(torch.meshgrid(batch, targets, indexing="ij")), targets.max() + 1
+    new, old = injection.edges
+    return pairs, torch.isin(pairs[0] * size + pairs[1], new * size + old)
+
+
+def flip_steepest(linked: Tensor, gradient: Tensor, most: int) -> Tensor:
+    """Make the `most` flips that raise the loss most, as far as any do."""
+    gains, best = torch.where(linked, -gradient, gradient).flatten().topk(most)
+    flips = torch.zeros_like(linked).flatten().index_put((best,), gains > 0)
+    return linked ^ flips.view_as(linked)
+
+
+def restore_counts(linked: Tensor, gradient: Tensor, count: int) -> Tensor:
+    """Give each row `count` edges: drop those of lowest gradient, or add those of highest."""
+    order = gradient.argsort(dim=1, descending=True, stable=True)
+    linked_first = linked.gather(1, order).byte().argsort(dim=1, descending=True, stable=True)
+    return torch.zeros_like(linked).scatter(1, order.gather(1, linked_first[:, :count]), True)

@@ -1,0 +1,99 @@
+"""What an injection attack maximises, and its ascent on the injected features."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fgnn.attacks.injection.homophily import Homophily
+from fgnn.attacks.injection.nodes import Injection, inject
+from fgnn.attacks.victim import Victim
+from fgnn.errors import DivergedError
+from fgnn.features import Extended
+from fgnn.graph import Graph
+
+PATIENCE = 200
+# With the homophily term, a node whose prediction has sunk below this is attacked no further.
+LOST = 1e-8
+
+
+@dataclass(frozen=True)
+class Losses:
+    """One pass through the model."""
+
+    of_targets: Tensor  # [targets]: ℓ_v = −log p_v(ŷ_v)
+    homophily: Tensor | float
+    agreement: int  # how many targets are still predicted as ŷ
+
+
+class Objective:
+    """A frozen model's loss on the targets, against its clean predictions ŷ or given `labels`."""
+
+    def __init__(
+        self,
+        victim: Victim,
+        clean: Graph,
+        targets: Tensor,
+        rng: np.random.Generator,
+        homophily: float = 0,
+        labels: Tensor | None = None,
+    ) -> None:
+        self.victim, self.clean, self.targets = victim, clean, targets
+        self.labels = victim.logits(clean, targets).argmax(1) if labels is None else labels
+        self._homophily = Homophily(homophily, clean, rng) if homophily else None
+        self._most = -math.log(min(homophily, LOST)) if homophily else math.inf
+        self._products: dict[Tensor, Tensor] = {}
+
+    def wired(
+        self, injection: Injection, weights: Tensor | None = None
+    ) -> Callable[[Tensor], Losses]:
+        """The losses as a function of the features. What only the edges decide is derived once."""
+        graph = inject(self.clean, injection, weights)
+        term = self._homophily.term(graph) if self._homophily and weights is None else None
+
+        def losses(z: Tensor) -> Losses:
+            x = Extended(self.clean.x, z, self._products)
+            logits = self.victim.logits(graph.with_features(x), self.targets)
+            if not logits.isfinite().all():
+                raise DivergedError("The model's output is not finite under the attack.")
+            agreement = int((logits.argmax(1) == self.labels).sum())
+            each = cross_entropy(logits, self.labels, reduction="none")
+            return Losses(each, term(z) if term else 0.0, agreement)
+
+        return losses
+
+    def ascend(
+        self,
+        injection: Injection,
+        box: tuple[float, float],
+        steps: int,
+        size: float,
+        first: int = 0,
+    ) -> Injection:
+        """Z ← clip(Z + size·sign ∇L), for the injected nodes from `first` on."""
+        losses_at, stop = self.wired(injection), EarlyStop()
+        fixed, z = injection.features[:first], injection.features[first:].clamp(*box)
+        for _ in range(steps):
+            losses = losses_at(torch.cat([fixed, z.requires_grad_()]))
+            loss = losses.of_targets.clamp(max=self._most).mean() + losses.homophily
+            (gradient,) = torch.autograd.grad(loss, z)
+            z = z.detach().add_(gradient.sign_(), alpha=size).clamp_(*box)
+            if stop(losses.agreement):
+                break
+        return Injection(torch.cat([fixed, z]), injection.edges)
+
+
+class EarlyStop:
+    """Says when more than `PATIENCE` steps in a row have brought no lower agreement."""
+
+    def __init__(self) -> None:
+        self._lowest, self._since = math.inf, 0
+
+    def __call__(self, agreement: int) -> bool:
+        self._since = 0 if agreement < self._lowest else self._since + 1
+        self._lowest = min(self._lowest, agreement)
+        return self._since > PATIENCE

@@ -1,0 +1,82 @@
+"""Carry out any attack: take it from the cache or compute it, check it, and apply it."""
+
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+import torch
+
+from fgnn import seeds
+from fgnn.attacks.base import Attack, ThreatModelError, cache_entry
+from fgnn.attacks.features import FeatureAttack, apply_shift, largest_shift
+from fgnn.attacks.injection.attack import InjectionAttack
+from fgnn.attacks.injection.nodes import Injection, apply_injection
+from fgnn.attacks.modification.cache import cached_flips
+from fgnn.attacks.modification.flips import FlipAttack, apply_flips
+from fgnn.attacks.target import Target
+from fgnn.cache import Arrays
+from fgnn.features import feature_box
+from fgnn.graph import Graph
+
+
+@dataclass(frozen=True)
+class Attacked:
+    """The attacked graph, and what the result records of the perturbation."""
+
+    graph: Graph
+    record: dict[str, Any]
+
+
+def mount(attack: Attack | None, target: Target, seed: int) -> Attacked:
+    budget = 0 if attack is None else attack.budget(target.graph)
+    if budget == 0:
+        return Attacked(target.graph, {"budget": 0, "spent": 0, "source": "none"})
+    before = target.fingerprint
+    attacked = _perturb(attack, target, seed)
+    _check_untouched(target, before)
+    return Attacked(attacked.graph, {"budget": budget, "source": "computed"} | attacked.record)
+
+
+def _check_untouched(target: Target, before: str) -> None:
+    if target.fingerprint != before:
+        raise ThreatModelError("The attack changed the original graph in place: let it copy first.")
+
+
+@singledispatch
+def _perturb(attack: object, target: Target, seed: int) -> Attacked:
+    raise ThreatModelError(f"{type(attack).__name__} belongs to no family of attacks.")
+
+
+@_perturb.register
+def _flip(attack: FlipAttack, target: Target, seed: int) -> Attacked:
+    flips = cached_flips(attack, target, seed)
+    graph = apply_flips(target.graph, flips, attack.budget(target.graph))
+    return Attacked(graph, {"spent": flips.pairs.shape[1], "source": flips.source})
+
+
+@_perturb.register
+def _inject(attack: InjectionAttack, target: Target, seed: int) -> Attacked:
+    limits = attack.threat_model(target)
+
+    def compute() -> Arrays:
+        injection = attack(target, seeds.generator("attack", seed))
+        apply_injection(target.graph, injection, limits)  # what it refuses is not kept
+        return {key: x.detach().numpy() for key, x in vars(injection).items()}
+
+    arrays = cache_entry(attack, target, seed).get(compute)
+    injection = Injection(**{key: torch.from_numpy(x) for key, x in arrays.items()})
+    record = {
+        "spent": injection.edges.shape[1],
+        "nodes": len(injection.features),
+        "most_edges": int(injection.edges[0].bincount(minlength=1).max()),
+        "feature_range": feature_box(injection.features) if len(injection.features) else None,
+    }
+    return Attacked(apply_injection(target.graph, injection, limits), record)
+
+
+@_perturb.register
+def _shift(attack: FeatureAttack, target: Target, seed: int) -> Attacked:
+    """It is quick, and its outcome is as large as the dense features, so it is not cached."""
+    shift = attack(target, seeds.generator("attack", seed))
+    graph = apply_shift(target.graph, shift, attack.epsilon, attack.norm)
+    return Attacked(graph, {"spent": largest_shift(shift, attack.norm)})

@@ -1,0 +1,75 @@
+"""Arrays that take long to compute, kept by content and shared by every run and worker."""
+
+import hashlib
+import inspect
+import json
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from fgnn.console import say
+from fgnn.storage import cache_folder, write_atomically
+
+FORMAT = 1
+
+Arrays = dict[str, Any]
+
+
+class Entry:
+    """One file in the cache's folder `kind`. `description` is all that decides its content."""
+
+    def __init__(self, kind: str, description: object) -> None:
+        self.key = json.dumps(description, sort_keys=True, default=repr)
+        name = hashlib.sha256(self.key.encode()).hexdigest()[:24]
+        self.path = cache_folder() / kind / f"{name}.npz"
+
+    def get(self, compute: Callable[[], Arrays]) -> Arrays:
+        """The stored arrays. Of several workers that find none, only one computes them."""
+        if (arrays := self.load()) is None:
+            with self.lock():
+                if (arrays := self.load()) is None:
+                    self.save(arrays := compute())
+        return arrays
+
+    def load(self) -> Arrays | None:
+        """None if the entry is absent or damaged; the archive's checksums tell."""
+        try:
+            with self.path.open("rb") as file, np.load(file) as archive:
+                arrays = dict(archive)
+            whole = arrays.pop("format") == FORMAT and arrays.pop("key") == self.key
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+            return None
+        return arrays if whole and arrays else None
+
+    def save(self, arrays: Arrays) -> None:
+        with write_atomically(self.path) as file:
+            np.savez(file, format=FORMAT, key=self.key, **arrays)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The system frees the lock when its holder dies, so none goes stale."""
+        lock = FileLock(self.path.with_suffix(".lock"))
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Waiting for another worker, which computes the same {self.path.parent.name}.")
+            held = lock.acquire()
+        with held:
+            yield
+
+
+def code_revision(kind: type, own_revision: int) -> int | str:
+    """A user's class changes as its file is edited. For fgnn's classes, a number stands in."""
+    if kind.__module__.startswith("fgnn."):
+        return own_revision
+    try:
+        return hashlib.sha256(Path(inspect.getfile(kind)).read_bytes()).hexdigest()
+    except (OSError, TypeError):  # typed into a notebook, so there is no telling what it was
+        return uuid.uuid4().hex

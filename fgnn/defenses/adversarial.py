@@ -1,0 +1,96 @@
+"""Adversarial training (Madry et al., 2018): each step is taken on freshly attacked examples."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from fgnn.attacks.features import FeatureAttack
+from fgnn.attacks.injection.nodes import inject
+from fgnn.attacks.injection.objective import Objective
+from fgnn.attacks.injection.pgd import PGDInjection
+from fgnn.attacks.victim import Victim
+from fgnn.defenses.base import Defense
+from fgnn.errors import NotApplicableError, SettingError, check_choice, check_integer, check_number
+from fgnn.features import feature_box
+from fgnn.graph import Graph
+from fgnn.models import GraphModel
+from fgnn.models.probes import has_feature_gradient
+from fgnn.training.loop import Adversary, Examples
+
+
+@dataclass(frozen=True)
+class AdversarialTraining(Defense):
+    """The attack is PGD on the model as it is, aimed at the training nodes and their true labels.
+
+    Attributes:
+        attack: `injection` adds nodes to the training graph, as in GRB (Zheng et al., 2021).
+            `features` shifts all its features.
+        steps: PGD's steps.
+        nodes: For `injection`, the new nodes.
+        edges: For `injection`, the edges of each.
+        step_size: For `injection`, the size of a step.
+        epsilon: For `features`, the radius in L∞.
+    """
+
+    changes_examples = True
+
+    attack: str = "injection"
+    steps: int = 10
+    nodes: int = 20
+    edges: int = 20
+    step_size: float = 0.01
+    epsilon: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_choice("defense.attack", self.attack, ("injection", "features"))
+        check_integer("defense.steps", self.steps, 1)
+        if self.attack == "features":
+            check_number("defense.epsilon", self.epsilon, above=True)
+            return
+        check_integer("defense.nodes", self.nodes, 1, 10**5)
+        check_integer("defense.edges", self.edges, 1)
+        check_number("defense.step_size", self.step_size, above=True)
+
+    def unused_settings(self) -> list[str]:
+        return ["epsilon"] if self.attack == "injection" else ["nodes", "edges", "step_size"]
+
+    def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
+        if not isinstance(model, GraphModel) and not has_feature_gradient(
+            model, graph.num_features
+        ):
+            raise NotApplicableError(
+                f"Adversarial training needs a gradient for the features, and "
+                f"{type(model).__name__} gives none. Use defense=none."
+            )
+        if self.attack == "injection" and self.edges > training_nodes:
+            raise SettingError(
+                f"defense.edges={self.edges} is more than the {training_nodes} training nodes. "
+                f"Give defense.edges={training_nodes} or fewer."
+            )
+
+    def adversary(self, rng: np.random.Generator) -> Adversary:
+        attack = partial(self._inject, rng=rng) if self.attack == "injection" else self._shift
+
+        def adversary(model: nn.Module, clean: Examples) -> Examples:
+            victim = Victim(model)
+            with victim.frozen():
+                return replace(clean, graph=attack(victim, clean))
+
+        return adversary
+
+    def _inject(self, victim: Victim, clean: Examples, rng: np.random.Generator) -> Graph:
+        pgd = PGDInjection(
+            nodes=self.nodes, edges=self.edges, steps=self.steps, step_size=self.step_size
+        )
+        objective = Objective(victim, clean.graph, clean.nodes, rng, labels=clean.labels)
+        return inject(clean.graph, pgd.against(objective, feature_box(clean.graph.x), rng))
+
+    def _shift(self, victim: Victim, clean: Examples) -> Graph:
+        shift = FeatureAttack(epsilon=self.epsilon, steps=self.steps).against(
+            lambda graph: cross_entropy(victim.logits(graph, clean.nodes), clean.labels),
+            clean.graph,
+        )
+        return clean.graph.with_features(clean.graph.dense_x + shift)

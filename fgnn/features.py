@@ -1,0 +1,109 @@
+"""The forms that node features take, so that a product with them does no needless work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from fgnn.sparse import SparseMatrix
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted:
+    """A sparse matrix plus one constant in every entry: sparse features after an entrywise map."""
+
+    sparse: SparseMatrix
+    constant: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sparse.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.sparse.dtype
+
+    def to(self, device: torch.device) -> Shifted:
+        return Shifted(self.sparse.to(device), self.constant)
+
+    def to_dense(self) -> Tensor:
+        return self._dense
+
+    @cached_property
+    def _dense(self) -> Tensor:
+        return self.sparse.to_dense() + self.constant
+
+
+@dataclass(frozen=True, eq=False)
+class Extended:
+    """The original nodes' features, and below them dense rows for injected nodes.
+
+    `products` remembers the original rows times each weight. It is for the length of one attack,
+    in which no weight changes.
+    """
+
+    original: Features
+    added: Tensor
+    products: dict[Tensor, Tensor] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.original.shape[0] + len(self.added), self.original.shape[1]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.added.dtype
+
+    def to(self, device: torch.device) -> Extended:
+        return Extended(self.original.to(device), self.added.to(device))
+
+    def to_dense(self) -> Tensor:
+        return torch.cat([dense(self.original), self.added])
+
+    def original_product(
+        self, weight: Tensor, multiply: Callable[[Features, Tensor], Tensor]
+    ) -> Tensor:
+        if self.products is None or weight.requires_grad:
+            return multiply(self.original, weight)
+        if weight not in self.products:
+            self.products[weight] = multiply(self.original, weight)
+        return self.products[weight]
+
+
+Features = Tensor | SparseMatrix | Shifted | Extended
+
+
+def dense(x: Features) -> Tensor:
+    return x if isinstance(x, Tensor) else x.to_dense()
+
+
+def select_rows(x: Features, nodes: Tensor) -> Features:
+    if isinstance(x, SparseMatrix):
+        return x.select(nodes)
+    if isinstance(x, Shifted):
+        return Shifted(x.sparse.select(nodes), x.constant)
+    return dense(x)[nodes]
+
+
+def feature_box(x: Features) -> tuple[float, float]:
+    """The smallest and the largest entry."""
+    if isinstance(x, SparseMatrix):
+        unstored = x.values.new_zeros(int(len(x.values) < x.shape[0] * x.shape[1]))
+        x = torch.cat([x.values, unstored])
+    low, high = dense(x).aminmax()
+    return float(low), float(high)
+
+
+def feature_tensors(x: Features) -> list[Tensor]:
+    """All that defines `x`, apart from its shape."""
+    if isinstance(x, SparseMatrix):
+        return [x.pattern.row, x.pattern.col, x.values]
+    if isinstance(x, Shifted):
+        return [*feature_tensors(x.sparse), torch.tensor(x.constant)]
+    if isinstance(x, Extended):
+        return [*feature_tensors(x.original), x.added]
+    return [x]

@@ -1,0 +1,145 @@
+"""Sparse matrices, whose pattern keeps the index arrays that are derived from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from fgnn.errors import SettingError
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The positions of a sparse matrix's stored entries, sorted by row."""
+
+    row: Tensor  # [entries]
+    col: Tensor  # [entries]
+    shape: tuple[int, int]
+
+    @staticmethod
+    def sort(row: Tensor, col: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
+        """Return the pattern, and the order that takes the given entries to its entries."""
+        order = (row * shape[1] + col).argsort(stable=True)
+        return Pattern(row[order], col[order], shape), order
+
+    @cached_property
+    def indptr(self) -> Tensor:
+        """[rows + 1]: row i holds entries indptr[i] to indptr[i + 1]."""
+        return torch.searchsorted(self.row, torch.arange(self.shape[0] + 1, device=self.row.device))
+
+    @cached_property
+    def transposed(self) -> tuple[Pattern, Tensor]:
+        """The transpose, and for each of its entries the position in this pattern."""
+        return Pattern.sort(self.col, self.row, (self.shape[1], self.shape[0]))
+
+    @cached_property
+    def looped(self) -> tuple[Pattern, Tensor]:
+        """One entry on each diagonal position, in place of any that were there.
+
+        Also returns each entry's position in this pattern; the diagonal's is one past the end.
+        """
+        kept = (self.row != self.col).nonzero().squeeze(1)
+        nodes = torch.arange(self.shape[0], device=self.row.device)
+        row, col = torch.cat([self.row[kept], nodes]), torch.cat([self.col[kept], nodes])
+        pattern, order = Pattern.sort(row, col, self.shape)
+        return pattern, torch.cat([kept, torch.full_like(nodes, len(self.row))])[order]
+
+    def sum_rows(self, values: Tensor) -> Tensor:
+        """[entries, ...] → [rows, ...]."""
+        return values.new_zeros(self.shape[0], *values.shape[1:]).index_add(0, self.row, values)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """A pattern and its values, which may carry a gradient."""
+
+    pattern: Pattern
+    values: Tensor  # [entries]
+
+    @staticmethod
+    def from_entries(
+        row: Tensor, col: Tensor, values: Tensor, shape: tuple[int, int]
+    ) -> SparseMatrix:
+        """Build the matrix from entries in any order."""
+        inside = (row >= 0) & (row < shape[0]) & (col >= 0) & (col < shape[1])
+        if len(values) != len(inside) or not inside.all():  # the kernels would read past the end
+            raise SettingError(
+                f"A sparse matrix of shape {list(shape)} has an entry outside it, or lacks a "
+                "value: check its indices."
+            )
+        pattern, order = Pattern.sort(row.long(), col.long(), shape)
+        return SparseMatrix(pattern, values[order])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.values.dtype
+
+    def with_values(self, values: Tensor) -> SparseMatrix:
+        return SparseMatrix(self.pattern, values)
+
+    def to(self, device: torch.device) -> SparseMatrix:
+        pattern = Pattern(self.pattern.row.to(device), self.pattern.col.to(device), self.shape)
+        return SparseMatrix(pattern, self.values.to(device))
+
+    def to_dense(self) -> Tensor:
+        entries = (self.pattern.row, self.pattern.col)
+        return self.values.new_zeros(self.shape).index_put(entries, self.values, accumulate=True)
+
+    def with_loops(self, weights: Tensor | None = None) -> SparseMatrix:
+        """A + I, or A + diag(`weights`), after clearing A's diagonal."""
+        pattern, source = self.pattern.looped
+        if weights is not None:
+            source = source + pattern.row * (source == len(self.values))
+        values = torch.cat([self.values, self.values.new_ones(1) if weights is None else weights])
+        return SparseMatrix(pattern, values.index_select(0, source))
+
+    def keep(self, entries: Tensor) -> SparseMatrix:
+        """Only the entries at which the mask `entries` is true."""
+        row, col = self.pattern.row[entries], self.pattern.col[entries]
+        return SparseMatrix(Pattern(row, col, self.shape), self.values[entries])
+
+    def select(self, rows: Tensor, columns: Tensor | None = None) -> SparseMatrix:
+        """The submatrix of some distinct rows and columns, in their given order."""
+        row, col, width = (
+            _renumber(self.pattern.row, rows, self.shape[0]),
+            self.pattern.col,
+            self.shape[1],
+        )
+        if columns is not None:
+            col, width = _renumber(col, columns, width), len(columns)
+        kept = (row >= 0) & (col >= 0)
+        return self.from_entries(row[kept], col[kept], self.values[kept], (len(rows), width))
+
+    def inverse_root_sums(self) -> Tensor:
+        """[rows]."""
+        return self.pattern.sum_rows(self.values).rsqrt()
+
+    def scaled_by_degrees(self) -> SparseMatrix:
+        """D^(-1/2) M D^(-1/2), with D the row sums."""
+        scale = self.inverse_root_sums()
+        return self.with_values(scale[self.pattern.row] * self.values * scale[self.pattern.col])
+
+    @property
+    def normalised(self) -> SparseMatrix:
+        """Â = D^(-1/2) (A + I) D^(-1/2), with D the degrees of A + I."""
+        # A copy made under no_grad would later hide the weights' gradient from an attack.
+        if self.values.requires_grad:
+            return self.with_loops().scaled_by_degrees()
+        return self._normalised
+
+    @cached_property
+    def _normalised(self) -> SparseMatrix:
+        return self.with_loops().scaled_by_degrees()
+
+
+def _renumber(indices: Tensor, chosen: Tensor, size: int) -> Tensor:
+    """Each index's position in `chosen`, or −1."""
+    positions = torch.arange(len(chosen), device=indices.device)
+    return indices.new_full((size,), -1).index_put((chosen,), positions)[indices]
