@@ -1,33 +1,119 @@
 """`fgnn report`."""
 
 import argparse
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from fgnn.console import say
+from fgnn.errors import DataError, SettingError
 from fgnn.storage import write_atomically
+
+if TYPE_CHECKING:
+    from fgnn.report.document import Figure, Section
+    from fgnn.report.study import Study
+
+# The formats, and their files where --out is a folder.
+_FILES = {"md": "report.md", "csv": "runs.csv", "latex": "report.tex", "html": "report.html"}
+_SUFFIXES = {Path(name).suffix: kind for kind, name in _FILES.items()} | {".htm": "html"}
 
 
 def add_arguments(report: argparse.ArgumentParser) -> None:
-    report.add_argument("paths", nargs="*", type=Path, default=[Path("outputs")], metavar="FOLDER")
-    report.add_argument("--format", choices=["md", "csv"], help="md, or csv with one row a run")
-    report.add_argument("--out", type=Path, metavar="PATH", help="write to this file")
+    add = report.add_argument
+    add("paths", nargs="*", type=Path, default=[Path("outputs")], metavar="FOLDER_OR_CSV")
+    add("--format", choices=_FILES, help="csv has one row a run; by default as --out ends, or md")
+    add("--out", metavar="PATH", help="write this file; or, to FOLDER/, all formats and the plots")
+    add("--figures", type=Path, metavar="FOLDER", help="write the plots there, as PDF and PNG")
+    add("--sweep", action="append", metavar="NAME", help="only this sweep; may be repeated")
+    add("--best", type=Path, metavar="FOLDER", help="write the best settings by validation there")
     report.set_defaults(command=_report)
 
 
 def _report(options: argparse.Namespace) -> None:
-    from fgnn.report import collect, render, tables
+    from fgnn.report import collect, images, render, sections, study
 
     results, manifests = collect.collect(options.paths)
-    if options.format == "csv" or (not options.format and str(options.out).endswith(".csv")):
-        from fgnn.report.runs import runs_csv
+    if options.sweep:
+        results, manifests = collect.only_sweeps(options.sweep, results, manifests)
+    studies = study.find_studies(results, manifests)
+    outputs, folder = _outputs(options)
+    if options.best:
+        _write_best(studies, options.best, show=not outputs)
+    report = sections.make_report(studies)
+    figures = images.write_figures(report, folder) if folder else {}
+    for kind, path in outputs.items():
+        if kind == "csv":
+            from fgnn.report.runs import runs_csv
 
-        text = runs_csv(results)
-    elif options.format or options.out:
-        text = render.markdown(tables.make_tables(results, manifests))
-    else:
-        render.show(tables.make_tables(results, manifests))
-        return
-    if options.out:
-        with write_atomically(options.out) as file:
-            file.write(text.encode())
-    else:
-        print(text, end="")
+            text = runs_csv(results)
+        else:
+            text = _document(kind, report, figures, path.parent if path else Path())
+        if path:
+            _write(path, text)
+        else:
+            print(text, end="")
+    if folder:
+        say(f"Plots written to {folder}: {len(figures)}")
+    if not outputs and not options.best:
+        render.show(report)
+
+
+def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path | None]:
+    """The file for each format, or None to print it; and the folder for the plots."""
+    if not options.out:
+        return {options.format: None} if options.format else {}, options.figures
+    out = Path(options.out)
+    if out.is_dir() or options.out.endswith(("/", os.sep)):
+        kinds = [options.format] if options.format else _FILES
+        return {kind: out / _FILES[kind] for kind in kinds}, options.figures or out / "figures"
+    return {options.format or _SUFFIXES.get(out.suffix.lower(), "md"): out}, options.figures
+
+
+def _document(
+    kind: str, report: "list[Section]", figures: "dict[Figure, Path]", folder: Path
+) -> str:
+    """`folder` is where the document will be, and so where its links start."""
+    from fgnn.report import latex, render
+
+    if kind == "html":
+        from fgnn.report.page import html
+
+        return html(report)
+    links = {x: Path(os.path.relpath(path, folder)).as_posix() for x, path in figures.items()}
+    return latex.latex(report, links) if kind == "latex" else render.markdown(report, links)
+
+
+def _write_best(studies: "list[Study]", folder: Path, show: bool) -> None:
+    from fgnn.report import render, search
+    from fgnn.report.sections import winners
+
+    searches = [(study, choices) for study in studies if (choices := search.choose(study))]
+    files: dict[str, str] = {}
+    for study, choices in searches:
+        for choice in choices:
+            name = choice.file_name
+            if name in files:
+                raise SettingError(
+                    f"Several sweeps or protocols would each write {name}. Choose one with --sweep."
+                )
+            if choice.unfinished:
+                say(f"warning: the search for {name} lacks {choice.unfinished} of its runs.")
+            if choice.settings:
+                files[name] = search.config_text(choice, study)
+            else:
+                say(f"warning: {name} is not written, as no setting finished all its runs.")
+    if not files:
+        raise DataError(
+            "There is nothing to choose from: no model has finished runs with several settings. "
+            "Sweep one, as in: fgnn run -m solver.beta=0.3,0.6"
+        )
+    if show:
+        render.show([winners.table(*each) for each in searches])
+    for name, text in files.items():
+        _write(folder / name, text)
+    say(f"Settings written to {folder}: {', '.join(files)}")
+
+
+def _write(path: Path, text: str) -> None:
+    with write_atomically(path) as file:
+        file.write(text.encode())

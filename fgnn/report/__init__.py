@@ -1,1 +1,1 @@
-"""Stored results become tables. Nothing here imports torch."""
+"""Stored results become tables and figures. Nothing here imports torch."""

@@ -26,15 +26,23 @@ MODELS = {
     "mlp": "MLP",
 }
 
-Row = tuple[str, str, float | None]  # dataset, attack, rate
+_DATASETS = ("cora", "citeseer", "computers", "pubmed")
+_ATTACKS = ("none", "pgd_gia", "tdgia", "metagia")
+# How hard an attack is. The first that a run has is its strength.
+STRENGTHS = ("attack.rate", "attack.nodes", "attack.epsilon")
+# These change what a figure means, so a label names them even where all runs agree.
+_ALWAYS_NAMED = {"attack.white_box": True, "attack.target": "val", "attack.limits": "reference"}
+
+Row = tuple[str, str, float | None]  # dataset, attack, strength
 Column = tuple[int, str]  # the model's place in MODELS, and the heading
 
 
 @dataclass(frozen=True)
 class Run:
-    """A result, or a manifest's entry for a run that has none."""
+    """A result, or a manifest's entry for a run that has none. Cells also pool `ignored`."""
 
     record: Result
+    ignored: str | None = None
 
     @cached_property
     def settings(self) -> Config:
@@ -43,10 +51,29 @@ class Run:
     @cached_property
     def cell_settings(self) -> Config:
         """All that two runs of one cell must share."""
-        shared = {key: value for key, value in self.settings.items() if key not in SEEDS}
+        pooled = (*SEEDS, self.ignored)
+        shared = {key: value for key, value in self.settings.items() if key not in pooled}
         # A drawn split is another experiment than the published one.
         shared["dataset.split"] = "drawn" if "dataset.split_seed" in self.settings else "fixed"
         return shared | {"dataset.fingerprint": self.record["provenance"]["fingerprints"]["data"]}
+
+    @cached_property
+    def strength_key(self) -> str | None:
+        return next((key for key in STRENGTHS if key in self.settings), None)
+
+    @property
+    def strength(self) -> float | None:
+        return self.settings[self.strength_key] if self.strength_key else None
+
+    @property
+    def is_clean(self) -> bool:
+        return self.settings["attack.name"] == "none" or self.strength == 0
+
+    @property
+    def defender(self) -> str:
+        """The model as the papers spell it, with its defence."""
+        name, defense = str(self.settings["model.name"]), self.settings["defense.name"]
+        return MODELS.get(name, name) + ("" if defense == "none" else f" + {defense}")
 
     @property
     def status(self) -> str:
@@ -63,73 +90,96 @@ class Run:
         return float(curve[int(epoch) - 1]) if 0 < int(epoch) <= len(curve) else None
 
 
+def measured(runs: list[Run], metric: str, scale: float = 1) -> list[float]:
+    return [scale * value for run in runs if (value := run.value(metric)) is not None]
+
+
 Cells = dict[tuple[Row, Column], list[Run]]
 
 
 def sort_into_cells(runs: list[Run]) -> Cells:
-    """A label names the settings in which its runs differ from others of the same name."""
-    dataset = _differences(runs, ("dataset",), lambda x: x["dataset.name"])
-    # Rate 0 is the clean graph, whatever the attack's other settings.
-    attack = _differences(runs, ("attack",), lambda x: (x["attack.name"], not x.get("attack.rate")))
+    """A label names the settings in which its runs differ from others of the same name.
+
+    Each dataset has its own budgets and tuned settings, so those are compared within it.
+    """
+    dataset = _differences(runs, ("dataset",), lambda x: x.settings["dataset.name"])
+    # Strength 0 is the clean graph, whatever the attack's other settings.
+    attack = _differences(
+        runs,
+        ("attack",),
+        lambda x: (x.settings["dataset.name"], x.settings["attack.name"], x.is_clean),
+    )
     model = _differences(
         runs,
         ("model", "solver", "train", "defense", "protocol"),
-        lambda x: (x["dataset.name"], x["model.name"], x["defense.name"]),
+        lambda x: (x.settings["dataset.name"], x.defender),
     )
     cells = defaultdict(list)
     for run in runs:
         settings = run.settings
         generated = ["generated"] if run.record["provenance"]["generated"] else []
+        named = [f"{short(key)}={x}" for key, x in _ALWAYS_NAMED.items() if settings.get(key) == x]
         row = (
             _label(settings["dataset.name"], generated + dataset(run)),
-            _label(settings["attack.name"], attack(run)),
-            settings.get("attack.rate"),
+            _label(settings["attack.name"], list(dict.fromkeys(attack(run) + named))),
+            run.strength,
         )
-        name, defense = str(settings["model.name"]), settings["defense.name"]
-        heading = MODELS.get(name, name) + ("" if defense == "none" else f" + {defense}")
+        name = settings["model.name"]
         place = list(MODELS).index(name) if name in MODELS else len(MODELS)
-        cells[row, (place, _label(heading, model(run)))].append(run)
-    return cells
+        cells[row, (place, _label(run.defender, model(run)))].append(run)
+    return dict(cells)
 
 
 def _differences(
-    runs: list[Run], sections: tuple[str, ...], name: Callable[[Config], Hashable]
+    runs: list[Run], sections: tuple[str, ...], name: Callable[[Run], Hashable]
 ) -> Callable[[Run], list[str]]:
     """For a run, `key=value` for each key of `sections` that varies among runs of its `name`."""
     namesakes = defaultdict(list)
     for run in runs:
-        namesakes[name(run.settings)].append(run.cell_settings)
-    varying = {key: _varying(settings, sections) for key, settings in namesakes.items()}
+        namesakes[name(run)].append(run.cell_settings)
+    keys = {key: varying(settings, sections) for key, settings in namesakes.items()}
     return lambda run: [
-        f"{_short(key)}={run.cell_settings.get(key)}"
-        for key in varying[name(run.settings)]
-        if key in run.cell_settings or key == "train.patience"  # elsewhere null means unused
+        f"{short(key)}={run.cell_settings.get(key)}"
+        for key in keys[name(run)]
+        if key != run.strength_key
+        and (key in run.cell_settings or key == "train.patience")  # elsewhere null means unused
     ]
 
 
-def _varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
+def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
+    """The keys of `sections` on which the flat `settings` disagree."""
+
     def versions(keys: list[str]) -> int:
         return len({repr([each.get(key) for key in keys]) for each in settings})
 
-    keys = sorted({key for each in settings for key in each} - {"attack.rate"})
+    keys = sorted({key for each in settings for key in each})
     keys = [key for key in keys if key.partition(".")[0] in sections and versions([key]) > 1]
     # The data's fingerprint is named only where the other settings leave two graphs alike.
     plain = [key for key in keys if key != "dataset.fingerprint"]
     return plain if versions(plain) == versions(keys) else keys
 
 
-def _short(key: str) -> str:
+def short(key: str) -> str:
     """solver.beta → beta, solver.name → solver."""
     return key.removesuffix(".name").split(".", 1)[-1]
 
 
 def _label(name: str, details: list[str]) -> str:
-    return f"{name} ({', '.join(details)})" if details else name
+    return f"{name} ({', '.join(details)})" if details else str(name)
 
 
 def row_order(row: Row) -> tuple[object, ...]:
-    dataset, attack, rate = row
-    return natural(dataset), attack != "none", natural(attack), rate or 0
+    dataset, attack, strength = row
+    return _in_order(dataset, _DATASETS), _in_order(attack, _ATTACKS), strength or 0
+
+
+def column_order(column: Column) -> tuple[object, ...]:
+    return column[0], natural(column[1])
+
+
+def _in_order(label: str, names: tuple[str, ...]) -> tuple[object, ...]:
+    name = label.partition(" ")[0]
+    return names.index(name) if name in names else len(names), natural(label)
 
 
 def natural(text: str) -> list[str | float]:

@@ -30,6 +30,18 @@ def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
     return list(distinct.values()), manifests
 
 
+def only_sweeps(
+    names: list[str], results: list[Result], manifests: list[Manifest]
+) -> tuple[list[Result], list[Manifest]]:
+    known = sorted({str(x["name"]) for x in manifests if x["name"] is not None})
+    for name in names:
+        if name not in known:
+            raise DataError(f"There is no sweep {name} here. Found: {', '.join(known) or 'none'}.")
+    manifests = [manifest for manifest in manifests if str(manifest["name"]) in names]
+    ids = {run["id"] for manifest in manifests for run in manifest["runs"]}
+    return [result for result in results if result["id"] in ids], manifests
+
+
 def _preference(result: Result) -> tuple[bool, str]:
     return result["status"] != "failed", result["provenance"].get("finished", "")
 

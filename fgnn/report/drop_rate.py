@@ -7,7 +7,8 @@ can be negative, and lower is better. mDR is its mean over the attacked rates.
 import statistics
 from collections import defaultdict
 
-from fgnn.report.cells import Cells, Column, Run, row_order
+from fgnn.report.cells import Cells, Column, Run, measured, row_order
+from fgnn.report.document import Marks, best_two
 
 NOTES = [
     "DR in %: (Acc₀ − Acc) / Acc₀, where Acc₀ is plain GCN's clean accuracy. Lower is better.",
@@ -38,6 +39,14 @@ def drop_rate_rows(cells: Cells, columns: list[Column]) -> tuple[list[list[str]]
     return rows, sorted(set(left_out))
 
 
+def marks(rows: list[list[str]]) -> Marks:
+    found: Marks = {}
+    for index, row in enumerate(rows):
+        drops = [float(text) if text[-1].isdigit() else None for text in row[3:]]
+        found |= best_two(drops, index, 3, lowest=True)
+    return found
+
+
 def _clean_accuracy(cells: Cells, dataset: str) -> float | None:
     """None unless plain GCN has one setting. Rate 0 of each attack repeats the same trainings."""
     plain = [
@@ -55,9 +64,8 @@ def _clean_accuracy(cells: Cells, dataset: str) -> float | None:
 
 
 def _accuracy(runs: list[Run]) -> float | None:
-    values = [run.value("test_acc") for run in runs]
-    measured = [value for value in values if value is not None]
-    return statistics.mean(measured) if measured else None
+    values = measured(runs, "test_acc")
+    return statistics.mean(values) if values else None
 
 
 def _drop(clean: float, accuracy: float | None) -> float | None:

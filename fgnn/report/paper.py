@@ -1,43 +1,107 @@
-"""The accuracies that Kang et al. (2024) report, as printed, from `reported.csv`."""
+"""The figures that Kang et al. (2024) report, as printed. `reported.csv` has the accuracies."""
 
 import csv
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from fgnn.experiment.settings import Config
+from fgnn.report.cells import Run
 
 CREDIT = (
     'Paper: Kang et al., "Coupling Graph Neural Networks with Fractional Order Continuous '
     'Dynamics: A Robustness Study" (AAAI 2024).'
 )
+TOLERANCE = 3  # points within which a cell counts as reproduced
 MISPRINT = "† The paper repeats its GCN column here; Pro-GNN, its source, has {}."
 # Pro-GNN's figures for GAT on Cora, by rate.
 _CORA_GAT = {0.1: 75.61, 0.15: 69.78, 0.2: 59.94, 0.25: 54.78}
 _CELL = ("table", "dataset", "attack", "rate", "model", "defense")
+# Table 6: injected nodes, and edges for each.
+_BUDGETS = {"cora": (60, 20), "citeseer": (90, 10), "pubmed": (200, 100), "computers": (300, 150)}
+# Table 4, which is headed "Inf. Time(s)".
+_INFERENCE = {
+    "f_grand": 18.74,
+    "grand": 16.40,
+    "f_graphbel": 64.90,
+    "graphbel": 78.51,
+    "f_graphcon": 21.33,
+    "graphcon": 18.27,
+}
+_OTHER_MACHINE = "The paper gives its times in seconds, from its own machine: compare only ratios."
+
+
+@dataclass(frozen=True)
+class Reported:
+    mean: float
+    deviation: float | None
+    text: str
+    note: str | None = None
+
+
+def beside(cell: list[Run], table: str | None, metric: str = "test_acc") -> Reported | None:
+    """The figure of the paper's `table` for the same experiment as the cell's."""
+    if not cell:
+        return None
+    if metric == "inference_seconds" and table == "4":
+        return _inference(cell[0].settings)
+    return _accuracy(cell[0].settings, table) if metric == "test_acc" else None
 
 
 def reported(settings: Config, table: str | None) -> tuple[str, str | None] | None:
-    """The paper's "mean ± deviation" for a run's flat settings, and a note on it if it needs one.
+    """The paper's "mean ± deviation" for a run's flat settings, and a note if it needs one."""
+    found = _accuracy(settings, table)
+    return (found.text, found.note) if found else None
 
-    Table 1 is on the published split and attacked graphs, so it is set beside no others.
-    """
-    rate = settings.get("attack.rate", 0 if settings["attack.name"] == "none" else None)
-    published = "dataset.split_seed" not in settings and "attack.seed" not in settings
-    if table != "1" or settings["protocol.name"] != "poisoning" or not published:
+
+def _accuracy(settings: Config, table: str | None) -> Reported | None:
+    attacked = _flips(settings) if table == "1" else _injection(settings, table == "3")
+    if attacked is None:
         return None
     dataset, model = settings["dataset.name"], settings["model.name"]
-    attack = "metattack" if rate == 0 else settings["attack.name"]
-    cell = _cells().get(("1", dataset, attack, rate, model, settings["defense.name"]))
+    cell = _cells().get((table, dataset, *attacked, model, settings["defense.name"]))
     if cell is None:
         return None
-    if (dataset, model) == ("cora", "gat") and rate in _CORA_GAT:
+    mean, deviation, text = float(cell["mean"]), float(cell["std"]), "{mean} ± {std}".format(**cell)
+    if (dataset, model) == ("cora", "gat") and attacked[1] in _CORA_GAT:
         figures = ", ".join(f"{value} at {key}" for key, value in _CORA_GAT.items())
-        return f"{cell} †", MISPRINT.format(figures)
-    return cell, None
+        return Reported(mean, deviation, f"{text} †", MISPRINT.format(figures))
+    return Reported(mean, deviation, text)
+
+
+def _flips(settings: Config) -> tuple[str, float | None] | None:
+    """Table 1 is on the published split and attacked graphs, so it is set beside no others."""
+    rate = settings.get("attack.rate", 0 if settings["attack.name"] == "none" else None)
+    published = "dataset.split_seed" not in settings and "attack.seed" not in settings
+    if settings["protocol.name"] != "poisoning" or not published:
+        return None
+    return "metattack" if rate == 0 else settings["attack.name"], rate
+
+
+def _injection(settings: Config, white_box: bool) -> tuple[str, None] | None:
+    """The paper's attacks aim at the test nodes, with the budgets of its Table 6."""
+    nodes, edges = _BUDGETS.get(settings["dataset.name"], (None, None))
+    theirs = {"attack.nodes": nodes, "attack.edges": edges, "attack.target": "test"}
+    same = all(settings.get(key, value) == value for key, value in theirs.items())
+    same = same and settings.get("attack.white_box", False) == white_box
+    if settings["protocol.name"] == "inductive" and (same or settings["attack.name"] == "none"):
+        return settings["attack.name"], None
+    return None
+
+
+def _inference(settings: Config) -> Reported | None:
+    setup = [settings.get(key) for key in ("dataset.name", "solver.T", "solver.step_size")]
+    time = _INFERENCE.get(settings["model.name"])
+    if time is None or setup != ["cora", 10, 1]:
+        return None
+    return Reported(time, None, f"{time:.2f} s", _OTHER_MACHINE)
 
 
 @cache
-def _cells() -> dict[tuple[object, ...], str]:
+def _cells() -> dict[tuple[object, ...], dict[str, str]]:
+    def key(row: dict[str, str]) -> tuple[object, ...]:
+        typed = row | {"rate": float(row["rate"]) if row["rate"] else None}
+        return tuple(typed[name] for name in _CELL)
+
     with Path(__file__).with_name("reported.csv").open(newline="") as file:
-        rows = [row | {"rate": row["rate"] and float(row["rate"])} for row in csv.DictReader(file)]
-    return {tuple(row[key] for key in _CELL): f"{row['mean']} ± {row['std']}" for row in rows}
+        return {key(row): row for row in csv.DictReader(file)}

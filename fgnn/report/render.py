@@ -1,27 +1,34 @@
-"""Tables as Markdown, or drawn on a terminal."""
+"""A report as Markdown, or drawn on a terminal."""
 
 import re
 import sys
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from fgnn.report.tables import Table
+from fgnn.report.document import Block, Figure, Note, Section, Table, blocks_of
+
+_STYLES = {0: "", 1: "bold", 2: "underline"}
 
 
-def show(tables: list[Table]) -> None:
-    """Draw the tables on a terminal, and print Markdown elsewhere."""
+def show(report: Sequence[Section | Block]) -> None:
+    """Draw the tables and notes on a terminal, and print Markdown elsewhere."""
     if not sys.stdout.isatty():
-        print(markdown(tables), end="")
+        print(markdown(report), end="")
         return
     console = Console(highlight=False)
-    for table in tables:
-        console.print(Text(f"\n{table.title}", style="bold"))
-        for part in _fit(table, console.width):
-            console.print(part)
-        console.print(Text("\n".join(table.notes), style="dim"))
+    for block in blocks_of(report):
+        if isinstance(block, Note):
+            console.print(Text(f"\n{block}", style="bold yellow" if block.warning else ""))
+        elif isinstance(block, Table):
+            console.print(Text(f"\n{block.title}", style="bold"))
+            for part in _fit(block, console.width):
+                console.print(part)
+            console.print(Text("\n".join(block.notes), style="dim"))
 
 
 def _fit(table: Table, width: int) -> list[RichTable]:
@@ -38,14 +45,29 @@ def _fit(table: Table, width: int) -> list[RichTable]:
         part = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
         for index in group:
             part.add_column(Text(table.header[index]), overflow="fold")
-        for row in table.rows:
-            part.add_row(*(Text(row[index]) for index in group), style="" if row[0] else "dim")
+        for number, row in enumerate(table.rows):
+            cells = (Text(row[x], _STYLES[table.marks.get((number, x), 0)]) for x in group)
+            part.add_row(*cells, style="" if row[0] else "dim")
         parts.append(part)
     return parts
 
 
-def markdown(tables: list[Table]) -> str:
-    return "\n".join(map(_markdown, tables))
+def markdown(report: Sequence[Section | Block], links: Mapping[Figure, str] | None = None) -> str:
+    """A figure appears if `links` has the path of its files, without the suffix."""
+    links, texts = links or {}, []
+    for part in report:
+        shown = [x for x in blocks_of([part]) if not isinstance(x, Figure) or x in links]
+        if isinstance(part, Section) and shown and not isinstance(shown[0], Table):
+            texts.append(f"## {_escape(part.title)}\n")
+        for block in shown:
+            if isinstance(block, Table):
+                texts.append(_markdown(block))
+            elif isinstance(block, Figure):
+                caption = _escape(block.caption)
+                texts.append(f"![{caption}]({quote(links[block])}.png)\n\n{caption}\n")
+            else:
+                texts.append(f"{'> ' * block.warning}{_escape(str(block))}\n")
+    return "\n".join(texts)
 
 
 def _markdown(table: Table) -> str:
@@ -53,9 +75,11 @@ def _markdown(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in grid]
-    return "\n".join([f"## {_escape(table.title)}", "", *lines, "", *table.notes, ""])
+    notes = [f"- {_escape(note)}" for note in table.notes]
+    return "\n".join([f"## {_escape(table.title)}", "", *lines, "", *notes, ""])
 
 
 def _escape(text: str) -> str:
     """Names that users chose stay text. An underscore inside a word already does."""
-    return re.sub(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    special = r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\[(?![+-]\d)|(?<!\d)\]|\](?=[(:])"
+    return re.sub(special, r"\\\g<0>", " ".join(text.split()))

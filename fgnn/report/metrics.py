@@ -1,0 +1,44 @@
+"""How a metric is named, scaled and ranked."""
+
+from dataclasses import dataclass
+
+VALIDATION = ("val_acc", "attacked_val_acc")
+
+_UNITS = {"_seconds": (" in ms", 1000), "_acc": (" in %", 100), "_share": (" in %", 100)}
+_WORDS = {"dr": "dropping rate", "val": "validation", "acc": "accuracy", "seconds": "time"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`key` is a name in a result's `metrics`, a curve, or `curve@epoch`."""
+
+    key: str
+
+    @property
+    def words(self) -> str:
+        name, at, epoch = self.key.partition("@")
+        return " ".join(_WORDS.get(x, x) for x in name.split("_")) + (at and f" in epoch {epoch}")
+
+    @property
+    def label(self) -> str:
+        return self.words.capitalize() + self._unit[0]
+
+    @property
+    def scale(self) -> int:
+        return self._unit[1]
+
+    @property
+    def is_accuracy(self) -> bool:
+        return self.key.endswith("_acc")
+
+    @property
+    def is_time(self) -> bool:
+        return self.key.endswith("_seconds")
+
+    @property
+    def _unit(self) -> tuple[str, int]:
+        return next((unit for end, unit in _UNITS.items() if end in self.key), ("", 1))
+
+
+def curve_names(metrics: list[str]) -> list[str]:
+    return list(dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key))

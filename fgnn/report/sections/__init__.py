@@ -1,0 +1,39 @@
+"""The content of a report. Each module here adds one kind, and is found by being here.
+
+A module has a number `PLACE`, by which the modules are ordered, and one or both of
+
+    blocks(study: Study) -> Iterable[Block]               what it adds to a sweep's section
+    sections(studies: list[Study]) -> Iterable[Section]   sections of its own, after the sweeps'
+
+It yields nothing where it does not apply. A sweep whose hints have `sections: [names]` gets
+blocks from those modules only. Every module is imported for every report, so it imports Matplotlib
+and other slow libraries only inside a figure's `draw`.
+"""
+
+import importlib
+import pkgutil
+from types import ModuleType
+
+from fgnn.errors import check_choice
+from fgnn.report.document import Section
+from fgnn.report.study import Study
+
+
+def make_report(studies: list[Study]) -> list[Section]:
+    found = pkgutil.iter_modules(__path__)
+    kinds = {x.name: importlib.import_module(f"{__name__}.{x.name}") for x in found}
+    kinds = dict(sorted(kinds.items(), key=lambda item: item[1].PLACE))
+    report = [_section(study, kinds) for study in studies]
+    for kind in kinds.values():
+        if hasattr(kind, "sections"):
+            report += kind.sections(studies)
+    return [section for section in report if section.blocks]
+
+
+def _section(study: Study, kinds: dict[str, ModuleType]) -> Section:
+    wanted = study.hints.get("sections", kinds)
+    for name in wanted:
+        check_choice("hydra.sweeper.report.sections", name, kinds)
+    chosen = [kind for name, kind in kinds.items() if name in wanted and hasattr(kind, "blocks")]
+    blocks = [block for kind in chosen for block in kind.blocks(study)]
+    return Section(study.name or f"runs-{study.protocol}", study.title, blocks)
