@@ -5,48 +5,8 @@ import shutil
 import pandas as pd
 import pytest
 
-from fgnn.experiment import settings, store
+from fgnn.experiment import store
 from fgnn.report import render
-from fgnn.report.collect import collect
-from fgnn.report.tables import make_tables
-
-
-@pytest.fixture
-def record(output_dir):
-    """Stores a made-up result. Keywords change settings, with __ for the dot."""
-
-    def write(accuracy, status="ok", data="d", **changes):
-        config = {
-            "dataset": {"name": "cora", "split_seed": None},
-            "protocol": {"name": "poisoning"},
-            "attack": {"name": "metattack", "rate": 0.25, "seed": None},
-            "defense": {"name": "none"},
-            "model": {"name": "f_grand"},
-            "solver": {"beta": 0.6},
-            "train": {"epochs": 800},
-            "seed": changes.pop("seed", 0),
-            "output_dir": str(output_dir),
-        }
-        for key, value in changes.items():
-            section, name = key.split("__")
-            config[section][name] = value
-        fingerprints = {"data": data, "split": "s"}
-        result = {
-            "id": settings.run_id(config, fingerprints),
-            "status": status,
-            "config": config,
-            "metrics": {"test_acc": accuracy} if status == "ok" else {},
-            "perturbation": {},
-            "provenance": {"fingerprints": fingerprints, "generated": False},
-        }
-        return store.write_result(result)
-
-    return write
-
-
-@pytest.fixture
-def tables(output_dir):
-    return lambda: make_tables(*collect([output_dir]))
 
 
 def test_a_cell_has_mean_deviation_and_count_above_the_papers_figure(record, tables):

@@ -149,7 +149,7 @@ def _attack_labels(cells: Cells) -> dict[Row, str]:
 def _styles(study: Study) -> dict[Column, tuple[int, int]]:
     """A colour and a dash for each column. An integer-order twin is its model's colour, dashed."""
     models = {column: runs[0] for (_, column), runs in study.cells.items()}
-    colours: dict[tuple[str, str], int] = {}
+    colours: dict[tuple[object, str], int] = {}
     styles = {}
     for column in study.columns:
         settings, defender = models[column].settings, models[column].defender

@@ -18,9 +18,9 @@ _Content = tuple[list[list[str]], list[str], Marks]  # rows, notes, marks
 def blocks(study: Study) -> Iterator[Table]:
     header = [*study.row_header, *(heading for _, heading in study.columns)]
     remarks = _remarks(study.runs)
-    drops, left_out = [], []
-    if "dr" in study.metrics:
-        drops, left_out = drop_rate.drop_rate_rows(study.cells, study.columns)
+    drops, left_out = drop_rate.drop_rate_rows(
+        study.cells if "dr" in study.metrics else {}, study.columns
+    )
     has_gcn = any(run.settings["model.name"] == "gcn" for run in study.runs)
     if left_out and (study.name or has_gcn):
         remarks.append(drop_rate.NO_BASELINE.format(", ".join(left_out)))

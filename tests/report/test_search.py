@@ -1,0 +1,76 @@
+from itertools import product
+
+import pytest
+import yaml
+
+
+@pytest.fixture
+def best(fgnn, output_dir, tmp_path):
+    def choose(*more):
+        done = fgnn("report", output_dir, "--best", tmp_path / "tuned", *more)
+        return done, {x.name: yaml.safe_load(x.read_text()) for x in tmp_path.glob("tuned/*")}
+
+    return choose
+
+
+@pytest.mark.parametrize(
+    ("metric", "beta"),
+    [("val_acc,attacked_val_acc", 0.4), ("attacked_val_acc", 0.2), ("test_acc,val_acc", 0.6)],
+)
+def test_only_validation_accuracy_chooses(metric, beta, record, sweep, best, tmp_path):
+    scores = {0.2: (0.5, 0.6, 0.1), 0.4: (0.7, 0.5, 0.2), 0.6: (0.8, 0.1, 0.3), 0.8: (0.1, 0.1, 1)}
+    for (order, (clean, attacked, test)), T in product(scores.items(), [4, 10]):
+        metrics = {"val_acc": clean + T / 1000, "attacked_val_acc": attacked + T / 1000}
+        record(test, metrics=metrics, solver__beta=order, solver__T=T)
+    sweep("search", metric=metric)
+    assert best()[1] == {"cora_f_grand.yaml": {"solver": {"beta": beta, "T": 10}}}
+    assert (tmp_path / "tuned/cora_f_grand.yaml").read_text().startswith("# @package _global_\n")
+
+
+def test_each_group_has_a_file_and_attacks_are_averaged(record, best):
+    for dataset, wide in [("cora", (0.9, 0.2)), ("citeseer", (0.9, 0.4))]:
+        for hidden, scores in [(16, (0.6, 0.6)), (64, wide)]:
+            for rate, score in zip([0, 0.25], scores, strict=True):
+                changes = {"dataset__name": dataset, "model__hidden": hidden, "attack__rate": rate}
+                record(0.5, metrics={"val_acc": score}, **changes)
+    record(0.5, metrics={"val_acc": 0.5}, model__name="gcn")
+    assert best()[1] == {
+        "cora_f_grand.yaml": {"model": {"hidden": 16}},
+        "citeseer_f_grand.yaml": {"model": {"hidden": 64}},
+    }
+
+
+@pytest.mark.parametrize("status", ["failed", "diverged"])
+def test_a_setting_cannot_win_by_lacking_its_hard_run(status, record, best):
+    for beta, rate, score in [(0.3, 0, 0.8), (0.3, 0.25, 0.4), (0.9, 0, 0.7)]:
+        record(0.5, metrics={"val_acc": score}, solver__beta=beta, attack__rate=rate)
+    record(None, status, solver__beta=0.9)
+    done, files = best()
+    assert files == {"cora_f_grand.yaml": {"solver": {"beta": 0.3}}}
+    assert "1 of 2" in done.out
+    assert ("lacks 1" in done.err) == (status == "failed")
+
+
+def test_two_searches_do_not_overwrite_each_other(record, sweep, best):
+    runs = [record(0.5, metrics={"val_acc": x}, solver__beta=x) for x in (0.2, 0.4, 0.6)]
+    sweep("first", runs[:2])
+    sweep("second", runs[1:])
+    done, files = best()
+    assert (done.status, files) == (1, {})
+    assert "--sweep" in done.err
+    assert best("--sweep", "first")[1] == {"cora_f_grand.yaml": {"solver": {"beta": 0.4}}}
+
+
+def test_without_a_search_there_is_an_error(record, best):
+    record(0.5, metrics={"val_acc": 0.5})
+    assert "nothing to choose" in best()[0].err
+
+
+def test_the_written_file_is_the_config_of_the_next_run(fgnn, output_dir, tmp_path):
+    tiny = "dataset.nodes=200 model=gcn train.epochs=20 kernels=portable"
+    results = fgnn(f"run -m {tiny} train.lr=1e-8,0.05").results
+    winner = max(results, key=lambda result: result["metrics"]["val_acc"])
+    assert fgnn("report", output_dir, "--best", tmp_path / "mine/tuned").status == 0
+    done = fgnn("run --config-dir", tmp_path / "mine", *tiny.split())
+    assert done.status == 0
+    assert winner["id"] in done.out
