@@ -11,17 +11,19 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 SECONDS_BETWEEN_LINES = 10
 
+draw_bars = True  # off in workers that share a terminal
+
 Advance = Callable[[int, str], None]  # the amount done so far, and a note
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # one write, as workers share it
 
 
 @contextmanager
 def progress(title: str, total: int | None) -> Iterator[Advance]:
     """Show how far a task has come. Nothing stays on a terminal once it ends."""
-    if not sys.stderr.isatty():
+    if not (draw_bars and sys.stderr.isatty()):
         yield _plain_lines(title, total)
         return
     columns = (
@@ -35,6 +37,11 @@ def progress(title: str, total: int | None) -> Iterator[Advance]:
         yield lambda done, note: bar.update(task, completed=done, note=note)
 
 
+def time_left(seconds: float, done: int, total: int) -> timedelta:
+    """At the pace so far."""
+    return timedelta(seconds=round(seconds * max(total - done, 0) / done))
+
+
 def _plain_lines(title: str, total: int | None) -> Advance:
     start = last = time.monotonic()
 
@@ -45,8 +52,7 @@ def _plain_lines(title: str, total: int | None) -> Advance:
             return
         last = now
         if total and done:
-            left = timedelta(seconds=round((now - start) * max(total - done, 0) / done))
-            note = f"{note}, up to {left} left"
+            note = f"{note}, up to {time_left(now - start, done, total)} left"
         say(f"{title}: {note}")
 
     return advance

@@ -1,5 +1,6 @@
 """What a sweep prints when it ends."""
 
+import shlex
 from collections import Counter
 from typing import Any
 
@@ -13,9 +14,16 @@ def sweep(*arguments: Any) -> None:
     from fgnn.report import render, tables
 
     swept = run_sweep(*arguments)
+    if swept.would_run is not None:
+        for run in swept.would_run:
+            print(shlex.join(x for x in run.overrides if not x.lstrip("+").startswith("dry_run=")))
+        say(f"Dry run: {len(swept.would_run)} would run, {swept.skipped} would be skipped")
+        return
     render.show(tables.make_tables(swept.results, [swept.manifest]))
     diverged = Counter(result["status"] for result in swept.results)["diverged"]
     counts = f"{swept.done} done, {swept.skipped} skipped, {swept.failed} failed"
     say(counts + (f"; {diverged} diverged" if diverged else ""))
     if swept.failed:
-        raise FgnnError("Each failed run's result.json has the reason. Repeat the sweep to retry.")
+        raise FgnnError(
+            "A failed run's result.json has its reason and traceback. Repeat the sweep to retry."
+        )

@@ -19,19 +19,28 @@ from omegaconf.errors import OmegaConfBaseException
 import fgnn
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment import settings, summary
+from fgnn.experiment import settings, share, store, summary
 from fgnn.experiment.composer import Composer, resolve
+from fgnn.experiment.ledger import Ledger
 from fgnn.experiment.settings import Config
 
 _PACKAGE = Path(fgnn.__file__).parent
 # A wheel carries conf/ and sweeps/ inside the package; a checkout has them beside it.
 ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
 
+_LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
+
 OmegaConf.register_new_resolver("fgnn_root", lambda: str(ROOT), replace=True)
+OmegaConf.register_new_resolver("fgnn_command_line", lambda: False, replace=True)
 
 
 def main(arguments: list[str]) -> None:
     """Run Hydra on `arguments`. Its errors about them become `SettingError`s."""
+    # Called from Python, a serial sweep stays in the caller's process, which may define its parts.
+    typed = sys.argv[-len(arguments) :] == arguments
+    OmegaConf.register_new_resolver("fgnn_command_line", lambda: typed, replace=True)
+    if any(re.fullmatch(r"\+*dry_run=true", word, re.IGNORECASE) for word in arguments):
+        arguments = _with_override("hydra.run.dir=.", arguments)  # or Hydra creates output_dir
     sweeping = any(re.match(r"-m$|--multirun$|\+sweeps=", word) for word in arguments)
     if sweeping and not any(re.match(r"-c$|--cfg|-i$|--info|-h$|--.*help", x) for x in arguments):
         # Without -m, Hydra would blame a mistake anywhere on the first list of values.
@@ -44,6 +53,10 @@ def main(arguments: list[str]) -> None:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         if not error.options:
             raise SettingError(str(error).partition("\n\nConfig search path")[0]) from error
+        if extra := _LAUNCHER_EXTRAS.get(name if group == "hydra/launcher" else ""):
+            raise SettingError(
+                f"{group}={name} needs fgnn's extra [{extra}]: pip install '.[{extra}]'"
+            ) from error
         choices = ", ".join(error.options)
         raise SettingError(f"{group}={name} is unknown. Choose from: {choices}.") from error
     except (CompactHydraException, OmegaConfBaseException) as error:
@@ -60,12 +73,19 @@ def task(config: DictConfig) -> str:
     if job_info.mode == RunMode.RUN:
         return _run_alone(list(job_info.overrides.task), str(job_info.job.config_name))
 
+    if folder := job_info.sweeper.get("ledger"):
+        share.work(Ledger(Path(folder)), job_info.job.num)
+        return "ok"
+
+    # Another sweeper than fgnn's has launched this job.
     from fgnn.experiment import runner
     from fgnn.experiment.job import Job
 
-    sweep = job_info.sweeper
-    result = runner.run(Job.prepare(resolve(config)), sweep.get("name")).result
-    say(f"[{job_info.job.num + 1}/{sweep.get('pending', '?')}] {summary.one_line(result)}")
+    job = Job.prepare(resolve(config))
+    if job.config["dry_run"]:
+        return _show_only(job.config, job.id)
+    result = runner.run(job).result
+    say(f"[{job_info.job.num + 1}] {summary.one_line(result)}")
     return str(result["status"])
 
 
@@ -83,12 +103,28 @@ def _run_alone(overrides: list[str], config_name: str) -> str:
     if job.not_applicable:
         raise SettingError(job.not_applicable)
     _refuse_unused(overrides, composed.config, job.config)
+    if job.config["dry_run"]:
+        return _show_only(job.config, job.id)
     outcome = runner.run(job)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))
     if result["status"] != "ok":
         raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
     return "ok"
+
+
+def _show_only(config: Config, run_id: str) -> str:
+    path = store.result_path(config, run_id)
+    print(OmegaConf.to_yaml(settings.result_settings(config)), end="")
+    verb = "replace the finished result in" if store.is_finished(path) else "write"
+    say(f"Dry run: {settings.describe(config)} would {verb} {path}")
+    return "dry run"
+
+
+def _with_override(override: str, arguments: list[str]) -> list[str]:
+    """Hydra wants all overrides side by side."""
+    place = next(i for i, word in enumerate(arguments) if "=" in word and word[0] != "-")
+    return [*arguments[:place], override, *arguments[place:]]
 
 
 def _refuse_unused(overrides: list[str], given: Config, used: Config) -> None:

@@ -14,6 +14,7 @@ from fgnn.experiment.settings import describe
 from fgnn.experiment.steps import Steps
 from fgnn.experiment.store import Result
 from fgnn.experiment.tracking import Tracker
+from fgnn.storage import DiskFullError
 from fgnn.training.loop import Epoch
 
 # Diffusion shrinks the state, and GraphCON's source grows it only a few times.
@@ -54,7 +55,9 @@ def _measure(job: Job, tracker: Tracker) -> Result:
             parts.build_protocol(config)(steps)
         except DivergedError as error:
             result.update(status="diverged", error=f"{error} {_STABILITY_ADVICE}")
-        except Exception as error:
+        except DiskFullError:
+            raise
+        except (Exception, SystemExit) as error:
             reason = f"{type(error).__name__}: {error}"
             result.update(status="failed", error=reason, traceback=traceback.format_exc())
         origin = provenance(job.dataset, device)

@@ -1,30 +1,35 @@
 """Expand a sweep, check every run, skip the finished ones, and launch the rest."""
 
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
-from fgnn.errors import SettingError
-from fgnn.experiment import grids, settings, store
+from fgnn.errors import DataError, SettingError
+from fgnn.experiment import grids, launching, settings, store
 from fgnn.experiment.composer import Composed, Composer
+from fgnn.experiment.ledger import Run
 from fgnn.experiment.settings import Config
 from fgnn.experiment.store import Manifest, Result
+from fgnn.storage import cache_folder, remove_leftovers
 
 
 @dataclass(frozen=True)
 class Swept:
-    """A sweep that has ended. A run whose process died has no result, and counts as failed."""
+    """A sweep that has ended. A run whose job was lost has no result, and counts as failed."""
 
     manifest: Manifest
     results: list[Result]
     done: int
     skipped: int
     failed: int
+    would_run: list[Run] | None = None  # only in a dry run
 
 
 def run_sweep(
@@ -33,29 +38,37 @@ def run_sweep(
     sweep = cast(Config, OmegaConf.to_container(config.hydra.sweeper))
     if settings.split_metrics(sweep["metric"]) != ["test_acc"] and not sweep["name"]:
         sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
+    launching.check(config)
     composer = Composer(context.config_loader, config.hydra.job.config_name)
-    runs = _plan([composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)])
+    composed = [composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)]
+    runs = _plan(composed)
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
     manifest |= {"arguments": arguments, "runs": [run.expected for run in runs]}
-    store.write_manifest(Path(str(config.output_dir)), manifest)
 
     runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
-    pending = [run for run in runs if run.rerun or not store.is_finished(run.path)]
-    say(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do")
-    failed = _launch(pending, context, task, config) if pending else 0
-    results = [store.read_result(run.path) for run in runs if run.path.exists()]
-    return Swept(manifest, results, len(pending) - failed, len(runs) - len(pending), failed)
+    pending = [run for run in runs if run.is_due()]
+    skipped = len(runs) - len(pending)
+    say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
+    if composed[0].config["dry_run"]:
+        return Swept(manifest, [], 0, skipped, 0, would_run=pending)
+
+    output_dir = Path(str(config.output_dir))
+    for folder in (output_dir / "runs", output_dir / "sweeps", cache_folder()):
+        remove_leftovers(folder)
+    store.write_manifest(output_dir, manifest)
+    notes = launching.launch(pending, sweep["name"], context, task, config) if pending else []
+    ended = Counter(note.status for note in notes)
+    done, skipped = ended["ok"] + ended["diverged"], skipped + ended["skipped"]
+    return Swept(manifest, list(_results(runs)), done, skipped, len(runs) - done - skipped)
 
 
-@dataclass(frozen=True)
-class _Run:
-    overrides: list[str]
-    expected: dict[str, Any]  # the part of its result that is known beforehand
-    path: Path
-    rerun: bool
+def _results(runs: list[Run]) -> Iterator[Result]:
+    for run in runs:
+        with suppress(DataError):  # its job was lost, and the table shows it as missing
+            yield store.read_result(run.path)
 
 
-def _plan(composed: list[Composed]) -> list[_Run]:
+def _plan(composed: list[Composed]) -> list[Run]:
     """The distinct runs. An axis that does not apply to a run makes duplicates of it."""
     for key, error in composed[0].unknown.items():
         if all(key in run.unknown for run in composed):
@@ -68,32 +81,22 @@ def _plan(composed: list[Composed]) -> list[_Run]:
 
     from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
 
-    runs: dict[str, _Run] = {}
+    runs: dict[str, Run] = {}
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
             try:
                 job = Job.prepare(run.config)
             except SettingError as error:
                 raise SettingError(f"{error}\nIn the run: {' '.join(run.overrides)}") from error
+            except SystemExit as error:
+                raise SettingError(
+                    f"A part called sys.exit({error.code!r}) while it was built.\n"
+                    f"In the run: {' '.join(run.overrides)}"
+                ) from error
             origin = {"fingerprints": job.dataset.fingerprints, "generated": job.dataset.generated}
             expected = {"id": job.id, "config": job.config, "provenance": origin}
             if job.not_applicable:
                 expected |= {"status": "not applicable", "error": job.not_applicable}
-            path = store.result_path(job.config, job.id)
-            runs.setdefault(job.id, _Run(run.overrides, expected, path, job.config["rerun"]))
+            runs.setdefault(job.id, Run(run.overrides, run.config, expected))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())
-
-
-def _launch(runs: list[_Run], context: HydraContext, task: TaskFunction, config: DictConfig) -> int:
-    """Return how many failed."""
-    launcher = Plugins.instance().instantiate_launcher(context, task, config)
-    jobs = [[*run.overrides, f"hydra.sweeper.pending={len(runs)}"] for run in runs]
-    failed = 0
-    for run, returned in zip(runs, launcher.launch(jobs, initial_job_idx=0), strict=True):
-        try:
-            failed += returned.return_value == "failed"
-        except Exception as error:  # the job could not even record its failure
-            say(f"{settings.describe(run.expected['config'])}: failed: {error}")
-            failed += 1
-    return failed

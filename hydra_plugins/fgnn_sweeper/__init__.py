@@ -6,7 +6,7 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import II, DictConfig
 
 
 @dataclass
@@ -22,6 +22,9 @@ class FgnnSweeperConf:
     params: dict[str, Any] = field(default_factory=dict)
     grids: list[dict[str, Any]] = field(default_factory=list)
     controls: list[dict[str, Any]] = field(default_factory=list)
+    max_jobs: int | None = None
+    isolate: bool = II("fgnn_command_line:")
+    ledger: str | None = None  # set for each job: the folder that lists its runs
     pending: int | None = None  # set for each job: how many runs were launched
 
 
