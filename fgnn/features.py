@@ -39,6 +39,39 @@ class Shifted:
 
 
 @dataclass(frozen=True, eq=False)
+class Masked:
+    """A sparse matrix plus one constant wherever a mask has a 1: `Shifted` after dropout.
+
+    `mask` is bytes [⌈columns / 32⌉, rows, 4], as `unpack_mask` reads them.
+    """
+
+    sparse: SparseMatrix
+    constant: float
+    mask: Tensor
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sparse.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.sparse.dtype
+
+    def to(self, device: torch.device) -> Masked:
+        return Masked(self.sparse.to(device), self.constant, self.mask.to(device))
+
+    def to_dense(self) -> Tensor:
+        bits = unpack_mask(self.mask)[:, : self.shape[1]].to(self.dtype)
+        return self.sparse.to_dense() + self.constant * bits
+
+
+def unpack_mask(mask: Tensor) -> Tensor:
+    """[rows, 32·words] of 0 and 1: entry (i, 32w + 8b + k) is bit k of `mask[w, i, b]`."""
+    shifts = torch.arange(8, dtype=torch.uint8, device=mask.device)
+    return (mask.transpose(0, 1).unsqueeze(3) >> shifts & 1).flatten(1)
+
+
+@dataclass(frozen=True, eq=False)
 class Extended:
     """The original nodes' features, and below them dense rows for injected nodes.
 
@@ -74,7 +107,7 @@ class Extended:
         return self.products[weight]
 
 
-Features = Tensor | SparseMatrix | Shifted | Extended
+Features = Tensor | SparseMatrix | Shifted | Masked | Extended
 
 
 def dense(x: Features) -> Tensor:
@@ -106,4 +139,4 @@ def feature_tensors(x: Features) -> list[Tensor]:
         return [*feature_tensors(x.sparse), torch.tensor(x.constant)]
     if isinstance(x, Extended):
         return [*feature_tensors(x.original), x.added]
-    return [x]
+    return [dense(x)]

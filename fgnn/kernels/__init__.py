@@ -20,6 +20,7 @@ __all__ = [
     "diffuse",
     "distrust",
     "entry_dots",
+    "masked_sums",
     "name",
     "unroller",
     "use",
@@ -38,6 +39,16 @@ def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
         raise SettingError(f"A pattern of shape {pattern.shape} does not fit {len(x)} nodes.")
     pieces = x.split(MAX_WIDTH // 4, dim=1)
     return torch.stack([(tuned_for(x) or portable).entry_dots(pattern, x) for x in pieces]).sum(0)
+
+
+def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:
+    """See `portable.masked_sums`. The mask's last word may have columns to spare."""
+    if mask.dtype != torch.uint8 or mask.shape[::2] != (-(-len(weight) // 32), 4):
+        raise SettingError(
+            f"A mask of shape {list(mask.shape)} does not fit {len(weight)} columns."
+        )
+    padded = torch.nn.functional.pad(weight, (0, 0, 0, 32 * len(mask) - len(weight)))
+    return (tuned_for(weight) or portable).masked_sums(mask, padded)
 
 
 def diffuse(

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fgnn.features import unpack_mask
 from fgnn.graph import Pattern, SparseMatrix
 
 # An edge of weight 0 may outscore the others by any amount. Only its own gradient sees the cap.
@@ -30,6 +31,11 @@ def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
 def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
     """x_i · x_j for each entry (i, j): [entries]."""
     return (x.index_select(0, pattern.row) * x.index_select(0, pattern.col)).sum(1)
+
+
+def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:
+    """MW, for the 0/1 matrix M that the bytes `mask` hold."""
+    return unpack_mask(mask).to(weight.dtype) @ weight
 
 
 def softmax_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:

@@ -31,6 +31,12 @@ class Tuned:
         out: Tensor = _EntryDots.apply(self.kernels, pattern, x[:, None])  # type: ignore[no-untyped-call]
         return out.squeeze(1)
 
+    def masked_sums(self, mask: Tensor, weight: Tensor) -> Tensor:
+        if not hasattr(self.kernels, "masked_sums"):
+            return portable.masked_sums(mask, weight)
+        out: Tensor = _MaskedSums.apply(self.kernels, mask, weight)  # type: ignore[no-untyped-call]
+        return out
+
     def diffuse(
         self,
         adjacency: SparseMatrix,
@@ -99,6 +105,18 @@ class _EntryDots(torch.autograd.Function):
         (x,), (transposed, order) = ctx.saved_tensors, ctx.pattern.transposed
         as_row = ctx.kernels.aggregate(ctx.pattern, grad, None, x)
         return None, None, as_row + ctx.kernels.aggregate(transposed, grad, order, x)
+
+
+class _MaskedSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kernels: Any, mask: Tensor, weight: Tensor) -> Any:
+        ctx.kernels, ctx.mask = kernels, mask
+        return kernels.masked_sums(mask, weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        return None, None, ctx.kernels.masked_sums_backward(ctx.mask, grad)
 
 
 class _Diffuse(torch.autograd.Function):

@@ -3,6 +3,7 @@
 from fgnn.kernels.cpu.aggregation import aggregate, entry_dots
 from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
 from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
+from fgnn.kernels.cpu.masked import masked_sums, masked_sums_backward
 from fgnn.kernels.cpu.unrolled import unroll
 
 __all__ = [
@@ -12,5 +13,7 @@ __all__ = [
     "diffuse",
     "diffuse_backward",
     "entry_dots",
+    "masked_sums",
+    "masked_sums_backward",
     "unroll",
 ]

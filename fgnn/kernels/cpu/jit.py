@@ -22,7 +22,12 @@ Array = Any  # inside a kernel, a pointer to a tensor's elements in row-major or
 
 lanes = cache(Lanes)
 
-_ELEMENTS = {torch.float32: types.float32, torch.float64: types.float64, torch.int64: types.int64}
+_ELEMENTS = {
+    torch.float32: types.float32,
+    torch.float64: types.float64,
+    torch.int64: types.int64,
+    torch.uint8: types.uint8,
+}
 
 
 class _Pointer(types.CPointer):
