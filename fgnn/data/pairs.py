@@ -10,7 +10,12 @@ class TooFewPairsError(ValueError):
 
 
 def draw_pairs(labels: np.ndarray, count: int, inside: bool, rng: np.random.Generator) -> Tensor:
-    """[2, count]: distinct unordered pairs in random order, inside the classes or between them."""
+    """[2, count]: distinct unordered pairs in random order, inside the classes or between them.
+
+    An unlabelled node is in no class, and so in no pair.
+    """
+    labelled = np.flatnonzero(labels >= 0)
+    labels = labels[labelled]
     by_class, ends = np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()
     # In class order, position p pairs with the later positions first[p] to last[p] − 1.
     class_end = ends[labels[by_class]]
@@ -22,4 +27,4 @@ def draw_pairs(labels: np.ndarray, count: int, inside: bool, rng: np.random.Gene
     drawn = rng.choice(offsets[-1], count, replace=False)
     position = np.searchsorted(offsets, drawn, side="right") - 1
     partner = first[position] + drawn - offsets[position]
-    return torch.from_numpy(by_class[np.stack([position, partner])])
+    return torch.from_numpy(labelled[by_class[np.stack([position, partner])]])

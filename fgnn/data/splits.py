@@ -9,6 +9,8 @@ from torch import Tensor
 from fgnn import seeds
 from fgnn.errors import SettingError, check_integer
 
+MIN_CLASS_SIZE = 3  # a node for each part
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -28,16 +30,16 @@ class Split:
 
 
 def stratified_split(labels: Tensor, seed: int) -> Split:
-    """Split each class 10/10/80, with at least one node in each part."""
+    """Split each class 10/10/80, with at least one node in each part. Unlabelled nodes get none."""
     check_integer("dataset.split_seed", seed)
     rng = seeds.generator("split", seed)
     parts: tuple[list[np.ndarray], ...] = ([], [], [])
-    for label in labels.unique().tolist():
+    for label in labels[labels >= 0].unique().tolist():
         members = rng.permutation(np.flatnonzero(labels.numpy() == label))
-        if len(members) < 3:
+        if len(members) < MIN_CLASS_SIZE:
             raise SettingError(
-                f"Class {label} has {len(members)} nodes, and a split needs 3 of each class. "
-                "Use more nodes or fewer classes."
+                f"Class {label} has {len(members)} nodes, and a split needs {MIN_CLASS_SIZE} of "
+                "each class. Use more nodes or fewer classes."
             )
         tenth = max(1, round(len(members) / 10))
         for part, nodes in zip(parts, np.split(members, [tenth, 2 * tenth]), strict=True):

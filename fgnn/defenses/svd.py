@@ -42,7 +42,7 @@ class SVD(GraphFilter):
     """Replace A by its best approximation A_k of rank k.
 
     Models that multiply by Â use A_k in factored form. Those that need edges keep the graph's own,
-    each with the weight clip(A_k[i, j], 0, 1).
+    each with the weight clip(A_k[i, j], 0, max A).
     """
 
     rank: int = 50
@@ -66,7 +66,8 @@ class SVD(GraphFilter):
         left, right = (torch.tensor(x).float().contiguous() for x in (vectors * values, vectors))
         blocks = graph.edge_index.split(EDGES_AT_ONCE, dim=1)
         weights = torch.cat([(left[i] * right[j]).sum(1) for i, j in blocks])
-        return replace(graph.with_weights(weights.clamp(0, 1)), operator=LowRank(left, right))
+        largest = float(graph.adjacency.values.numpy().max(initial=0))
+        return replace(graph.with_weights(weights.clamp(0, largest)), operator=LowRank(left, right))
 
 
 def _largest_eigenpairs(matrix: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:

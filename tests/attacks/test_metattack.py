@@ -44,9 +44,12 @@ def dense_meta_gradient(graph, start, steps):
 
 @pytest.mark.parametrize("steps", [1, 100])
 @pytest.mark.parametrize("sparse", [False, True])
-def test_meta_gradient_matches_dense_autograd(steps, sparse):
-    x = DATASET.graph.dense_x.double()
-    graph = Graph.undirected(x.to_sparse() if sparse else x, DATASET.graph.pairs)
+@pytest.mark.parametrize("plain", [False, True])
+def test_meta_gradient_matches_dense_autograd(steps, sparse, plain):
+    x, pairs, weights = DATASET.graph.dense_x.double(), DATASET.graph.pairs, None
+    if not plain:  # negative features, isolated nodes and weights
+        x, pairs, weights = x - 0.3, pairs[:, 30:], torch.randn(50).exp()
+    graph = Graph.undirected(x.to_sparse() if sparse else x, pairs, weights)
     start = torch.randn(12, 16).double() / 4, torch.randn(16, 3).double() / 2
     found = as_matrix(meta_gradient(graph, TRAIN, LABELS[TRAIN], start, steps, loss), 16)
     torch.testing.assert_close(found, dense_meta_gradient(graph, start, steps).triu(1))

@@ -15,8 +15,12 @@ from fgnn.errors import SettingError
 
 
 @pytest.mark.parametrize(("loss", "step"), [("cross_entropy", 200), ("margin", 0.1)])
-def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step, weighted):
     dataset, model = generate(nodes=30), models.GCN(128, 4).eval()
+    if weighted:
+        clean = Graph.undirected(dataset.graph.x, dataset.graph.pairs, torch.randn(75).exp())
+        dataset = replace(dataset, graph=clean)
     pairs, budget = torch.triu_indices(30, 30, 1), 5
     a = dataset.graph.adjacency.to_dense()[*pairs]
 
@@ -26,7 +30,7 @@ def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step):
     relaxed, s = RelaxedGraph(dataset.graph, budget), torch.zeros_like(a)
     for _ in range(4):
         relaxed.ascend(objective, step)
-        weights = (a + (1 - 2 * a) * s.requires_grad_()).repeat(2)
+        weights = (a + torch.where(a > 0, -a, 1) * s.requires_grad_()).repeat(2)
         graph = Graph.from_edges(dataset.graph.x, torch.cat([pairs, pairs.flip(0)], 1), weights)
         s = (s + step * torch.autograd.grad(objective(graph), s)[0]).detach()
         low, high = 0, s.max()

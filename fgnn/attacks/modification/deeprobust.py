@@ -18,8 +18,8 @@ from fgnn.attacks.modification.dice import DICE
 from fgnn.attacks.modification.flips import FlipAttack, Flips, symmetric_difference
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
-from fgnn.data.dataset import to_scipy, undirected_pairs
-from fgnn.errors import SettingError, check_choice
+from fgnn.data.dataset import UNLABELLED, to_scipy, undirected_pairs
+from fgnn.errors import NotApplicableError, SettingError, check_choice
 from fgnn.limits import require_memory
 
 # Each method, with about how many n×n arrays of floats it holds at once.
@@ -100,6 +100,16 @@ class DeepRobustAttack(FlipAttack):
         return self.method == "DICE"
 
     def settle(self, target: Target) -> dict[str, Any]:
+        if target.graph.is_weighted:
+            raise NotApplicableError(
+                "DeepRobust's attacks take every edge to weigh 1, and this graph has weights. "
+                "Use fgnn's own attack of that name, or set dataset.weights=ignore."
+            )
+        if self.method == "DICE" and (target.labels == UNLABELLED).any():
+            raise NotApplicableError(
+                "DeepRobust's DICE needs every node's label, and some are unlabelled. "
+                "Use attack=dice."
+            )
         n = target.graph.num_nodes
         what = f"DeepRobust's {self.method} on {n:,} nodes"
         require_memory(4 * METHODS[self.method] * n * n, what, "attack=metattack or attack=dice")

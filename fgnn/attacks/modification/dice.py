@@ -8,13 +8,15 @@ from torch import Tensor
 
 from fgnn.attacks.modification.flips import FlipAttack, Flips, pair_keys
 from fgnn.attacks.target import Target
+from fgnn.data.dataset import UNLABELLED
 from fgnn.data.pairs import draw_pairs
 
 
 class DICE(FlipAttack):
     """Delete Binomial(Δ, ½) random edges inside classes, and add the rest between classes.
 
-    By its definition it reads every label, those of the test nodes too.
+    By its definition it reads every label, those of the test nodes too. It leaves unlabelled nodes
+    alone, as their edges are neither inside a class nor between two.
     """
 
     def sees_test_labels(self) -> bool:
@@ -39,7 +41,8 @@ class DICE(FlipAttack):
 
 def _census(target: Target) -> tuple[Tensor, Tensor, int]:
     """The edges inside classes, those between them, and the count of absent pairs between them."""
-    pairs, sizes = target.graph.pairs, target.labels.bincount()
+    labelled, pairs = target.labels != UNLABELLED, target.graph.pairs
+    pairs, sizes = pairs[:, labelled[pairs].all(0)], target.labels[labelled].bincount()
     same = target.labels[pairs[0]] == target.labels[pairs[1]]
     possible = int(sizes.sum() ** 2 - (sizes**2).sum()) // 2
     return pairs[:, same], pairs[:, ~same], possible - int((~same).sum())

@@ -10,14 +10,13 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.attacks import surrogate
-from fgnn.attacks.modification.flips import Flips, GreedyAttack, symmetric_difference
+from fgnn.attacks.modification.flips import Flips, GreedyAttack, apply_flips, symmetric_difference
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.meta.search import best_flips
 from fgnn.attacks.target import Target
 from fgnn.data import published, sources
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
-from fgnn.graph import Graph
 from fgnn.limits import require_memory
 
 WIDTH = 16
@@ -79,9 +78,7 @@ class Metattack(GreedyAttack):
         constraints = Constraints(degrees, self.singleton_constraint, self.degree_constraint)
         stream = int(rng.integers(2**63))
         while True:
-            graph = Graph.undirected(
-                clean.x, symmetric_difference(clean.pairs, pairs, clean.num_nodes)
-            )
+            graph = apply_flips(clean, Flips(pairs), pairs.shape[1])
             # Each step has a stream of its own, so that a resumed pass goes on as it would have.
             start = _draw_weights(target, np.random.default_rng([stream, pairs.shape[1]]))
             gradient = meta_gradient(

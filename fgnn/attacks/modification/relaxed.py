@@ -43,11 +43,11 @@ class _Recorded:
 
 
 class RelaxedGraph:
-    """A′ = A + (1 − 2A)⊙s, with Σ s at most the budget over the unordered pairs."""
+    """A′ = A⊙(1 − s) on the edges and s elsewhere, with Σ s at most the budget over the pairs."""
 
     def __init__(self, clean: Graph, budget: int) -> None:
         self._clean, self._budget = clean, budget
-        self._edges = tuple(clean.edge_index)
+        self._edges, self._weights = tuple(clean.edge_index), clean.adjacency.values
         self._matrix = clean.adjacency.to_dense()
         self._degrees = self._matrix.sum(1)
         self._shift = 0.0
@@ -66,26 +66,34 @@ class RelaxedGraph:
         left = torch.cat([grad_degrees[:, None], *grad_outputs], dim=1)
         right = torch.cat([torch.ones_like(left[:, :1]), *inputs], dim=1).detach()
         both = torch.cat([left, right], dim=1), torch.cat([right.t(), left.t()])  # symmetrised
+        before = self._matrix[self._edges]
         self._matrix.addmm_(*both, alpha=step)
+        if self._clean.is_weighted:  # ∂A′/∂s = −A on an edge, so a step in s moves A′ by A²·∂L/∂A′
+            i, j = self._edges
+            gradient = (left[i] * right[j] + right[i] * left[j]).sum(1)
+            self._matrix[self._edges] = before + step * self._weights**2 * gradient
 
-        self._swap()
+        self._to_amounts()
         self._matrix.fill_diagonal_(0)
         self._shift = _find_shift(self._matrix.numpy(), 2 * self._budget, self._shift / 2)
         self._matrix.sub_(self._shift).clamp_(0, 1)
-        self._swap()
+        self._to_adjacency()
         self._degrees = self._matrix.sum(1)
 
     def amounts(self) -> tuple[Tensor, Tensor]:
         """The pairs [2, pairs] with s > 0, and their s."""
-        self._swap()
+        self._to_amounts()
         pairs = (self._matrix > 0).triu_(1).nonzero().t()
         amounts = self._matrix[pairs[0], pairs[1]]
-        self._swap()
+        self._to_adjacency()
         return pairs, amounts
 
-    def _swap(self) -> None:
-        """A′ ↔ s. They differ only on the clean edges."""
-        self._matrix[self._edges] = 1 - self._matrix[self._edges]
+    def _to_amounts(self) -> None:
+        """A′ → s. They differ only on the clean edges."""
+        self._matrix[self._edges] = 1 - self._matrix[self._edges] / self._weights
+
+    def _to_adjacency(self) -> None:
+        self._matrix[self._edges] = (1 - self._matrix[self._edges]) * self._weights
 
 
 def _find_shift(values: np.ndarray, total: float, guess: float) -> float:

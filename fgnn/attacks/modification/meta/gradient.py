@@ -17,14 +17,16 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import cross_entropy, one_hot
 
 from fgnn import kernels
 from fgnn.data.dataset import to_scipy
+from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.models.layers import multiply
 
 LEARNING_RATE, MOMENTUM = 0.1, 0.9
+DIVERGED_LOSS_RATIO = 10
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def meta_gradient(
 
     with torch.enable_grad():
         hidden, coefficients, w2 = _train(p @ p.t(), p @ start[0], start[1], labels, steps)
+        _check_trained(start[1].t() @ hidden[0], w2.t() @ hidden[-1], labels)
         w1 = start[0] + (coefficients[-1] @ p).t()
         u = multiply(graph.x, w1 @ w2)
         a_u = kernels.aggregate(graph.normalised, u)
@@ -121,6 +124,16 @@ def _train(
         hidden.append(h)
         coefficients.append(c)
     return hidden, coefficients, w2
+
+
+def _check_trained(first: Tensor, last: Tensor, labels: Tensor) -> None:
+    """From logits [classes, t]. After a finite blow-up, the flips would be no better than noise."""
+    before, after = (cross_entropy(z.detach().t(), labels) for z in (first, last))
+    if not after <= DIVERGED_LOSS_RATIO * before:
+        raise SettingError(
+            "Metattack's surrogate diverges on features of this size, at its fixed learning rate. "
+            "Scale them down; for your own data, set dataset.scale=columns or dataset.scale=rows."
+        )
 
 
 def _times(sparse: sp.csr_array, dense: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""The admissible flips of highest score g_ij·(1 − 2A_ij), found tile by tile."""
+"""The admissible flips of highest score, found tile by tile.
+
+The score is the loss's change to first order: g_ij for a new edge, and −g_ij·A_ij for a deletion.
+"""
 
 import numpy as np
 import torch
@@ -29,7 +32,7 @@ def best_flips(
     deletable = torch.from_numpy(constraints.allow(degrees, first, second, -1))
     deletable &= ~torch.isin(pair_keys(edges, nodes), pair_keys(flipped, nodes))
     pairs = torch.cat([additions, edges[:, deletable]], dim=1)
-    scores = torch.cat([addition_scores, -of_edges[deletable]])
+    scores = torch.cat([addition_scores, -(of_edges * graph.pair_weights)[deletable]])
 
     chosen = []
     for index in scores.topk(min(count, len(scores))).indices.tolist():
@@ -62,7 +65,7 @@ def _scan(
             local = taken[0, members] - i, taken[1, members] - j
             of_taken[members] = tile[local]
             tile[local] = -torch.inf
-        if (top := tile.max()).isnan():
+        if not (top := tile.max()) < torch.inf:
             raise FloatingPointError("The meta-gradient is not finite: scale the features down.")
         if len(scores) == count and top <= scores[-1]:
             continue
