@@ -1,0 +1,162 @@
+"""Tidy a graph as read into a `Dataset`: the same rules for every layout."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import connected_components
+
+from fgnn.console import say
+from fgnn.data.dataset import UNLABELLED, Dataset, to_graph
+from fgnn.data.files.labels import number_classes
+from fgnn.data.files.raw import PARTS, Options, Raw
+from fgnn.data.splits import Split, stratified_split
+from fgnn.errors import DataError, SettingError
+from fgnn.limits import require_memory
+
+_DRAW = "set dataset.split_seed=0 to draw a split"
+
+
+def assemble(raw: Raw, options: Options, generated: bool = False) -> Dataset:
+    """Nodes keep their order. Says what the graph is, and what was dropped or merged."""
+    pairs, weights = _merge_edges(raw, options.weights)
+    kept = np.arange(len(raw.labels))
+    if options.largest_component:
+        kept = _largest_component(pairs, len(kept))
+        raw.note("nodes outside the largest component, dropped", len(raw.labels) - len(kept))
+        inside = np.isin(pairs[0], kept)
+        pairs, weights = np.searchsorted(kept, pairs[:, inside]), weights[inside]
+    features = _scaled(_features(raw)[kept], options.scale)
+    graph = to_graph(features, torch.from_numpy(pairs), torch.from_numpy(weights))
+    raw.note("nodes without an edge, kept", int((graph.count_neighbours() == 0).sum()))
+
+    fixed = options.split_seed is None and any(mask.any() for mask in raw.masks.values())
+    labels = torch.from_numpy(number_classes(raw, kept, options.unlabelled, to_split=not fixed))
+    if fixed:
+        split = _own_split(raw, kept, labels.numpy(), options.split_index)
+    elif options.split_index is None:
+        split = stratified_split(labels, options.split_seed or 0)
+    else:
+        raise SettingError(
+            f"dataset.split_index chooses a stored split, but that of {raw.name} is drawn. "
+            "Leave out dataset.split_index or dataset.split_seed."
+        )
+
+    dataset = Dataset(graph, labels, split, generated=generated, fixed_split=fixed)
+    say("\n  ".join([f"{raw.name}: {_sizes(dataset)}", *raw.notes]))
+    return dataset
+
+
+def _sizes(dataset: Dataset) -> str:
+    graph, parts = dataset.graph, vars(dataset.split).values()
+    return (
+        f"{graph.num_nodes:,} nodes, {graph.pairs.shape[1]:,} "
+        f"{'weighted ' if graph.is_weighted else ''}edges, {graph.num_features:,} features, "
+        f"{dataset.num_classes:,} classes; {'its own' if dataset.fixed_split else 'a drawn'} "
+        f"split of {' / '.join(f'{len(nodes):,}' for nodes in parts)}"
+    )
+
+
+def _features(raw: Raw) -> sp.csr_array:
+    if raw.features is None:
+        raw.notes.append("no features, so each node gets one of its own (the identity)")
+        return sp.eye_array(len(raw.labels), format="csr")
+    raw.features.sum_duplicates()
+    raw.features.eliminate_zeros()  # or equal features would have different fingerprints
+    entries = raw.features.tocoo()
+    for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
+        raise DataError(
+            f"{raw.nodes[entries.row[at]]}: feature {entries.col[at]} is {entries.data[at]} as a "
+            "32-bit number. Give every feature a finite value."
+        )
+    return raw.features
+
+
+def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
+    if scale == "rows":
+        norms = abs(x).astype(float).sum(1)
+        return sp.csr_array(x.multiply(1 / np.where(norms > 0, norms, 1)[:, None]))
+    if scale == "columns":
+        require_memory(40 * x.shape[0] * x.shape[1], "dataset.scale=columns", "dataset.scale=rows")
+        dense = x.toarray().astype(float)
+        spread = dense.std(0)
+        return sp.csr_array((dense - dense.mean(0)) / np.where(spread > 0, spread, 1))
+    return x
+
+
+def _merge_edges(raw: Raw, rule: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each undirected edge once [2, edges], and its weight."""
+    n, given = len(raw.labels), _weights(raw, rule)
+    loops = raw.edges[0] == raw.edges[1]
+    raw.note("self-loops, dropped", loops.sum())
+    raw.note("edges of weight 0, dropped", (~loops & (given == 0)).sum())
+    listed = np.flatnonzero(~loops & (given != 0))
+    if len(listed) == 0:
+        raise DataError(f"{raw.links.file} has no edge between two nodes. Add the graph's edges.")
+
+    (source, target), given = raw.edges[:, listed], given[listed]
+    keys = np.minimum(source, target) * n + np.maximum(source, target)
+    keys, first, edge = np.unique(keys, return_index=True, return_inverse=True)
+    directions = len(np.unique(source * n + target))
+    raw.note("repeated edges, merged", len(listed) - directions)
+    raw.note("edges given one way, made undirected", 2 * len(keys) - directions)
+
+    weights = given[first]
+    if rule == "max":
+        np.maximum.at(weights, edge, given)
+    elif rule in ("sum", "mean"):
+        weights = np.bincount(edge, given) / (np.bincount(edge) if rule == "mean" else 1)
+    else:
+        for at in np.flatnonzero(~np.isclose(given, weights[edge], rtol=1e-5, atol=0))[:1]:
+            raise DataError(
+                f"{raw.links[listed[at]]}: the edge weighs {given[at]:g}, but "
+                f"{weights[edge[at]]:g} at {raw.links.short(listed[first[edge[at]]])}, and the "
+                "graph is undirected. Set dataset.weights to max, mean, sum or ignore."
+            )
+    return np.stack([keys // n, keys % n]), weights.astype(np.float32)
+
+
+def _weights(raw: Raw, rule: str | None) -> np.ndarray:
+    if raw.weights is None:
+        return np.ones(raw.edges.shape[1], np.float32)
+    if rule is None and raw.counts_links:
+        raw.notes.append("link counts in a directed matrix, read as 1; dataset.weights keeps them")
+    if rule == "ignore" or (rule is None and raw.counts_links):
+        return np.asarray(raw.weights != 0, np.float32)
+    for at in np.flatnonzero(~np.isfinite(raw.weights) | (raw.weights < 0))[:1]:
+        raise DataError(
+            f"{raw.links[at]}: the weight is {raw.weights[at]:g}. "
+            "Give finite weights of at least 0, or set dataset.weights=ignore."
+        )
+    return raw.weights
+
+
+def _largest_component(pairs: np.ndarray, nodes: int) -> np.ndarray:
+    adjacency = sp.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(nodes, nodes))
+    _, component = connected_components(adjacency, directed=False)
+    return np.flatnonzero(component == np.bincount(component).argmax())
+
+
+def _own_split(raw: Raw, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
+    stored = max(len(mask) for mask in raw.masks.values())
+    if index is not None and index >= stored:
+        raise SettingError(
+            f"dataset.split_index={index}, but {raw.name} has the splits 0 to {stored - 1}."
+        )
+    if index is None and stored > 1:
+        raw.notes.append(f"the first of {stored} stored splits; dataset.split_index takes another")
+    # A part that is stored once serves every split, as the test nodes of WikiCS do.
+    masks = {part: x[(index or 0) % len(x)][kept] for part, x in raw.masks.items()}
+    memberships, labelled = np.sum(list(masks.values()), axis=0), labels != UNLABELLED
+    for at in np.flatnonzero(memberships > 1)[:1]:
+        both = " and ".join(part for part, mask in masks.items() if mask[at])
+        raise DataError(f"{raw.nodes[kept[at]]} is in {both}. Keep it in one part, or {_DRAW}.")
+    for part in PARTS:
+        if part not in masks or not (masks[part] & labelled).any():
+            raise DataError(
+                f"{raw.nodes.file}: the split has no labelled {part} node. Add some, or {_DRAW}."
+            )
+    raw.note("unlabelled nodes, taken out of the split", memberships[~labelled].sum())
+    raw.note("labelled nodes in no part of the split", (memberships[labelled] == 0).sum())
+    untrained = np.setdiff1d(labels[labelled], labels[masks["train"]])
+    raw.note("classes without a training node", len(untrained))
+    return Split(*(torch.from_numpy(np.flatnonzero(masks[part] & labelled)) for part in PARTS))

@@ -1,0 +1,83 @@
+"""Labels, as text or as numbers → classes numbered from 0."""
+
+import re
+import unicodedata
+from collections import Counter
+
+import numpy as np
+
+from fgnn.data.dataset import UNLABELLED
+from fgnn.data.files.raw import Raw, as_texts, check_limit
+from fgnn.data.splits import MIN_CLASS_SIZE
+from fgnn.errors import DataError
+
+# What programs write for a missing value. Among words, NA may also be North America.
+MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-")
+# These mean the same among numbers, and are ordinary classes among words.
+_VAGUE = ("none", "unknown", "unlabeled", "unlabelled")
+
+
+def without_point(text: str) -> str:
+    """3.0 → 3. One empty cell is enough for pandas to write a whole column so."""
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", text)) else text
+
+
+def number_classes(raw: Raw, kept: np.ndarray, unlabelled: object, to_split: bool) -> np.ndarray:
+    """[kept nodes]: the classes in sorted order, or `UNLABELLED`."""
+    texts = [without_point(text) for text in raw.labels[kept]]
+    sizes = Counter(texts)
+
+    def place(label: str) -> str:
+        return f"{raw.nodes[kept[texts.index(label)]]}: the label {label!r}"
+
+    marks = {"", *(_usual_marks(list(sizes)) if unlabelled is None else as_texts(unlabelled))}
+    classes = sorted(sizes.keys() - marks)
+    check_limit(raw.nodes.file, len(classes), "classes")
+    if all(map(_is_whole, classes)):
+        classes.sort(key=int)
+    if len(classes) < 2:
+        taken = "".join(f", and {x!r} means no label" for x in sorted(marks & sizes.keys()) if x)
+        raise DataError(
+            f"{raw.nodes.file} has fewer than two classes{taken}. Label its nodes; "
+            "dataset.unlabelled=[] makes every label a class."
+        )
+
+    commonest = {_spelling(label): label for label in sorted(classes, key=sizes.__getitem__)}
+    for label in classes:
+        if unlabelled is None and label.casefold() in MISSING:
+            raise DataError(
+                f"{place(label)} may be a class, or mean that there is none. Set "
+                f"dataset.unlabelled=[] for a class, or \"dataset.unlabelled=['{label}']\"."
+            )
+        if (twin := commonest[_spelling(label)]) != label:
+            if sizes[label] < MIN_CLASS_SIZE:
+                raise DataError(f"{place(label)} is nearly {twin!r}. Spell a class in one way.")
+            raw.notes.append(f"{label!r} and {twin!r} are two classes")
+        if to_split and sizes[label] < MIN_CLASS_SIZE:
+            raise DataError(
+                f"{place(label)} is on only {sizes[label]} of the nodes, and a class needs "
+                f"{MIN_CLASS_SIZE} to be split. Merge it into another, or list it in "
+                "dataset.unlabelled."
+            )
+    if rare := [repr(label) for label in classes if sizes[label] < MIN_CLASS_SIZE]:
+        raw.notes.append(f"classes of fewer than {MIN_CLASS_SIZE} nodes: {', '.join(rare[:8])}")
+    for mark in sorted(marks):
+        raw.note(f"unlabelled nodes ({mark or 'empty'}), kept outside the split", sizes[mark])
+    numbers = {label: number for number, label in enumerate(classes)}
+    return np.array([numbers.get(text, UNLABELLED) for text in texts], np.int64)
+
+
+def _usual_marks(labels: list[str]) -> list[str]:
+    """Among numbers, the negative ones and the words for a missing value; among words, −1."""
+    words = [label for label in labels if label and not _is_whole(label)]
+    if any(word.casefold() not in MISSING + _VAGUE for word in words):
+        return ["-1"]
+    return words + [label for label in labels if label.startswith("-")]
+
+
+def _is_whole(text: str) -> bool:
+    return re.fullmatch(r"[-+]?\d{1,30}", text) is not None
+
+
+def _spelling(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())

@@ -1,0 +1,109 @@
+"""What every reader returns, the settings that tidy it, and the size limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.sparse as sp
+
+from fgnn.errors import DataError, check_choice, check_integer
+
+LIMITS = {
+    "nodes": 5_000_000,
+    "edges": 50_000_000,
+    "features": 5_000_000,
+    "classes": 10_000,
+    "bytes in a table": 500_000_000,
+    "bytes of arrays": 2_000_000_000,
+}
+PARTS = ("train", "val", "test")
+
+
+def check_limit(where: object, count: int, what: str) -> None:
+    if count > LIMITS[what]:
+        raise DataError(
+            f"{where} has {count:,} {what}, and the limit is {LIMITS[what]:,}. Use a smaller graph."
+        )
+
+
+def as_texts(value: object) -> list[str]:
+    """A setting that is null, one value or a list."""
+    values = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return [str(each) for each in values]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys that `dataset=files` and `dataset=pyg` share.
+
+    Attributes:
+        split_seed: Draws a stratified split. None takes the data's own, or else draws with 0.
+        split_index: Which of several stored splits to take.
+        weights: `ignore`, or how to merge the different weights of one edge.
+        largest_component: Whether to drop all other nodes, as DeepRobust does.
+        scale: `rows` gives each node's features the 1-norm 1; `columns` standardises each feature.
+        unlabelled: The labels that mean "no label". None takes the usual marks.
+    """
+
+    split_seed: int | None = None
+    split_index: int | None = None
+    weights: str | None = None
+    largest_component: bool = False
+    scale: str | None = None
+    unlabelled: object = None
+
+    def __post_init__(self) -> None:
+        for key in ("split_seed", "split_index"):
+            if getattr(self, key) is not None:
+                check_integer(f"dataset.{key}", getattr(self, key))
+        check_choice("dataset.weights", self.weights, (None, "ignore", "max", "mean", "sum"))
+        check_choice("dataset.scale", self.scale, (None, "rows", "columns"))
+        check_choice("dataset.largest_component", self.largest_component, (True, False))
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where each node or each edge stands in the user's data, for messages."""
+
+    file: str
+    unit: str
+    numbers: Sequence[int]
+
+    def __getitem__(self, index: int | np.integer) -> str:
+        return f"{self.file}, {self.short(index)}"
+
+    def short(self, index: int | np.integer) -> str:
+        return f"{self.unit} {self.numbers[int(index)]}"
+
+
+@dataclass
+class Raw:
+    """A graph as its file has it.
+
+    Attributes:
+        name: Its file or folder.
+        nodes: Where each node stands.
+        links: Where each edge stands.
+        labels: [nodes], as text; empty for none.
+        features: [nodes, features], if there are any.
+        edges: [2, edges], in any direction, perhaps with repeats and self-loops.
+        weights: [edges], if there are any.
+        masks: For each stored part of the split, [splits, nodes].
+        counts_links: Whether the weights seem to count the links of a directed multigraph.
+        notes: What has been dropped, merged or assumed so far.
+    """
+
+    name: str
+    nodes: Places
+    links: Places
+    labels: np.ndarray
+    features: sp.csr_array | None
+    edges: np.ndarray
+    weights: np.ndarray | None
+    masks: dict[str, np.ndarray]
+    counts_links: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, what: str, count: int | np.integer) -> None:
+        if count:
+            self.notes.append(f"{what}: {count:,}")

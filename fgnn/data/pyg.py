@@ -1,0 +1,134 @@
+"""Any PyG dataset that is one graph with node labels."""
+
+import difflib
+import hashlib
+import inspect
+import json
+import pkgutil
+import random
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from fgnn.data.dataset import Dataset
+from fgnn.data.files.archives import graph_attributes
+from fgnn.data.files.arrays import from_arrays
+from fgnn.data.files.assemble import assemble
+from fgnn.data.files.raw import Options
+from fgnn.errors import DataError, SettingError
+from fgnn.storage import cache_folder
+
+# PyG's classes whose graphs are made up.
+GENERATED = {
+    *("BAShapes", "ExplainerDataset", "FakeDataset", "InfectionDataset"),
+    *("MixHopSyntheticDataset", "StochasticBlockModelDataset"),
+}
+
+
+def load(source: str, root: str | None = None, **arguments: Any) -> Dataset:
+    """Build the PyG dataset, and tidy its graph as `dataset=files` does.
+
+    Args:
+        source: A class of `torch_geometric.datasets` or a dotted path. A slash adds its `name`
+            argument, which as a key would be the run's own: `Planetoid/Cora`.
+        root: Where the class keeps its files; by default a folder in the cache.
+        **arguments: The fields of `Options`, and the class's own arguments.
+    """
+    shared = [field.name for field in fields(Options) if field.name in arguments]
+    options = Options(**{key: arguments.pop(key) for key in shared})
+    path, _, name = str(source).partition("/")
+    kind = _find_class(path)
+    arguments |= {"name": name} if name else {}
+    with _folder(str(source), root, arguments) as folder, _seeded():
+        if _takes_root(kind):
+            arguments["root"] = str(folder)
+        elif root is not None:
+            raise SettingError(f"dataset.root would be ignored: {path} keeps no files.")
+        graph = _only_graph(kind, str(source), arguments)
+    generated = any(base.__name__ in GENERATED for base in inspect.getmro(kind))
+    return assemble(from_arrays(graph_attributes(graph, source), source), options, generated)
+
+
+def _find_class(path: str) -> type:
+    from torch_geometric import datasets
+
+    try:
+        kind = pkgutil.resolve_name(path) if "." in path else getattr(datasets, path)
+    except (ImportError, AttributeError, ValueError) as error:
+        close = difflib.get_close_matches(path, datasets.__all__, n=1)
+        raise SettingError(
+            f"dataset.source={path} cannot be imported: {error}. "
+            + (f"Did you mean {close[0]}?" if close else "Give a class, such as Planetoid/Cora.")
+        ) from error
+    if not isinstance(kind, type):
+        raise SettingError(f"dataset.source={path} is no class. Give one, such as Planetoid/Cora.")
+    return kind
+
+
+def _takes_root(kind: type) -> bool:
+    return "root" in inspect.signature(kind).parameters
+
+
+def _only_graph(kind: type, source: str, arguments: dict[str, Any]) -> object:
+    try:
+        inspect.signature(kind).bind(**arguments)
+    except TypeError as error:
+        raise SettingError(
+            f"dataset.source={source}: {error}. A name follows a slash, as in Planetoid/Cora, and "
+            "+dataset.KEY=VALUE gives any other argument."
+        ) from error
+    try:
+        graphs = kind(**arguments)
+        count, first = len(graphs), graphs[0]
+    except Exception as error:  # of the network, of its files, or an assertion on its arguments
+        files = f", the network, and its files in {arguments['root']}" * ("root" in arguments)
+        raise DataError(
+            f"PyG cannot load {source}: {type(error).__name__}: {error}. "
+            f"Check its name and arguments{files}."
+        ) from error
+    if count != 1:
+        raise DataError(f"{source} has {count:,} graphs. Choose a dataset that is one graph.")
+    return first
+
+
+@contextmanager
+def _folder(source: str, root: str | None, arguments: dict[str, Any]) -> Iterator[Path]:
+    """One worker at a time, since PyG takes any file that exists for a whole one.
+
+    For the same reason a folder in the cache is emptied unless its filling came to an end.
+    """
+    own = None if root is None else Path(str(root)).expanduser().resolve()
+    described = json.dumps(str(own) if own else [source, arguments], sort_keys=True, default=repr)
+    cached = cache_folder() / "pyg" / hashlib.sha256(described.encode()).hexdigest()[:16]
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(cached.with_suffix(".lock")):
+        if own:
+            yield own
+            return
+        whole = cached.with_suffix(".whole")
+        if not whole.exists():
+            shutil.rmtree(cached, ignore_errors=True)
+        yield cached
+        whole.touch()
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    """A class that draws its graph or its split must give every worker the same one."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            random.seed(0)
+            np.random.seed(0)
+            torch.default_generator.manual_seed(0)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
