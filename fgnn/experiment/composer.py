@@ -12,10 +12,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
+from fgnn.experiment import usercode
 from fgnn.experiment.settings import Config, check_range, flatten, unknown_key
 
-# With another value here, a part would be reported under a name that is not its own.
-_DEFINING = ("model._target_", "dataset._target_", "dataset.source", "attack._target_")
+_BLANK = "???"
+_BLANK_PARTS = {"model": "model=custom", "attack": "attack=custom", "dataset": "dataset=pyg"}
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,7 @@ class Composer:
         kept = [line for line in lines if self._shapes_defaults(self.parse(line))]
         defaults, flat = self._defaults(tuple(kept))
         config, ignored, unknown = copy.deepcopy(defaults), {}, {}
-        # Where a sweep names a module of the user's, the added settings are that module's too.
-        names_module = any(line.startswith("model._target_=") for line in lines)
-        for_another = names_module and flat.get("model._target_") != "???"
+        foreign = _for_another_part([self.parse(line) for line in lines], flat)
         for line in lines:
             override = self.parse(line)
             key = override.key_or_group
@@ -59,11 +58,15 @@ class Composer:
             if self._shapes_defaults(override):
                 if key == "solver" and (reason := _why_ignored("solver.T", None, flat)):
                     ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
-            elif for_another and line.startswith("+model."):
-                ignored[key] = SettingError(f"{line} would be ignored: it is for model=custom.")
+            elif line in foreign:
+                ignored[key] = SettingError(f"{line} would be ignored: {foreign[line]}.")
             elif not known and not line.startswith("+"):
                 unknown[key] = unknown_key(key, flat)
-            elif known and (reason := _why_ignored(key, override.value(), flat)):
+            elif (
+                known
+                and not _adds_to_blank(override, flat)
+                and (reason := _why_ignored(key, override.value(), flat))
+            ):
                 check_range(key, override.value())
                 ignored[key] = SettingError(f"{line} would be ignored: {reason}.")
             else:
@@ -86,6 +89,40 @@ class Composer:
         return plain, flatten(plain)
 
 
+def _for_another_part(overrides: list[Override], defaults: Config) -> dict[str, str]:
+    """The lines that are meant for another part than the chosen one, each with the reason.
+
+    A part's code is named only where its file leaves that blank, or it would be reported under a
+    name that is not its own. The keys that a command adds with + go with the code that it names.
+    So `model=gcn,custom` can share one command, as can `attack=none,custom` and `dataset=cora,pyg`.
+    """
+    reasons = {}
+    for naming in overrides:
+        key, section = naming.key_or_group, naming.key_or_group.partition(".")[0]
+        if naming.is_delete() or key not in usercode.naming_keys(section):
+            continue
+        if defaults.get(key) in (_BLANK, naming.value()):
+            continue
+        if key not in defaults and str(naming.input_line).startswith("+"):
+            continue
+        chosen = f"{section}={defaults.get(f'{section}.name')}"
+        remedy = _BLANK_PARTS.get(section, "a file of your own, with --config-dir")
+        reasons[str(naming.input_line)] = (
+            f"it would turn {chosen} into something else. Use {remedy}"
+        )
+        for added in overrides:
+            if added.is_add() and added.key_or_group.startswith(f"{section}."):
+                reasons.setdefault(str(added.input_line), f"it goes with {key}, not with {chosen}")
+    return reasons
+
+
+def _adds_to_blank(override: Override, defaults: Config) -> bool:
+    """The user's code may take an argument that is named like one of the shared keys."""
+    naming = usercode.naming_keys(override.key_or_group.partition(".")[0])
+    adds = override.is_add() or override.is_force_add()
+    return adds and any(defaults.get(key) == _BLANK for key in naming)
+
+
 def _assign(config: Config, key: str, value: object) -> None:
     """Set a dotted key. A dictionary merges, as in Hydra."""
     first, dot, rest = key.partition(".")
@@ -101,24 +138,24 @@ def _assign(config: Config, key: str, value: object) -> None:
 
 
 def resolve(config: DictConfig | Config) -> Config:
-    """Plain values, with interpolations filled in."""
+    """Plain values, with interpolations filled in. The user's code that they name can be imported.
+
+    Every process that runs a job comes through here, a launcher's workers too.
+    """
     if isinstance(config, dict) and "${" not in str(config):
         plain = config  # OmegaConf is slow, and a sweep resolves thousands
     else:
         plain = cast(Config, OmegaConf.to_container(OmegaConf.create(config), resolve=True))
     for key, value in flatten(plain).items():
-        if value == "???":
+        if value == _BLANK:
             raise SettingError(f"{key} has no default: give {key}=… on the command line.")
+        if key in usercode.naming_keys(key.partition(".")[0]):
+            usercode.make_importable(str(value))
     return plain
 
 
 def _why_ignored(key: str, value: object, defaults: Config) -> str | None:
     section, model = key.partition(".")[0], f"model={defaults.get('model.name')}"
-    if key in _DEFINING and defaults.get(key) not in ("???", value):
-        remedy = "Use model=custom" if section == "model" else f"Choose another {section} by name"
-        return (
-            f"it would turn {section}={defaults[f'{section}.name']} into something else. {remedy}"
-        )
     if section == "solver" and defaults["solver.T"] is None:
         return f"{model} has no solver. Leave it out, or choose a continuous model, such as f_grand"
     if key == "solver.beta" and value != 1 and (twin := defaults.get("model.twin_of")):

@@ -1,0 +1,107 @@
+"""Users' data and code through the command line, with the very examples of the manual."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from fgnn.experiment.app import ROOT
+
+PAGE = (ROOT / "docs/extending.md").read_text()
+FILES = dict(re.findall(r"```(?:py|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
+COMMANDS = re.findall(r"^fgnn (run .*)", PAGE, re.MULTILINE)
+QUICK = "train.epochs=3 kernels=portable"
+SMALL = f"dataset.nodes=100 {QUICK}"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working directory, with the manual's files in it."""
+    folder = tmp_path / "project"
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+    yield folder
+    for module in ("my_model", "my_attack"):
+        sys.modules.pop(module, None)
+
+
+def summary(result):
+    model, attack = result["config"]["model"], result["config"]["attack"]
+    words = model["name"], model.get("alpha"), attack["name"], attack.get("links")
+    return " ".join(str(word) for word in (*words, result["perturbation"]["spent"]) if word)
+
+
+EXPECTED = [
+    ["custom none"],
+    ["custom 0.1 dice 12", "custom 0.2 dice 12", "gcn dice 12"],
+    ["gcn custom 50"],
+    ["gcn custom 1 12", "gcn custom 3 12", "gcn none"],
+    ["appnp 0.2 low_degree 3 12", "gcn low_degree 3 12"],
+]
+
+
+@pytest.mark.parametrize(("command", "expected"), list(zip(COMMANDS, EXPECTED, strict=True)))
+def test_the_manuals_commands(command, expected, project, fgnn):
+    done = fgnn(f"{command} {SMALL}")
+    assert (done.status, sorted(map(summary, done.results))) == (0, expected)
+
+
+@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, tmp_path):
+    (project / "my_attack.py").rename(project / "my_conf/my_attack.py")
+    command = (
+        f"--config-dir project/my_conf -m model=appnp attack=low_degree {SMALL} device=cpu "
+        f"hydra/launcher={launcher}"
+    )
+    words = [sys.executable, ROOT / "run.py", *shlex.split(command)]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (path,) = tmp_path.rglob("result.json")
+    assert summary(json.loads(path.read_text())) == "appnp 0.1 low_degree 2 12"
+
+
+def test_added_keys_go_only_to_the_part_that_is_named(fgnn):
+    pyg = "dataset.source=FakeDataset +dataset.avg_num_nodes=60 +dataset.num_classes=2"
+    done = fgnn(f"run -m dataset=synthetic,pyg {pyg} model=gcn train.epochs=2")
+    given = {x["config"]["dataset"]["name"]: x["config"]["dataset"] for x in done.results}
+    assert (done.status, given["pyg"]["num_classes"]) == (0, 2)
+    assert "num_classes" not in given["synthetic"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("attack=dice attack._target_=my.Attack", "attack=dice attack=custom"),
+        ("dataset=cora dataset.source=pubmed", "dataset=cora dataset=pyg"),
+        ("defense=svd defense._target_=my.Filter", "defense=svd --config-dir"),
+        ("attack=custom", "attack._target_"),
+        ("dataset=files", "dataset.path"),
+        ("dataset=pyg", "dataset.source"),
+        ("dataset=files dataset.path=absent.npz", "absent.npz dataset.path"),
+    ],
+)
+def test_a_part_is_named_only_where_its_file_leaves_a_blank(overrides, words, fgnn):
+    done = fgnn(f"run {overrides}")
+    assert (done.status, [word for word in words.split() if word not in done.err]) == (1, [])
+
+
+def write_graph(folder, nodes=30):
+    folder.mkdir(exist_ok=True)
+    rows = [f"n{i},{['a', 'b', ''][i % 3]},{i % 3 - 1},{i % 5 / 4}" for i in range(nodes)]
+    (folder / "nodes.csv").write_text("\n".join(["id,label,f,g", *rows]))
+    rows = [f"n{i},n{i + step},{step / 2}" for step in (3, 6) for i in range(nodes - 7)]
+    (folder / "edges.csv").write_text("\n".join(["source,target,weight", *rows]))
+    return f"dataset=files dataset.path={folder}"
+
+
+def test_own_files_run_under_attack_and_defence(fgnn, tmp_path):
+    grid = "model=gcn,f_grand protocol=poisoning,evasion attack=dice defense=svd defense.rank=9"
+    done = fgnn(f"run -m {write_graph(tmp_path / 'graph')} {grid} attack.rate=0.1 {QUICK}")
+    assert (done.status, [x["perturbation"]["spent"] for x in done.results]) == (0, [4] * 4)
+    assert done.err.count("30 nodes, 46 weighted edges") == 1
