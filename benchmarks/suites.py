@@ -128,6 +128,27 @@ def large_attack(options: Namespace) -> Rows:
     yield [f"{measured['seconds']:.1f}", f"{measured['peak']:.0f}"]
 
 
+def injection(options: Namespace) -> Rows:
+    """A step of PGD-GIA against GCN on Cora, against plain PyG that encodes all nodes anew."""
+    from benchmarks.injection import step_seconds
+
+    theirs, ours = step_seconds(options.rounds)
+    yield ["plain ms", "fgnn ms", "faster by"]
+    yield [ms(theirs), ms(ours), f"{theirs / ours:.1f}×"]
+
+
+def attack_memory(options: Namespace) -> Rows:
+    """The peak of whole runs at the full budget, with few steps and epochs, which add nothing."""
+    yield ["dataset", "attack", "victim", "peak MB"]
+    attacks = [f"{x} attack.steps=2" for x in ("pgd_gia", "tdgia", "metagia")]
+    cases = [(data, x) for data in ("computers", "pubmed") for x in attacks]
+    for data, attack in [*cases, ("pubmed", "prbcd attack.iterations=2")]:
+        for victim in ("gcn attack.white_box=false", "f_graphbel attack.white_box=true"):
+            run = f"dataset={data} attack={attack} model={victim} train.epochs=1"
+            peak = json.loads(python("-m", "benchmarks.injection", *run.split()).splitlines()[-1])
+            yield [data, attack.split()[0], victim.replace(" attack.", ", "), f"{peak:.0f}"]
+
+
 def commands(options: Namespace) -> Rows:
     """The wall time of commands, and the fixed cost of a job in a sweep with W&B offline."""
     yield ["command", "seconds"]
@@ -163,5 +184,8 @@ def copy_results(folder: Path, count: int) -> None:
         path.write_text(json.dumps(result))
 
 
-_ALL = (epochs, layers, threads, scale, inference, solver, attacks, large_attack, commands)
+_ALL = (
+    *(epochs, layers, threads, scale, inference, solver),
+    *(attacks, large_attack, injection, attack_memory, commands),
+)
 SUITES = {suite.__name__: suite for suite in _ALL}

@@ -1,12 +1,14 @@
+# @package _global_
 defaults:
   - override /protocol: evasion
 
-name: features
-_target_: fgnn.attacks.features.FeatureAttack
-epsilon: 0.01
-norm: linf
-seed: 0
-white_box: true
-target: test
-surrogate_hidden: 64
-steps: 20
+attack:
+  name: features
+  _target_: fgnn.attacks.features.FeatureAttack
+  epsilon: 0.01
+  norm: linf
+  seed: 0
+  white_box: true
+  target: test
+  surrogate_hidden: 64
+  steps: 20

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor
 
+from fgnn import seeds
 from fgnn.attacks.surrogate import shared_gcn
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
@@ -83,6 +84,15 @@ class ModelAttack(Attack):
                 "attack.white_box=true needs a trained victim: use protocol=evasion."
             )
         return target.victim
+
+
+def call_checked(attack: Any, target: Target, seed: int) -> Any:
+    """The attack's perturbation, provided that it left the clean data as it was."""
+    before = target.fingerprint
+    perturbation = attack(target, seeds.generator("attack", seed))
+    if target.fingerprint != before:
+        raise ThreatModelError("The attack changed the original graph in place: let it copy first.")
+    return perturbation
 
 
 def cache_entry(attack: Attack, target: Target, seed: int, without: tuple[str, ...] = ()) -> Entry:

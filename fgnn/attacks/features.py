@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.base import ModelAttack, ThreatModelError
-from fgnn.attacks.losses import tanh_margin
+from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.target import Target
 from fgnn.errors import check_choice, check_integer, check_number
 from fgnn.graph import Graph
@@ -55,10 +55,8 @@ class FeatureAttack(ModelAttack):
         victim = self.opponent(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
-            labels = victim.logits(clean, targets).argmax(1)
-            return self.against(
-                lambda x: tanh_margin(victim.logits(x, targets), labels), clean
-            ).cpu()
+            loss = MarginLoss(victim.logits(clean, targets))
+            return self.against(lambda graph: loss(victim.logits(graph, targets)), clean).cpu()
 
     def against(self, loss: Callable[[Graph], Tensor], clean: Graph) -> Tensor:
         """The last iterate of the ascent on `loss`."""

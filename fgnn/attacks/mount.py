@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from fgnn import seeds
-from fgnn.attacks.base import Attack, ThreatModelError, cache_entry
+from fgnn.attacks.base import Attack, ThreatModelError, cache_entry, call_checked
 from fgnn.attacks.features import FeatureAttack, apply_shift, largest_shift
 from fgnn.attacks.injection.attack import InjectionAttack
 from fgnn.attacks.injection.nodes import Injection, apply_injection
@@ -31,15 +30,8 @@ def mount(attack: Attack | None, target: Target, seed: int) -> Attacked:
     budget = 0 if attack is None else attack.budget(target.graph)
     if budget == 0:
         return Attacked(target.graph, {"budget": 0, "spent": 0, "source": "none"})
-    before = target.fingerprint
     attacked = _perturb(attack, target, seed)
-    _check_untouched(target, before)
     return Attacked(attacked.graph, {"budget": budget, "source": "computed"} | attacked.record)
-
-
-def _check_untouched(target: Target, before: str) -> None:
-    if target.fingerprint != before:
-        raise ThreatModelError("The attack changed the original graph in place: let it copy first.")
 
 
 @singledispatch
@@ -59,7 +51,7 @@ def _inject(attack: InjectionAttack, target: Target, seed: int) -> Attacked:
     limits = attack.threat_model(target)
 
     def compute() -> Arrays:
-        injection = attack(target, seeds.generator("attack", seed))
+        injection = call_checked(attack, target, seed)
         apply_injection(target.graph, injection, limits)  # what it refuses is not kept
         return {key: x.detach().numpy() for key, x in vars(injection).items()}
 
@@ -77,6 +69,6 @@ def _inject(attack: InjectionAttack, target: Target, seed: int) -> Attacked:
 @_perturb.register
 def _shift(attack: FeatureAttack, target: Target, seed: int) -> Attacked:
     """It is quick, and its outcome is as large as the dense features, so it is not cached."""
-    shift = attack(target, seeds.generator("attack", seed))
+    shift = call_checked(attack, target, seed)
     graph = apply_shift(target.graph, shift, attack.epsilon, attack.norm)
     return Attacked(graph, {"spent": largest_shift(shift, attack.norm)})

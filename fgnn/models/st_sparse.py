@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.graph import Graph
-from fgnn.models.base import GraphModel, rows
+from fgnn.models.base import GraphModel, rows, straight_through
 from fgnn.models.layers import Dropout, glorot_linear, propagate
+
+# The width of `soft_top_k`'s sigmoid, in standard deviations of a node's units.
+SOFTNESS = 0.25
 
 
 def top_k_mask(scores: Tensor, k: int) -> Tensor:
@@ -23,6 +26,13 @@ def top_k_mask(scores: Tensor, k: int) -> Tensor:
         if (mask.sum(1) == k).all():
             return mask
     return torch.zeros_like(scores).scatter_(1, scores.topk(k, sorted=False).indices, 1)
+
+
+def soft_top_k(scores: Tensor, mask: Tensor) -> Tensor:
+    """An attack's stand-in for `mask`: a sigmoid around each row's smallest winner."""
+    last = scores.detach().masked_fill(mask == 0, torch.inf).amin(1, keepdim=True)
+    spread = scores.detach().std(1, keepdim=True, correction=0).clamp(min=1e-12)
+    return ((scores - last) / (SOFTNESS * spread)).sigmoid()
 
 
 def _units_kept(alpha: float, hidden: int) -> int:
@@ -93,7 +103,8 @@ class STSparseGCN(GraphModel):
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         attention = (-self.gamma * self.usage).exp()
         h = propagate(graph, self.first(graph.x)) + self.biases[0]
-        mask = self._mask(h.detach() * attention if self.temporal == "selection" else h)
+        ranked = h if self.relaxed else h.detach()
+        mask = self._mask(ranked * attention if self.temporal == "selection" else ranked)
         if self.training:
             self._active = mask.mean(0)
             self.usage.lerp_(self._active, 1 - self.tau)
@@ -110,4 +121,7 @@ class STSparseGCN(GraphModel):
         return {"active_share": self._active.mean(), "used_share": self._active.sign().mean()}
 
     def _mask(self, scores: Tensor) -> Tensor:
-        return (scores > 0).to(scores.dtype) if self.k is None else top_k_mask(scores, self.k)
+        if self.k is None:
+            return (scores > 0).to(scores.dtype)
+        mask = top_k_mask(scores, self.k)
+        return straight_through(mask, soft_top_k(scores, mask)) if self.relaxed else mask

@@ -32,5 +32,5 @@ class Homophily:
     def term(self, attacked: Graph) -> Callable[[Tensor], Tensor]:
         """The term for this wiring, as a function of the injected features z."""
         sums = neighbour_sums(attacked)[self._old :]
-        usual = float(self._usual.rvs(len(sums), random_state=self._rng).mean())
+        usual = float(self._usual.rvs(len(sums) or 1, random_state=self._rng).mean())
         return lambda z: self._weight * (cosine_similarity(z, sums).mean() - usual)

@@ -71,7 +71,8 @@ class MetaGIA(InjectionAttack):
         every = Injection(injection.features, torch.cat([earlier, pairs.flatten(1)], dim=1))
         all_weights = torch.cat([weights.new_ones(earlier.shape[1]), weights.flatten()])
         loss = objective.wired(every, all_weights)(injection.features).of_targets.mean()
-        (gradient,) = torch.autograd.grad(loss, weights, allow_unused=True, materialize_grads=True)
+        # The second term gives a model that never reads the edges its gradient of 0.
+        (gradient,) = torch.autograd.grad(loss + 0 * weights.sum(), weights)
 
         moved = flip_steepest(linked, gradient, self.edges)
         if self.limits == "strict":

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fgnn import seeds
-from fgnn.attacks.base import cache_entry
+from fgnn.attacks.base import cache_entry, call_checked
 from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips, no_pairs
 from fgnn.attacks.target import Target
 from fgnn.cache import Arrays, Entry
@@ -20,16 +20,16 @@ def cached_flips(attack: FlipAttack, target: Target, seed: int) -> Flips:
     """The attack's flips: published, from the cache, or computed now."""
     if stored := attack.stored(target):
         return stored
-    budget, rng = attack.budget(target.graph), seeds.generator("attack", seed)
+    budget = attack.budget(target.graph)
     if isinstance(attack, GreedyAttack):
         entry = cache_entry(attack, target, seed, without=("source", "rate"))
         if (pairs := _stored_pairs(entry)).shape[1] < budget:
             with entry.lock():
-                pairs = _extend(attack, target, rng, entry)
+                pairs = _extend(attack, target, seeds.generator("attack", seed), entry)
         return Flips(pairs[:, :budget])
 
     def compute() -> Arrays:
-        pairs = attack(target, rng).pairs.cpu()
+        pairs = call_checked(attack, target, seed).pairs.cpu()
         apply_flips(target.graph, Flips(pairs), budget)  # what it refuses is not kept
         return {"pairs": pairs.numpy()}
 

@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /protocol: evasion
+
+attack:
+  name: prbcd
+  _target_: fgnn.attacks.modification.prbcd.PRBCD
+  rate: 0.05
+  seed: 0
+  white_box: true
+  target: test
+  surrogate_hidden: 64
+  block_size: 50000
+  iterations: 50
+  lr: 3000.0
