@@ -11,7 +11,6 @@ from fgnn.attacks.modification.flips import Flips, apply_flips
 from fgnn.console import say
 from fgnn.data.pairs import draw_pairs
 from fgnn.errors import NotApplicableError, SettingError, check_number
-from fgnn.experiment import parts
 from fgnn.experiment.steps import Steps
 from fgnn.graph import Graph
 from fgnn.models import ContinuousModel
@@ -35,8 +34,13 @@ def bound(steps: Steps, sizes: list[float], rates: list[float], orders: list[flo
     job = steps.job
     for key, values in {"sizes": sizes, "rates": rates, "orders": orders}.items():
         _check_shares(f"protocol.{key}", values)
-    _continuous(parts.build_model(job.config, job.dataset))  # before any time is spent
-    graph = steps.defend(steps.attack())
+    if job.attack is not None and not job.attack.can_poison:
+        raise NotApplicableError(
+            f"attack={job.config['attack']['name']} attacks only a trained model, and "
+            "protocol=bound trains on the attacked graph. Set attack=none."
+        )
+    _continuous(job.new_model())  # before any time is spent
+    graph = steps.defend(steps.attack(steps.rehearse() if job.is_white_box else None))
     trained = steps.train(graph)
     steps.test(trained, graph)
 
@@ -91,8 +95,8 @@ def _flipped(graph: Graph, rates: list[float], rng: np.random.Generator) -> dict
 def _continuous(model: torch.nn.Module) -> ContinuousModel:
     if not isinstance(model, ContinuousModel):
         raise NotApplicableError(
-            f"protocol=bound measures a differential equation, and {type(model).__name__} is not "
-            "one. Choose a continuous model, such as f_grand, and no defense that wraps it."
+            f"protocol=bound cannot measure a {type(model).__name__}. Choose a continuous model, "
+            "such as f_grand, without defense=gnnguard."
         )
     return model
 

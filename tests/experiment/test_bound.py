@@ -117,6 +117,8 @@ def test_an_ordinary_solver_keeps_to_order_one(fgnn):
     ("settings", "advice"),
     [
         ("model=gcn", "continuous model"),
+        ("defense=gnnguard", "without defense=gnnguard"),
+        ("attack=pgd_gia attack.nodes=2 attack.edges=2", "attacks only a trained model"),
         ("protocol.sizes=0.1", "must be a list"),
         ("protocol.orders=[0.5,2]", "protocol.orders=2"),
     ],
