@@ -12,5 +12,5 @@ hydra:
       attack: metattack
       attack.source: published
       attack.rate: 0,0.25
-      model.learn_beta: false,true
+      model.learn_beta: null,true
       seed: range(3)

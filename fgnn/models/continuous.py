@@ -101,9 +101,6 @@ class ContinuousModel(GraphModel):
         out: Tensor = self.decode(self.evolve(self.encode(graph.x), graph.adjacency, nodes))
         return out
 
-    def unused_settings(self) -> list[str]:
-        return ["learn_beta"] if self.order is None else []
-
     def diagnostics(self) -> dict[str, Tensor]:
         return {} if self.order is None else {"beta": self.order.value.detach()}
 

@@ -99,8 +99,8 @@ def test_a_run_records_the_order_in_every_epoch(model, fgnn):
     assert abs(curve["beta"][0] - 0.4) == pytest.approx(0.005, rel=1e-3)  # Adam's first step is lr
 
 
-def test_false_is_the_default_run(fgnn):
-    assert "beta" not in fgnn(f"{SMALL} -m model.learn_beta=null,false").result["curves"]
+def test_false_keeps_the_order_fixed(fgnn):
+    assert "beta" not in fgnn(f"{SMALL} model.learn_beta=false").result["curves"]
 
 
 @pytest.mark.parametrize(

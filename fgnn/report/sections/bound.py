@@ -28,6 +28,7 @@ _NOTES = [
 ]
 
 Point = dict[str, float]
+Select = Callable[[Run, str], list[Point]]
 Lines = dict[str, list[Run]]  # by the column's heading
 
 
@@ -95,11 +96,11 @@ def _verdicts(runs: list[Run]) -> Iterator[Note]:
 
 
 def _figures(name: str, lines: Lines) -> Iterator[Figure]:
-    def panels(select: Callable[[Run, str], list[Point]], x: str, y: str) -> Panels:
+    def panels(select: Select, x: str, y: str) -> Panels:
         return {
             title: series
             for kind, title in KINDS.items()
-            if (series := _series(lines, partial(select, kind=kind), x, y))
+            if (series := _series(lines, select, kind, x, y))
         }
 
     if charts.is_legible(by_size := panels(_as_trained, "size", "relative_discrepancy")):
@@ -110,18 +111,19 @@ def _figures(name: str, lines: Lines) -> Iterator[Figure]:
             f"{name}: each trained field, solved at every order under the smallest perturbations. "
             f"The bound is drawn as its logarithm: {charts.SPREAD}."
         )
-        bounds = _series(lines, partial(_smallest, kind="noise"), "beta", "log10_envelope")
+        bounds = _series(lines, _smallest, "noise", "beta", "log10_envelope")
         by_order |= {_BOUND: bounds} if bounds else {}
         yield Figure(f"{name}-by-order", caption, partial(_draw_by_order, panels=by_order))
 
 
-def _series(lines: Lines, select: Callable[[Run], list[Point]], x: str, y: str) -> list[Series]:
+def _series(lines: Lines, select: Select, kind: str, x: str, y: str) -> list[Series]:
     """Only the x at which every seed has a finite y: a learned order differs between seeds."""
     found = []
     for colour, (heading, runs) in enumerate(lines.items()):
         values = defaultdict(list)
-        for point in (point for run in runs for point in select(run) if math.isfinite(point[y])):
-            values[point[x]].append(point[y])
+        for point in (point for run in runs for point in select(run, kind)):
+            if math.isfinite(point[y]):
+                values[point[x]].append(point[y])
         if whole := {at: each for at, each in values.items() if len(each) == len(runs)}:
             found.append(Series(heading, whole, colour))
     return found
