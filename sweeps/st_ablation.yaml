@@ -5,6 +5,8 @@ hydra:
   sweeper:
     name: st_ablation
     title: "ST-SparseGCN, Figure 6: ablation"
+    report:
+      against: [model.alpha, model.hidden]
     params:
       protocol: poisoning
       dataset: cora

@@ -6,6 +6,7 @@ hydra:
   sweeper:
     name: table4
     title: "Table 4: inference time"
+    paper_table: "4"
     metric: inference_seconds
     params:
       protocol: poisoning

@@ -10,6 +10,7 @@ from fgnn.errors import DataError, SettingError
 from fgnn.storage import write_atomically
 
 if TYPE_CHECKING:
+    from fgnn.experiment.store import Manifest, Result
     from fgnn.report.document import Figure, Section
     from fgnn.report.study import Study
 
@@ -26,6 +27,11 @@ def add_arguments(report: argparse.ArgumentParser) -> None:
     add("--figures", type=Path, metavar="FOLDER", help="write the plots there, as PDF and PNG")
     add("--sweep", action="append", metavar="NAME", help="only this sweep; may be repeated")
     add("--best", type=Path, metavar="FOLDER", help="write the best settings by validation there")
+    cloud = report.add_argument_group("Weights & Biases").add_argument
+    cloud("--wandb", action="store_true", help="log the tables and plots as one W&B run")
+    cloud("--dashboard", action="store_true", help="save the dashboard in the W&B project")
+    cloud("--project", default="fgnn", help="fgnn by default, as for runs")
+    cloud("--entity", help="your default one, if left out")
     report.set_defaults(command=_report)
 
 
@@ -43,9 +49,7 @@ def _report(options: argparse.Namespace) -> None:
     figures = images.write_figures(report, folder) if folder else {}
     for kind, path in outputs.items():
         if kind == "csv":
-            from fgnn.report.runs import runs_csv
-
-            text = runs_csv(results)
+            text = _csv(results, manifests, whole=bool(options.sweep))
         else:
             text = _document(kind, report, figures, path.parent if path else Path())
         if path:
@@ -56,6 +60,16 @@ def _report(options: argparse.Namespace) -> None:
         say(f"Plots written to {folder}: {len(figures)}")
     if not outputs and not options.best:
         render.show(report)
+    if options.wandb:
+        from fgnn.cli.wandb_report import log_report
+
+        first = options.paths[0]
+        home = first if first.is_dir() else first.parent
+        say(f"W&B: {log_report(report, studies, options.project, options.entity, home)}")
+    if options.dashboard:
+        from fgnn.cli.dashboard import save_dashboard
+
+        say(f"Dashboard: {save_dashboard(options.project, options.entity)}")
 
 
 def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path | None]:
@@ -67,6 +81,16 @@ def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path 
         kinds = [options.format] if options.format else _FILES
         return {kind: out / _FILES[kind] for kind in kinds}, options.figures or out / "figures"
     return {options.format or _SUFFIXES.get(out.suffix.lower(), "md"): out}, options.figures
+
+
+def _csv(results: "list[Result]", manifests: "list[Manifest]", whole: bool) -> str:
+    """A `whole` sweep also has a row for each run that is missing or not applicable."""
+    from fgnn.report import collect, runs
+
+    absent = collect.unfinished(results, manifests)
+    if absent and not whole:
+        say(f"Runs without a result get a row only with --sweep NAME. There are {len(absent):,}.")
+    return runs.runs_csv(results + absent if whole else results, manifests)
 
 
 def _document(

@@ -1,4 +1,4 @@
-"""Find the results and manifests under some folders."""
+"""Find the results and manifests under some folders, or in CSV files."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -8,26 +8,61 @@ from fgnn.console import say
 from fgnn.errors import DataError
 from fgnn.experiment import store
 from fgnn.experiment.store import Manifest, Result
+from fgnn.report.read_csv import NotRunsError, read_runs
 
 
 def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
-    """A run that is found twice counts once: a finished one before a failed, then the latest."""
+    """A run that is found twice counts once: a finished one before a failed, then the latest.
+
+    A folder's CSV files are read only if it has no stored results, of which they are old copies.
+    """
     files: list[Path] = []
+    sheets: list[tuple[list[Result], list[Manifest]]] = []
     for path in paths:
         if not path.exists():
             raise DataError(f"{path} does not exist. Give the output_dir of some runs.")
-        files += sorted(path.rglob("*.json")) if path.is_dir() else [path]
-    results = _read(store.read_result, (x for x in files if x.name == store.RESULT_NAME))
-    manifests = list(
-        _read(store.read_manifest, (x for x in files if x.name.endswith(store.MANIFEST_SUFFIX)))
+        inside = sorted(path.rglob("*.json")) if path.is_dir() else [path]
+        stored = [x for x in inside if x.name.endswith((store.RESULT_NAME, store.MANIFEST_SUFFIX))]
+        files += stored
+        if not stored:
+            sheets += _sheets(path) if path.is_dir() else [read_runs(path)]
+    results = [result for each, _ in sheets for result in each]
+    results += _read(store.read_result, (x for x in files if x.name == store.RESULT_NAME))
+    manifests = [manifest for _, each in sheets for manifest in each]
+    manifests += _read(
+        store.read_manifest, (x for x in files if x.name.endswith(store.MANIFEST_SUFFIX))
     )
     distinct = {result["id"]: result for result in sorted(results, key=_preference)}
     if not distinct and not manifests:
         raise DataError(
             f"There is no {store.RESULT_NAME} under {', '.join(map(str, paths))}. "
-            "Give the output_dir of some runs."
+            "Give the output_dir of some runs, or their CSV files."
         )
-    return list(distinct.values()), manifests
+    return _with_all_curves(distinct, results), manifests
+
+
+def _sheets(folder: Path) -> Iterator[tuple[list[Result], list[Manifest]]]:
+    for path in sorted(x for x in folder.rglob("*") if x.suffix.lower() == ".csv" and x.is_file()):
+        try:
+            yield read_runs(path)
+        except NotRunsError as error:
+            say(f"warning: left out: {error}")
+
+
+def _with_all_curves(distinct: dict[str, Result], copies: list[Result]) -> list[Result]:
+    """Of two CSV files that share a run, only one may have needed its curves."""
+    for copy in copies:
+        kept = distinct[copy["id"]]
+        if copy.get("curves") and _preference(copy) == _preference(kept):
+            kept["curves"] = copy["curves"] | kept.get("curves", {})
+    return list(distinct.values())
+
+
+def unfinished(results: list[Result], manifests: list[Manifest]) -> list[Result]:
+    """The manifests' entries for the runs that have no result."""
+    found = {result["id"] for result in results}
+    runs = {run["id"]: run for manifest in manifests for run in manifest["runs"]}
+    return [run for run_id, run in runs.items() if run_id not in found]
 
 
 def only_sweeps(
@@ -43,7 +78,7 @@ def only_sweeps(
 
 
 def _preference(result: Result) -> tuple[bool, str]:
-    return result["status"] != "failed", result["provenance"].get("finished", "")
+    return result["status"] != "failed", result["provenance"].get("finished") or ""
 
 
 def _read(reader: Callable[[Path], Any], files: Iterable[Path]) -> Iterator[Any]:

@@ -1,11 +1,17 @@
-"""One row for each run, for pandas."""
+"""One row for each run: for pandas, and whole enough to rebuild the report from."""
 
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-
-from fgnn.experiment.settings import result_settings
-from fgnn.experiment.store import Result
+from fgnn.experiment.settings import result_settings, split_metrics
+from fgnn.experiment.store import Manifest, Result
+from fgnn.report.cells import natural
+from fgnn.report.metrics import curve_names
+from fgnn.report.study import merged
 
 # The first columns, by the setting that each holds. Other settings keep their dotted keys.
 COLUMNS = {
@@ -17,34 +23,75 @@ COLUMNS = {
     "solver.step_size": "step_size",
     "attack.name": "attack",
     "attack.rate": "rate",
+    "attack.white_box": "white_box",
     "defense.name": "defense",
     "seed": "seed",
     "attack.seed": "attack_seed",
     "dataset.split_seed": "split_seed",
 }
+PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads", "finished")
+# A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+_FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
+_ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
 
 
-def runs_csv(results: list[Result]) -> str:
-    first = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc"]
-    frame = pd.DataFrame([_row(result) for result in results], dtype=object)
-    frame = frame.reindex(columns=[*first, *sorted(frame.columns.difference(first))])
-    frame = frame.sort_values(["dataset", "protocol", "model", "attack", "rate", "seed"])
-    frame = frame.rename(columns=_as_text).map(_as_text)
-    return str(frame.to_csv(index=False, lineterminator="\n"))
+def runs_csv(results: list[Result], manifests: Sequence[Manifest] = ()) -> str:
+    """`results` may include a manifest's entries for runs that have none."""
+    rows = run_rows(results, manifests)
+    columns = _FIRST + sorted({key for row in rows for key in row} - set(_FIRST))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_as_text, columns))
+    writer.writerows([_as_text(row.get(key)) for key in columns] for row in rows)
+    return text.getvalue()
 
 
-def _row(result: Result) -> dict[str, Any]:
+def run_rows(results: list[Result], manifests: Sequence[Manifest] = ()) -> list[dict[str, Any]]:
+    """To stay small, only a sweep's first row describes it, and only tabulated curves are kept."""
+    parts, names = defaultdict(list), defaultdict(set)
+    for manifest in (x for x in manifests if x["name"] is not None):
+        parts[str(manifest["name"])].append(manifest)
+        for run in manifest["runs"]:
+            names[run["id"]].add(str(manifest["name"]))
+    sweeps = {name: merged(each) for name, each in parts.items()}
+    curves = {name: curve_names(split_metrics(x["metric"])) for name, x in sweeps.items()}
+
+    rows = [_row(x, {curve for name in names[x["id"]] for curve in curves[name]}) for x in results]
+    rows.sort(key=lambda row: [natural(str(row.get(key, ""))) for key in _ORDER])
+    for row in rows:
+        own = sorted(names[row["id"]])
+        row["sweep"] = _joined(own)
+        if new := [sweeps.pop(name) for name in own if name in sweeps]:
+            row["sweep_info"] = json.dumps(new)
+    return rows
+
+
+def _row(result: Result, curves: set[str]) -> dict[str, Any]:
     origin = result["provenance"]
     return (
         {COLUMNS.get(key, key): value for key, value in result_settings(result["config"]).items()}
-        | dict(result["metrics"])
-        | {key: result.get(key) for key in ("id", "status", "error")}
-        | {key: origin.get(key) for key in ("generated", "commit", "device", "kernels", "threads")}
+        | dict(result.get("metrics", {}))
+        | {"id": result["id"], "status": result.get("status", "missing")}
+        | {"error": result.get("error"), "warnings": " ".join(result.get("warnings", []))}
+        | {key: origin.get(key) for key in PROVENANCE}
         | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}
-        | {f"perturbation.{key}": value for key, value in result["perturbation"].items()}
+        | {f"perturbation.{key}": value for key, value in result.get("perturbation", {}).items()}
+        | {
+            f"curve.{name}": " ".join(map(str, points))
+            for name, points in result.get("curves", {}).items()
+            if name in curves
+        }
     )
 
 
+def _joined(names: list[str]) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=";", lineterminator="").writerow(names)
+    return text.getvalue()
+
+
 def _as_text(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    risky = isinstance(value, str) and value.lstrip("'").startswith(FORMULA_STARTS)
+    return f"'{value}" if risky else value

@@ -1,0 +1,112 @@
+"""Log a report's tables and plots as one W&B run."""
+
+import os
+import re
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from fgnn.console import say
+from fgnn.errors import FgnnError, SettingError
+from fgnn.experiment import tracking
+from fgnn.report import images
+from fgnn.report.cells import Run, measured, sort_into_cells
+from fgnn.report.document import Section, Table
+from fgnn.report.study import Study, row_labels
+
+# The tables that the dashboard's charts read, and the setting along which each runs.
+CHARTS = {"accuracy_by_rate": "attack.rate", "accuracy_by_beta": "solver.beta"}
+CHART_COLUMNS = ["line", "x", "test_acc", "deviation", "n"]
+
+
+def import_wandb() -> Any:
+    """With error reporting off, as for runs."""
+    for name, value in tracking._ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import wandb
+
+    return wandb
+
+
+def log_report(
+    report: list[Section], studies: list[Study], project: str, entity: str | None, folder: Path
+) -> str:
+    """Return the run's web address, or its folder if the user is not logged in."""
+    wandb, mode = import_wandb(), os.environ.get("WANDB_MODE")
+    if mode == "disabled":
+        raise SettingError("--wandb can log nothing while WANDB_MODE=disabled. Unset it.")
+    try:
+        online = mode in (None, "", "online") and wandb.login(prompt=False, verify=False)
+        settings = wandb.Settings(console="off", init_timeout=tracking.ONLINE_TIMEOUT_SECONDS)
+        options = {"project": project, "entity": entity, "dir": str(folder), "settings": settings}
+        with (
+            tempfile.TemporaryDirectory() as plots,
+            wandb.init(
+                mode="online" if online else "offline", name="report", job_type="report", **options
+            ) as run,
+        ):
+            run.log(_tables(wandb, report, studies) | _plots(wandb, report, Path(plots)))
+            location = str(run.url if online else os.path.dirname(run.dir))
+    except wandb.Error as error:
+        raise FgnnError(
+            f"W&B failed: {error}. With WANDB_MODE=offline, `wandb sync` can upload it later."
+        ) from error
+    if not online:
+        say("The report is logged offline. `wandb sync` with its folder uploads it.")
+    return location
+
+
+def _tables(wandb: Any, report: list[Section], studies: list[Study]) -> dict[str, Any]:
+    logged = {}
+    for name, key in CHARTS.items():
+        rows = [row for study in studies for row in chart_rows(study, key)]
+        logged[name] = wandb.Table(columns=CHART_COLUMNS, data=rows)
+    for section in report:
+        name = re.sub(r"[^\w-]", "_", section.name, flags=re.ASCII)[:60]
+        for table in (block for block in section.blocks if isinstance(block, Table)):
+            number = 1 + sum(key.startswith(f"tables/{name}-") for key in logged)
+            # A W&B table has no caption, so its title and notes are rows.
+            padding = [""] * (len(table.header) - 1)
+            text = [[line, *padding] for line in [table.title, *table.notes]]
+            content = wandb.Table(columns=table.header, data=table.rows + text)
+            logged[f"tables/{name}-{number}"] = content
+    return logged
+
+
+def _plots(wandb: Any, report: list[Section], folder: Path) -> dict[str, Any]:
+    logged = {}
+    for name, figure in images.named_figures(report):
+        path = folder / f"{name}.png"
+        path.write_bytes(images.image(figure, "png"))
+        logged[f"plots/{name}"] = wandb.Image(str(path), caption=figure.caption)
+    return logged
+
+
+def chart_rows(study: Study, key: str) -> list[list[object]]:
+    """A line for each model, dataset and attack that was run with several values of `key`."""
+    if "test_acc" not in study.metrics:
+        return []
+    runs = [Run(run.record, ignored=key) for run in study.runs if key in run.settings]
+    lines: dict[str, dict[float, list[Run]]] = {}
+    for (row, column), cell in sort_into_cells(runs).items():
+        if key == "attack.rate":
+            # The clean graph starts the line of each variant of its attack.
+            variants = [x[1] for x in study.rows if x[0] == row[0] and x[2] and row[2] == 0]
+            attacks = {x for x in variants if x.partition(" (")[0] == row[1]} or {row[1]}
+        else:
+            attacks = {" ".join(row_labels(row)[1:]).strip()}
+        for attack in attacks:
+            line = lines.setdefault(f"{column[1]}: {row[0]}, {attack}, {study.title}", {})
+            for run in cell:
+                line.setdefault(run.settings[key], []).append(run)
+    return [
+        [name, x, statistics.fmean(values), _deviation(values), len(values)]
+        for name, line in sorted(lines.items())
+        for x in sorted(line)
+        if len(line) > 1 and (values := measured(line[x], "test_acc"))
+    ]
+
+
+def _deviation(values: list[float]) -> float | None:
+    return statistics.stdev(values) if len(values) > 1 else None
