@@ -78,7 +78,11 @@ def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path 
         return {options.format: None} if options.format else {}, options.figures
     out = Path(options.out)
     if out.is_dir() or options.out.endswith(("/", os.sep)):
-        kinds = [options.format] if options.format else _FILES
+        from fgnn.report.collect import stored_files
+
+        # A copy of CSV files, beside them, would be read with them and soon be out of date.
+        stored = any(map(stored_files, options.paths))
+        kinds = [options.format] if options.format else [x for x in _FILES if stored or x != "csv"]
         return {kind: out / _FILES[kind] for kind in kinds}, options.figures or out / "figures"
     return {options.format or _SUFFIXES.get(out.suffix.lower(), "md"): out}, options.figures
 

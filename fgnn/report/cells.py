@@ -168,6 +168,18 @@ def _label(name: str, details: list[str]) -> str:
     return f"{name} ({', '.join(details)})" if details else str(name)
 
 
+def attack_labels(cells: Cells) -> dict[Row, str]:
+    """A rate is always named, but a budget that only follows the dataset is not."""
+    rows = sorted({row for row, _ in cells}, key=row_order)
+    rates = {row for (row, _), runs in cells.items() if runs[0].strength_key == "attack.rate"}
+    swept = {row[1] for row in rows if sum(other[:2] == row[:2] for other in rows) > 1}
+    labels = {}
+    for row in rows:
+        named = row[2] is not None and (row in rates or row[1] in swept)
+        labels[row] = f"{row[1]} {row[2]:g}" if named else row[1]
+    return {row: "clean" if label == "none" else label for row, label in labels.items()}
+
+
 def row_order(row: Row) -> tuple[object, ...]:
     dataset, attack, strength = row
     return _in_order(dataset, _DATASETS), _in_order(attack, _ATTACKS), strength or 0

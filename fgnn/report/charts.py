@@ -2,8 +2,12 @@
 
 import math
 import statistics
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from fgnn.report.cells import Column
+from fgnn.report.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +43,19 @@ class Series:
 Panels = dict[str, list[Series]]  # by title
 
 
+def model_styles(study: Study) -> dict[Column, tuple[int, int]]:
+    """A colour and a dash for each column. An integer-order twin is its model's colour, dashed."""
+    models = {column: runs[0] for (_, column), runs in study.cells.items()}
+    colours: dict[tuple[object, str], int] = {}
+    styles = {}
+    for column in study.columns:
+        settings, defender = models[column].settings, models[column].defender
+        rest = f"{settings['defense.name']} {column[1].removeprefix(defender)}"
+        family = settings.get("model.twin_of", settings["model.name"]), rest
+        styles[column] = colours.setdefault(family, len(colours)), int("model.twin_of" in settings)
+    return styles
+
+
 def is_legible(panels: Panels) -> bool:
     every = [series for each in panels.values() for series in each]
     has_values = any(values for series in every for values in series.points.values())
@@ -50,7 +67,11 @@ def grid(figure: "Figure", titles: list[str], width: float = _PANEL_INCHES[0]) -
     """Size the figure, and give it a panel for each title."""
     count = len(titles)
     most = max(1, int(14 // width))
-    across = min(count, 3 if most > 3 and count % 4 else most)
+    # A row for each dataset, with which the titles begin, if they fill their rows alike.
+    sizes = set(Counter(title.partition(", ")[0] for title in titles).values())
+    across = min(count, 3 if most > 3 and count % 4 and count < 12 else most)
+    if len(sizes) == 1 and 2 <= max(sizes) <= most:
+        across = max(sizes)
     down = math.ceil(count / across)
     figure.set_size_inches(max(width * across, 5), max(_PANEL_INCHES[1] * down, 3.2))
     return [figure.add_subplot(down, across, i, title=x) for i, x in enumerate(titles, 1)]
@@ -87,6 +108,7 @@ def draw_lines(figure: "Figure", panels: Panels, x_label: str, y_label: str) -> 
             means, spreads = line.summary(xs)
             marker = MARKERS[line.colour % len(MARKERS)] if len(ticks) <= 20 else None
             style: dict[str, Any] = {"linestyle": DASHES[line.dash % len(DASHES)], "marker": marker}
+            style["markerfacecolor"] = "white" if line.dash else colour
             axes.plot(xs, means, color=colour, label=visible(line.label), **style)
             low = [mean - spread for mean, spread in zip(means, spreads, strict=True)]
             high = [mean + spread for mean, spread in zip(means, spreads, strict=True)]

@@ -21,9 +21,7 @@ def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
     for path in paths:
         if not path.exists():
             raise DataError(f"{path} does not exist. Give the output_dir of some runs.")
-        inside = sorted(path.rglob("*.json")) if path.is_dir() else [path]
-        stored = [x for x in inside if x.name.endswith((store.RESULT_NAME, store.MANIFEST_SUFFIX))]
-        files += stored
+        files += (stored := stored_files(path))
         if not stored:
             sheets += _sheets(path) if path.is_dir() else [read_runs(path)]
     results = [result for each, _ in sheets for result in each]
@@ -39,6 +37,13 @@ def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
             "Give the output_dir of some runs, or their CSV files."
         )
     return _with_all_curves(distinct, results), manifests
+
+
+def stored_files(path: Path) -> list[Path]:
+    inside = sorted(path.rglob("*.json")) if path.is_dir() else [path]
+    return [
+        x for x in inside if x.name == store.RESULT_NAME or x.name.endswith(store.MANIFEST_SUFFIX)
+    ]
 
 
 def _sheets(folder: Path) -> Iterator[tuple[list[Result], list[Manifest]]]:

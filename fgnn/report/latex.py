@@ -1,13 +1,14 @@
 """A report as a LaTeX document, whose tables can be copied into a paper."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from fgnn.report.document import Block, Figure, Note, Section, Table
 
 # What fits on a page.
-MAX_ROWS, MAX_COLUMNS = 45, 9
+MAX_ROWS, MAX_COLUMNS = 54, 10
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -73,8 +74,7 @@ def _block(block: Block, links: Mapping[Figure, str]) -> Iterator[str]:
         yield _MARKS[block.warning].format(escape(str(block)))
     elif isinstance(block, Figure):
         yield from [r"\begin{figure}[!htbp]", r"\centering", _SHRINK]
-        size = r"height=0.8\textheight,width=\linewidth,keepaspectratio"
-        yield rf"\includegraphics[{size}]{{\detokenize{{{links[block]}.pdf}}}}}}"
+        yield rf"\includegraphics{{\detokenize{{{links[block]}.pdf}}}}}}"
         yield from [rf"\caption{{{escape(block.caption)}}}", r"\end{figure}"]
     else:
         figures = list(range(block.labels, len(block.header)))
@@ -111,10 +111,10 @@ def _pages(table: Table) -> list[list[int]]:
 def _table(
     table: Table, rows: list[int], columns: list[int], continued: bool, last: bool
 ) -> Iterator[str]:
-    # A count that all cells share goes into the caption.
+    # The commonest count goes into the caption.
     cells = (table.rows[row][column] for row in rows for column in columns[table.labels :])
-    counts = {count for cell in cells for count in re.findall(r" \((n=.*)\)", cell)}
-    shared = f" ({counts.pop()})" if len(counts) == 1 else ""
+    counts = Counter(count for cell in cells for count in re.findall(r" \(n=\d+\)", cell))
+    shared = counts.most_common(1)[0][0] if counts else ""
 
     def cell(row: int, column: int) -> str:
         text = table.rows[row][column]
@@ -123,7 +123,11 @@ def _table(
             return rf"\footnotesize\itshape {text}" if text else ""
         return _MARKS[table.marks.get((row, column), 0)].format(text)
 
-    caption = escape(table.title + ", continued" * continued + shared)
+    title = re.sub(
+        r"^(Table|Figure) \d+: (.)", lambda x: x[2].upper(), table.title
+    )  # LaTeX numbers
+    count = f"; {shared.strip(' ()')} unless shown" if shared else ""
+    caption = escape(title + ", continued" * continued + count)
     yield from [r"\begin{table}[!htbp]", r"\centering", rf"\caption{{{caption}}}", r"\smallskip"]
     yield _SHRINK
     yield rf"\begin{{tabular}}{{{''.join('l' if x < table.labels else 'r' for x in columns)}}}"
@@ -137,7 +141,7 @@ def _table(
         yield " & ".join(cell(row, column) for column in columns) + r" \\"
     yield from [r"\bottomrule", r"\end{tabular}}"]
     if last:
-        notes = ["In each row the best is bold, and the second underlined."] * bool(table.marks)
+        notes = ["The best is in bold, and the second underlined."] * bool(table.marks)
         yield r"\par\smallskip\raggedright\footnotesize"
         yield from (rf"{escape(note)}\par" for note in notes + table.notes)
     yield r"\end{table}"

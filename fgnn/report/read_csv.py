@@ -164,7 +164,7 @@ def _run(row: dict[str, Any]) -> Result:
     return run | {
         "id": row["id"] if intact else run_id(config, fingerprints),
         "status": status,
-        "error": row.get("error", None if status == "ok" else status),
+        "error": row.get("error", status if status == "not applicable" else None),
         "warnings": [row["warnings"]] if "warnings" in row else [],
         "provenance": origin,
     }

@@ -27,7 +27,7 @@ from fgnn.report.cells import (
 
 _UNNAMED = {"name": None, "title": "Runs", "paper_table": "1", "metric": "test_acc,dr"}
 # Arguments that say where results go, and belong to one user's machine.
-_LOCAL_ARGUMENT = re.compile(r"[+~]*(output_dir|wandb|hydra|rerun|dry_run|sweeps)\b")
+_LOCAL_ARGUMENT = re.compile(r"[+~]*(output_dir|wandb|hydra(?!\.sweeper)|rerun|dry_run|sweeps)\b")
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,8 @@ def find_studies(results: list[Result], manifests: list[Manifest]) -> list[Study
     named = {run_id for name in members if name is not None for run_id in members[name]}
     others = {key: x for key, x in found.items() if key not in named} | members.pop(None, {})
 
-    groups = [
-        (merged(parts[x]), members[x]) for x in sorted(members, key=lambda x: natural(str(x)))
-    ]
+    groups = [(merged(parts[name]), members[name]) for name in members]
+    groups.sort(key=lambda x: (not x[0]["paper_table"], natural(str(x[0]["name"]))))
     studies = []
     for sweep, records in [*groups, (_UNNAMED, others)]:
         by_protocol = defaultdict(list)
@@ -121,7 +120,7 @@ def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
     # Hints that were added to a shipped sweep also reach results that are older than they.
     hints = shipped_sweep(sweep["name"]).get("report") or {}
     return Study(
-        name=sweep["name"],
+        name=None if sweep["name"] is None else str(sweep["name"]),
         title=f"{sweep['title'] or sweep['name']} ({protocol})",
         protocol=protocol,
         paper_table=sweep["paper_table"] and str(sweep["paper_table"]),

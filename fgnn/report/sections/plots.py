@@ -7,10 +7,11 @@ from typing import Any
 
 from fgnn.report import charts
 from fgnn.report.cells import (
-    Cells,
+    STRENGTHS,
     Column,
     Row,
     Run,
+    attack_labels,
     column_order,
     measured,
     natural,
@@ -62,7 +63,7 @@ def _setting_keys(study: Study) -> list[str]:
     """The hint `against`, or else β and each other number that has three values for one model."""
     if "against" in study.hints:
         hint = study.hints["against"]
-        return [hint] if isinstance(hint, str) else list(hint)
+        return [x for x in ([hint] if isinstance(hint, str) else hint) if x not in STRENGTHS]
     groups = defaultdict(list)
     for run, *_ in study.cells.values():
         groups[run.settings["dataset.name"], run.defender].append(run.cell_settings)
@@ -72,7 +73,7 @@ def _setting_keys(study: Study) -> list[str]:
         for key in varying(settings, ("model", "solver", "train", "defense", "attack"))
         if key == "solver.beta" or len({x[key] for x in settings if _is_number(x.get(key))}) > 2
     }
-    return sorted(keys - set(_strength_keys(study)))
+    return sorted(keys - set(STRENGTHS))
 
 
 def _by_strength(study: Study, key: str, metric: Metric) -> Panels:
@@ -81,7 +82,7 @@ def _by_strength(study: Study, key: str, metric: Metric) -> Panels:
     for row in study.rows:
         if row[2] and any(cell and cell[0].strength_key == key for cell in study.line(row)):
             attacks[row[:2]].append(row)
-    styles, panels = _styles(study), {}
+    styles, panels = charts.model_styles(study), {}
     for (dataset, attack), rows in attacks.items():
         unattacked = (dataset, attack.partition(" (")[0], 0)
         if len(rows) < 2 and unattacked not in study.rows:
@@ -106,7 +107,7 @@ def _by_setting(study: Study, key: str, metric: Metric) -> Panels:
     runs = [Run(x.record, ignored=key) for x in study.runs if _is_number(x.settings.get(key))]
     swept = [x for x in sort_into_cells(runs).values() if len({y.settings[key] for y in x}) > 1]
     cells = sort_into_cells([run for cell in swept for run in cell])  # the labels are shorter now
-    attack_of = _attack_labels(cells)
+    attack_of = attack_labels(cells)
     details_of = {column: column[1].removeprefix(x[0].defender) for (_, column), x in cells.items()}
     attacks = list(dict.fromkeys(attack_of.values()))
     details = sorted(set(details_of.values()), key=natural)
@@ -124,7 +125,11 @@ def _by_setting(study: Study, key: str, metric: Metric) -> Panels:
 
 def _bars(study: Study, metric: Metric) -> Panels:
     """A panel for each dataset, a group for each attack, and a bar for each model."""
-    attack_of, styles, panels = _attack_labels(study.cells), _styles(study), defaultdict(list)
+    attack_of, styles, panels = (
+        attack_labels(study.cells),
+        charts.model_styles(study),
+        defaultdict(list),
+    )
     for dataset in dict.fromkeys(row[0] for row in study.rows):
         rows = [row for row in study.rows if row[0] == dataset]
         for column in study.columns:
@@ -132,31 +137,6 @@ def _bars(study: Study, metric: Metric) -> Panels:
             if any(cells.values()):
                 panels[dataset].append(Series(column[1], _points(cells, metric), *styles[column]))
     return panels
-
-
-def _attack_labels(cells: Cells) -> dict[Row, str]:
-    """A rate is always named, but a budget that only follows the dataset is not."""
-    rows = sorted({row for row, _ in cells}, key=row_order)
-    rates = {row for (row, _), runs in cells.items() if runs[0].strength_key == "attack.rate"}
-    swept = {row[1] for row in rows if sum(other[:2] == row[:2] for other in rows) > 1}
-    labels = {}
-    for row in rows:
-        named = row[2] is not None and (row in rates or row[1] in swept)
-        labels[row] = f"{row[1]} {row[2]:g}" if named else row[1]
-    return {row: "clean" if label == "none" else label for row, label in labels.items()}
-
-
-def _styles(study: Study) -> dict[Column, tuple[int, int]]:
-    """A colour and a dash for each column. An integer-order twin is its model's colour, dashed."""
-    models = {column: runs[0] for (_, column), runs in study.cells.items()}
-    colours: dict[tuple[object, str], int] = {}
-    styles = {}
-    for column in study.columns:
-        settings, defender = models[column].settings, models[column].defender
-        rest = f"{settings['defense.name']} {column[1].removeprefix(defender)}"
-        family = settings.get("model.twin_of", settings["model.name"]), rest
-        styles[column] = colours.setdefault(family, len(colours)), int("model.twin_of" in settings)
-    return styles
 
 
 def _points(cells: dict[Any, list[Run]], metric: Metric) -> dict[Any, list[float]]:

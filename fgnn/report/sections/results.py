@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fgnn.report import drop_rate, paper
-from fgnn.report.cells import Run, measured
+from fgnn.report.cells import Run, attack_labels, measured
 from fgnn.report.document import Marks, Table, best_two
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study, row_labels
 
 PLACE = 10
+MAX_COLUMNS = 10  # of models; with more, they go into the rows
 
 _Content = tuple[list[list[str]], list[str], Marks]  # rows, notes, marks
 
@@ -33,13 +34,38 @@ def blocks(study: Study) -> Iterator[Table]:
         notes = notes + remarks + (_origin(study) if study.name and index == 0 else [])
         if rows or index == 0:
             title = f"{study.title}: {metric.words}" if index else study.title
-            yield Table(title, header, 3, rows, list(dict.fromkeys(notes)), marks)
+            table = Table(title, header, 3, rows, list(dict.fromkeys(notes)), marks)
+            yield _turned(table, study) if metric.key != "dr" and _is_wide(table, study) else table
+
+
+def _is_wide(table: Table, study: Study) -> bool:
+    attacks = len(set(attack_labels(study.cells).values()))
+    return len(study.columns) > max(MAX_COLUMNS, attacks) and len(table.rows) == len(study.rows)
+
+
+def _turned(table: Table, study: Study) -> Table:
+    """A row for each dataset and model, and a column for each attack."""
+    attack_of = attack_labels(study.cells)
+    attacks = list(dict.fromkeys(attack_of.values()))
+    rows: list[list[str]] = []
+    marks: Marks = {}
+    for dataset in dict.fromkeys(row[0] for row in study.rows):
+        own = {attack_of[row]: i for i, row in enumerate(study.rows) if row[0] == dataset}
+        for column, (_, heading) in enumerate(study.columns, table.labels):
+            cells = [table.rows[own[x]][column] if x in own else "" for x in attacks]
+            for index, attack in enumerate(attacks, 2):
+                if mark := table.marks.get((own.get(attack, -1), column)):
+                    marks[len(rows), index] = mark
+            if any(cells):
+                rows.append([dataset, heading, *cells])
+    return Table(table.title, ["dataset", "model", *attacks], 2, rows, table.notes, marks)
 
 
 def _content(study: Study, metric: Metric) -> _Content:
     rows: list[list[str]] = []
     notes = [f"{metric.label}: mean ± sample standard deviation over n seeds."]
     marks: Marks = {}
+    reached: list[bool] = []
     for row in study.rows:
         line, labels = study.line(row), row_labels(row)
         values = [measured(cell, metric.key, metric.scale) for cell in line]
@@ -54,7 +80,16 @@ def _content(study: Study, metric: Metric) -> _Content:
             notes += [paper.CREDIT, *(x.note for x in theirs if x and x.note)]
         # Only a paper's own sweep repeats its experiment, and times depend on the machine.
         if any(theirs) and study.name and metric.is_accuracy:
-            rows.append(["", "difference", labels[2], *map(_difference, means, theirs)])
+            gaps = list(map(_gap, means, theirs))
+            rows.append(
+                ["", "difference", labels[2], *("" if x is None else f"{x:+z.2f}" for x in gaps)]
+            )
+            reached += [round(x, 2) >= -paper.TOLERANCE for x in gaps if x is not None]
+    if reached:
+        notes.append(
+            f"Measured cells within {paper.TOLERANCE} points of the paper, or above it: "
+            f"{sum(reached)} of {len(reached)}."
+        )
     if metric.is_time:
         notes.append(_timed_on(study.runs))
     return rows, notes, marks
@@ -74,8 +109,8 @@ def cell_text(runs: list[Run], values: list[float]) -> str:
     return f"{statistics.fmean(values):.2f}{spread} ({tally}){warned}"
 
 
-def _difference(ours: float | None, theirs: paper.Reported | None) -> str:
-    return "" if ours is None or theirs is None else f"{ours - theirs.mean:+z.2f}"
+def _gap(ours: float | None, theirs: paper.Reported | None) -> float | None:
+    return None if ours is None or theirs is None else ours - theirs.mean
 
 
 def _remarks(runs: list[Run]) -> list[str]:
