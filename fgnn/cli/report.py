@@ -55,7 +55,7 @@ def _report(options: argparse.Namespace) -> None:
         if path:
             _write(path, text)
         else:
-            print(text, end="")
+            render.print_utf8(text)
     if folder:
         say(f"Plots written to {folder}: {len(figures)}")
     if not outputs and not options.best:

@@ -36,7 +36,8 @@ class NotRunsError(DataError):
 def read_runs(path: Path) -> tuple[list[Result], list[Manifest]]:
     """A row's sweeps are in its `sweep` column. If no row has one, the file's name may tell."""
     runs: list[Result] = []
-    members, described = defaultdict(list), {}
+    members = defaultdict(list)
+    described: dict[str, Manifest] = {}
     first_seen: dict[str, tuple[int, Result]] = {}
     for line, texts, decimal_comma in _rows(path):
         try:

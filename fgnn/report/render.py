@@ -1,5 +1,6 @@
 """A report as Markdown, or drawn on a terminal."""
 
+import io
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,7 @@ _STYLES = {0: "", 1: "bold", 2: "underline"}
 def show(report: Sequence[Section | Block]) -> None:
     """Draw the tables and notes on a terminal, and print Markdown elsewhere."""
     if not sys.stdout.isatty():
-        print(markdown(report), end="")
+        print_utf8(markdown(report))
         return
     console = Console(highlight=False)
     for block in blocks_of(report):
@@ -29,6 +30,13 @@ def show(report: Sequence[Section | Block]) -> None:
             for part in _fit(block, console.width):
                 console.print(part)
             console.print(Text("\n".join(block.notes), style="dim"))
+
+
+def print_utf8(text: str) -> None:
+    """A redirected report is the same file as --out writes, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(text, end="")
 
 
 def _fit(table: Table, width: int) -> list[RichTable]:

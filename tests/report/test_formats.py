@@ -54,12 +54,16 @@ def test_latex_compiles(fgnn, output_dir, tmp_path):
     assert done.returncode == 0, done.stdout.decode(errors="replace")
 
 
-def test_the_terminal_needs_no_slow_library(record, output_dir):
+def test_printing_needs_no_slow_library_and_no_unicode_locale(record, output_dir, monkeypatch):
     record(0.5)
+    record(0.5, seed=1)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     script = (
         "import sys, fgnn.cli; fgnn.cli.main(sys.argv[1:]); "
         "print({'torch', 'wandb', 'matplotlib', 'pandas'} & sys.modules.keys())"
     )
-    out = subprocess.check_output([sys.executable, "-c", script, "report", output_dir], text=True)
-    assert "50.00" in out
+    out = subprocess.check_output(
+        [sys.executable, "-c", script, "report", output_dir], encoding="utf-8"
+    )
+    assert "50.00 ± 0.00" in out
     assert out.endswith("set()\n")
