@@ -47,12 +47,14 @@ def assemble(raw: Raw, options: Options, generated: bool = False) -> Dataset:
 
 
 def _sizes(dataset: Dataset) -> str:
-    graph, parts = dataset.graph, vars(dataset.split).values()
+    """Not those of a drawn split, since a protocol may draw its own."""
+    graph = dataset.graph
+    parts = " / ".join(f"{len(nodes):,}" for nodes in vars(dataset.split).values())
+    split = f"its own split of {parts}" if dataset.fixed_split else "the split is drawn"
     return (
         f"{graph.num_nodes:,} nodes, {graph.pairs.shape[1]:,} "
         f"{'weighted ' if graph.is_weighted else ''}edges, {graph.num_features:,} features, "
-        f"{dataset.num_classes:,} classes; {'its own' if dataset.fixed_split else 'a drawn'} "
-        f"split of {' / '.join(f'{len(nodes):,}' for nodes in parts)}"
+        f"{dataset.num_classes:,} classes; {split}"
     )
 
 
