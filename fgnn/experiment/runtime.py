@@ -12,7 +12,7 @@ from fgnn import kernels
 from fgnn.errors import SettingError
 from fgnn.experiment.settings import Config
 
-# Below this size threads gain little, and one thread gives the same result in any launcher.
+# Below this size threads gain little.
 MIN_NODES_FOR_THREADS = 10_000
 
 
@@ -34,8 +34,7 @@ def configured(config: Config, nodes: int) -> Iterator[torch.device]:
     """Apply `device`, `threads` and `kernels` within the block."""
     keep_freed_memory()
     device, threads = choose_device(config["device"]), config["threads"]
-    # PyTorch's own default follows OMP_NUM_THREADS, by which joblib gives each worker its share.
-    available = torch.get_num_threads()
+    available = torch.get_num_threads()  # follows OMP_NUM_THREADS
     if threads == "auto":
         threads = available if nodes >= MIN_NODES_FOR_THREADS else 1
     with ExitStack() as stack:

@@ -19,6 +19,10 @@ Result = dict[str, Any]
 Manifest = dict[str, Any]
 
 
+class NewerFormatError(DataError):
+    """The file is from a later fgnn, and must not be taken for a damaged one."""
+
+
 def result_path(config: Config, run_id: str) -> Path:
     names = (str(config[section]["name"]) for section in ("dataset", "model", "attack"))
     return Path(str(config["output_dir"]), "runs", _slug(*names, run_id), RESULT_NAME)
@@ -42,6 +46,8 @@ def is_finished(path: Path) -> bool:
     """A diverged run is finished too: it would diverge again."""
     try:
         return bool(read_result(path)["status"] != "failed")
+    except NewerFormatError:
+        raise
     except DataError:
         return False
 
@@ -84,7 +90,9 @@ def _read(path: Path, is_whole: Callable[[Any], bool]) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         if content["format"] > FORMAT:
-            raise DataError(f"{path} has format {content['format']}: upgrade fgnn to read it.")
+            raise NewerFormatError(
+                f"{path} has format {content['format']}: upgrade fgnn to read it."
+            )
         if is_whole(content):
             return content
     except OSError as error:

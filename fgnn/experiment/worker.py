@@ -34,8 +34,10 @@ def carry_out(run: Run, sweep: str | None) -> Note:
     from fgnn.experiment import runner
     from fgnn.experiment.job import Job
 
+    # Each launcher offers another number of cores, and each number of threads rounds differently.
+    threads = 1 if run.config["threads"] == "auto" else run.config["threads"]
     try:
-        job = Job.prepare(run.config)
+        job = Job.prepare(run.config | {"threads": threads})
         if job.id != run.expected["id"]:
             raise DataError("Its data has changed since the sweep began. Repeat the sweep.")
         return _note(runner.run(job, sweep).result)
@@ -123,6 +125,7 @@ def _serve() -> None:
 
     def on_signal(*_: object) -> None:
         if dismissed.is_set():
+            dismissed.clear()  # once, so that cleaning up is not interrupted too
             raise KeyboardInterrupt
 
     def listen() -> None:

@@ -1,14 +1,16 @@
 import json
+import shlex
 import subprocess
 import sys
-import zipfile
 
 import hydra
 import pytest
+import torch
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from fgnn.experiment import grids, settings, steps
+from fgnn import cli, console
+from fgnn.experiment import grids, runtime, settings, steps
 from fgnn.experiment.app import ROOT
 from fgnn.experiment.composer import Composer, resolve
 
@@ -170,27 +172,30 @@ def test_quickstart_ends_with_its_table_and_says_that_the_graph_is_generated(fgn
     assert fgnn("report", done.results[0]["config"]["output_dir"]).out == done.out
 
 
-def test_the_wheel_runs_a_sweep_outside_the_checkout(tmp_path, monkeypatch):
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    script = "import fgnn.cli, fgnn.experiment.app as app; print(app.ROOT); fgnn.cli.main()"
-    sweep = [
-        "run",
-        "+sweeps=quickstart",
-        "model=gcn",
-        "train.epochs=2",
-        "kernels=portable",
-        "attack=random",
-    ]
-    done = subprocess.run(
-        [sys.executable, "-c", script, *sweep], cwd=tmp_path, capture_output=True, text=True
+def test_the_installed_wheel_runs_a_sweep_and_a_report_outside_the_checkout(tmp_path, monkeypatch):
+    def call(*command, folder=tmp_path):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    site = tmp_path / "site"
+    call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, folder=ROOT)
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site]
+    call(*install, "--disable-pip-version-check", *tmp_path.glob("*.whl"))
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    sweep = "run +sweeps=quickstart model=gcn train.epochs=2 kernels=portable attack=random"
+    assert "(n=2)" in call(site / "bin/fgnn", *sweep.split())
+    call(site / "bin/fgnn", "report", "outputs", "--out", "report.html")
+    assert "Quickstart" in (tmp_path / "report.html").read_text()
+
+    # The checkout is importable too, but a run from there would record its commit.
+    paths = (tmp_path / "outputs").rglob("result.json")
+    assert {json.loads(path.read_text())["provenance"]["commit"] for path in paths} == {None}
+    assert str(site / "fgnn/_bundled/conf") in call(
+        site / "bin/fgnn", "run", "--info", "searchpath"
     )
-    assert done.stdout.startswith(str(tmp_path / "site/fgnn/_bundled")), done.stderr
-    assert "(n=2)" in done.stdout
-    assert (tmp_path / "site/fgnn/data/checksums.txt").exists()
-    assert (tmp_path / "site/fgnn/report/reported.csv").exists()
+    assert (site / "fgnn/data/checksums.txt").exists()
+    assert (site / "fgnn/report/reported.csv").exists()
 
 
 def test_the_manifest_carries_the_layout_for_the_report(fgnn, output_dir):
@@ -198,3 +203,41 @@ def test_the_manifest_carries_the_layout_for_the_report(fgnn, output_dir):
     (path,) = output_dir.rglob("*.manifest.json")
     layout = {"rows": ["model.name"], "plots": {"x": "solver.beta"}}
     assert json.loads(path.read_text())["report"] == layout
+
+
+def test_a_dry_run_lists_what_is_due_and_writes_nothing(fgnn, tmp_path):
+    sweep = f"{SMALL} model=gcn attack=random"
+    assert len(fgnn(f"{sweep} seed=0,1 dry_run=true").out.splitlines()) == 2
+    alone = fgnn("run model=gcn attack=random seed=5 dry_run=true")
+    assert "seed: 5" in alone.out
+    assert "would write" in alone.err
+    assert not list(tmp_path.iterdir())
+
+    fgnn(f"{sweep} seed=0")
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.is_file()}
+    dry = fgnn(f"{sweep} seed=0,1 dry_run=true")
+    assert "1 would run, 1 would be skipped" in dry.err
+    assert before == {x: x.stat().st_mtime_ns for x in tmp_path.rglob("*") if x.is_file()}
+    # The line is a command for that very run.
+    assert cli.main(["run", *shlex.split(dry.out)]) == 0
+    assert "0 done, 2 skipped" in fgnn(f"{sweep} seed=0,1").err
+
+
+def test_a_bad_setting_in_the_last_run_stops_the_sweep_before_the_first(fgnn, output_dir):
+    done = fgnn(f"{SMALL} model=gcn model.hidden=8,-1")
+    assert (done.status, output_dir.exists()) == (1, False)
+    assert "model.hidden=-1" in done.err
+
+
+def test_progress_counts_the_runs_and_gives_the_time_left(fgnn):
+    lines = [x for x in fgnn(f"{SMALL} model=mlp seed=0,1,2").err.splitlines() if x[0] == "["]
+    assert [line.split()[0] for line in lines] == ["[1/3]", "[2/3]", "[3/3]"]
+    assert [line.endswith(" left") for line in lines] == [True, True, False]
+    assert str(console.time_left(seconds=90, done=3, total=10)) == "0:03:30"
+
+
+def test_threads_do_not_depend_on_the_cores_that_a_launcher_offers(fgnn, monkeypatch):
+    monkeypatch.setattr(runtime, "MIN_NODES_FOR_THREADS", 100)
+    torch.set_num_threads(2)
+    assert fgnn(f"{SMALL} model=mlp").result["provenance"]["threads"] == 1
+    assert fgnn(f"{SMALL} model=mlp threads=2 rerun=true").result["provenance"]["threads"] == 2

@@ -5,6 +5,10 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import pytest
+import yaml
+
+from fgnn.experiment.app import ROOT
+from fgnn.experiment.settings import flatten
 
 SMALL = "dataset.nodes=200 train.epochs=3"
 
@@ -80,3 +84,25 @@ def test_a_failure_of_wandb_costs_no_result(broken, wandb, fgnn):
     done = fgnn(f"run {SMALL} wandb.mode=offline")
     assert (done.status, done.result["status"]) == (0, "ok")
     assert done.err.count("W&B failed") == 1
+
+
+AGENT = yaml.safe_load((ROOT / "sweeps/wandb/agent.yaml").read_text())
+
+
+def test_the_agents_command_runs_and_logs_its_validation_metric(wandb, fgnn):
+    drawn = {"solver.beta": 0.3141592653589793, "solver.T": 6, "solver.step_size": 0.5}
+    assert drawn.keys() == AGENT["parameters"].keys()
+    environment, program, *words, last = AGENT["command"]
+    assert (environment, program, last) == ("${env}", "${program}", "${args_no_hyphens}")
+    words += [f"{key}={value}" for key, value in drawn.items()]
+    done = fgnn(" ".join([*words, "dataset=synthetic", SMALL]))
+    assert drawn.items() <= flatten(done.result["config"]).items()
+    (logged,) = wandb.init.return_value.summary.update.call_args.args
+    assert logged[AGENT["metric"]["name"]] == done.result["metrics"]["val_acc"]
+    assert AGENT["metric"] == {"name": "val_acc", "goal": "maximize"}
+
+
+def test_the_agent_draws_only_valid_settings():
+    beta, times, steps = (AGENT["parameters"][f"solver.{x}"] for x in ("beta", "T", "step_size"))
+    assert 0 < beta["min"] < beta["max"] <= 1
+    assert all((T / step).is_integer() for T in times["values"] for step in steps["values"])
