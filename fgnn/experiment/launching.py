@@ -27,7 +27,7 @@ SECONDS_BETWEEN_LOOKS = 0.5
 
 def check(config: DictConfig) -> None:
     """Refuse a launcher that cannot work, before the runs are checked."""
-    if _kind(config) == "SlurmLauncher" and not config.dry_run and not shutil.which("sbatch"):
+    if is_remote(config) and not config.dry_run and not shutil.which("sbatch"):
         raise SettingError(
             "hydra/launcher=submitit_slurm needs Slurm's sbatch, which is not on the PATH. "
             "Start the sweep on a login node, or use hydra/launcher=joblib."
@@ -39,6 +39,10 @@ def check(config: DictConfig) -> None:
             raise SettingError(f"hydra.launcher.{key} must be 1: a run is one process.")
     if config.hydra.launcher.get("n_jobs") == 0:
         raise SettingError("hydra.launcher.n_jobs=0 is not allowed: give -1 for all cores.")
+
+
+def is_remote(config: DictConfig) -> bool:
+    return _kind(config) == "SlurmLauncher"
 
 
 def launch(

@@ -41,7 +41,7 @@ def run_sweep(
     launching.check(config)
     composer = Composer(context.config_loader, config.hydra.job.config_name)
     composed = [composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)]
-    runs = _plan(composed)
+    runs = _plan(composed, remote=launching.is_remote(config))
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
     manifest |= {"arguments": arguments, "runs": [run.expected for run in runs]}
 
@@ -68,7 +68,7 @@ def _results(runs: list[Run]) -> Iterator[Result]:
             yield store.read_result(run.path)
 
 
-def _plan(composed: list[Composed]) -> list[Run]:
+def _plan(composed: list[Composed], remote: bool) -> list[Run]:
     """The distinct runs. An axis that does not apply to a run makes duplicates of it."""
     for key, error in composed[0].unknown.items():
         if all(key in run.unknown for run in composed):
@@ -81,11 +81,12 @@ def _plan(composed: list[Composed]) -> list[Run]:
 
     from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
 
+    here = {"device": "cpu"} if remote else {}  # a cluster's login node may have no GPU
     runs: dict[str, Run] = {}
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
             try:
-                job = Job.prepare(run.config)
+                job = Job.prepare(run.config | here)
             except SettingError as error:
                 raise SettingError(f"{error}\nIn the run: {' '.join(run.overrides)}") from error
             except SystemExit as error:
@@ -94,7 +95,8 @@ def _plan(composed: list[Composed]) -> list[Run]:
                     f"In the run: {' '.join(run.overrides)}"
                 ) from error
             origin = {"fingerprints": job.dataset.fingerprints, "generated": job.dataset.generated}
-            expected = {"id": job.id, "config": job.config, "provenance": origin}
+            settled = job.config | {"device": run.config["device"]}
+            expected = {"id": job.id, "config": settled, "provenance": origin}
             if job.not_applicable:
                 expected |= {"status": "not applicable", "error": job.not_applicable}
             runs.setdefault(job.id, Run(run.overrides, run.config, expected))

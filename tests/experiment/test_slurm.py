@@ -35,7 +35,7 @@ def test_runs_share_the_jobs_of_one_array_and_lost_jobs_count_as_failed(
     fgnn, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(launching, "MAX_ARRAY_SIZE", 3)
-    done = fgnn(SWEEP)
+    done = fgnn(f"{SWEEP} device=cuda:99")  # it is for the nodes to have the device
     assert "#SBATCH --array=0-2%3" in (tmp_path / "script").read_text()
     assert "Job 7_2 was cancelled or lost" in done.err
     assert (done.status, "0 done, 0 skipped, 7 failed" in done.err) == (1, True)
