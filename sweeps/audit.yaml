@@ -1,0 +1,58 @@
+# @package _global_
+# Is a model's robustness real? Give dataset=… model=… and perhaps defense=…. See docs/audit.md.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    name: audit
+    title: Audit
+    report:
+      sections: []  # the audit's page takes the place of the usual tables
+      audit: true
+    params:
+      protocol: evasion
+      seed: 0,1,2
+    grids:
+      - &clean
+        attack: none
+      - &random
+        attack: random
+        attack.rate: 0.05,0.1,0.2
+      - &edges
+        attack: prbcd
+        attack.rate: 0.05,0.1,0.2
+        attack.white_box: false,true
+      - &features
+        attack: features
+        attack.epsilon: 0.003,0.01
+        attack.white_box: false,true
+      - &injection
+        attack: pgd_gia
+        attack.nodes: 20,60
+        attack.edges: 20
+        attack.steps: 100
+        attack.white_box: false,true
+      - &homophily
+        <<: *injection
+        attack.white_box: true
+        attack.homophily: 1
+      - &poisoned
+        protocol: poisoning
+        attack: metattack
+        attack.rate: 0.25
+      # The (β, T) grid, whose points at β = 1 are the integer-order twin.
+      - &orders
+        solver.beta: 0.3,1
+        solver.T: 1,2,4,8
+        attack: none
+      - <<: *orders
+        attack: prbcd
+        attack.rate: 0.1
+      - <<: [*poisoned, *orders]
+    controls:
+      - {<<: *clean, model: &controls [gcn, mlp], defense: none}
+      - {<<: *random, model: *controls, defense: none}
+      - {<<: *edges, model: *controls, defense: none}
+      - {<<: *features, model: *controls, defense: none}
+      - {<<: *injection, model: *controls, defense: none}
+      - {<<: *homophily, model: *controls, defense: none}
+      - {<<: *poisoned, model: *controls, defense: none}
