@@ -8,7 +8,7 @@ from itertools import groupby
 from fgnn.report.document import Block, Figure, Note, Section, Table
 
 # What fits on a page.
-MAX_ROWS, MAX_COLUMNS = 54, 10
+MAX_ROWS, MAX_COLUMNS = 48, 10
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}

@@ -150,6 +150,8 @@ def _run(row: dict[str, Any]) -> Result:
             config[section][name] = value
         elif name and section == "perturbation":
             run["perturbation"][name] = value
+        elif name and section == "metric":
+            run["metrics"][name] = value
         elif name and section == "curve":
             run["curves"][name] = [float(point) for point in value.split()]
         elif key.endswith("_fingerprint"):

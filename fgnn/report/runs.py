@@ -34,6 +34,8 @@ PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads",
 FORMULA_STARTS = tuple("=+-@\t\r")
 
 _FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
+# Every run of ST-SparseGCN has these curves, and only a sweep that tabulates them shows them.
+_BULKY = ("active_share", "used_share")
 _ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
 
 
@@ -49,7 +51,7 @@ def runs_csv(results: list[Result], manifests: Sequence[Manifest] = ()) -> str:
 
 
 def run_rows(results: list[Result], manifests: Sequence[Manifest] = ()) -> list[dict[str, Any]]:
-    """To stay small, only a sweep's first row describes it, and only tabulated curves are kept."""
+    """To stay small, only a sweep's first row describes it."""
     parts, names = defaultdict(list), defaultdict(set)
     for manifest in (x for x in manifests if x["name"] is not None):
         parts[str(manifest["name"])].append(manifest)
@@ -72,7 +74,7 @@ def _row(result: Result, curves: set[str]) -> dict[str, Any]:
     origin = result["provenance"]
     return (
         {COLUMNS.get(key, key): value for key, value in result_settings(result["config"]).items()}
-        | dict(result.get("metrics", {}))
+        | {_metric_column(key): value for key, value in result.get("metrics", {}).items()}
         | {"id": result["id"], "status": result.get("status", "missing")}
         | {"error": result.get("error"), "warnings": " ".join(result.get("warnings", []))}
         | {key: origin.get(key) for key in PROVENANCE}
@@ -81,9 +83,15 @@ def _row(result: Result, curves: set[str]) -> dict[str, Any]:
         | {
             f"curve.{name}": " ".join(map(str, points))
             for name, points in result.get("curves", {}).items()
-            if name in curves
+            if name in curves or name not in _BULKY
         }
     )
+
+
+def _metric_column(key: str) -> str:
+    """A metric may be named like another column, as the learned `beta` is."""
+    taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep"}
+    return f"metric.{key}" if key in taken or "." in key else key
 
 
 def _joined(names: list[str]) -> str:

@@ -65,6 +65,15 @@ def test_only_a_sweeps_export_has_rows_without_results(exported, fgnn, output_di
     assert "Found: a;b, table1" in fgnn("report --sweep table", output_dir).err
 
 
+def test_curves_and_a_metric_named_like_a_setting_come_back(record, fgnn, output_dir, tmp_path):
+    curves = {"beta": [0.5, 1 / 3], "bound/random/L": [-1e-30, float("inf")]}
+    record(0.5, curves=curves, metrics={"beta": 0.9})
+    fgnn("report", output_dir, "--out", tmp_path / "runs.csv")
+    (run,), _ = collect([tmp_path / "runs.csv"])
+    assert run["curves"] == curves
+    assert (run["config"]["solver"]["beta"], run["metrics"]["beta"]) == (0.6, 0.9)
+
+
 def test_a_folders_old_export_brings_back_no_deleted_run(exported, output_dir):
     shutil.copy(exported, output_dir)
     shutil.rmtree(next(output_dir.glob("runs/*")))

@@ -16,6 +16,7 @@ SWEEP = (
 
 def test_the_dashboard_reads_what_runs_and_reports_log(tmp_path, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")  # nobody is logged in, so both log offline
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path))
     script = f"from fgnn.cli import main; main({SWEEP.split()}); exit(main(['report', '--wandb']))"
     subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, stdin=subprocess.DEVNULL, check=True

@@ -40,7 +40,7 @@ def blocks(study: Study) -> Iterator[Block]:
 
 
 def _by_epoch(runs: list[Run]) -> dict[int, list[float]]:
-    curves = [run.record["curves"]["beta"] for run in runs if run.status == "ok"]
+    curves = [x for run in runs if run.status == "ok" and (x := run.record["curves"].get("beta"))]
     return dict(enumerate(map(list, zip(*curves, strict=False)), 1))
 
 

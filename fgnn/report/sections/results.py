@@ -90,6 +90,8 @@ def _content(study: Study, metric: Metric) -> _Content:
             f"Measured cells within {paper.TOLERANCE} points of the paper, or above it: "
             f"{sum(reached)} of {len(reached)}."
         )
+    if metric.key == "val_acc" and measured(study.runs, "attacked_val_acc"):
+        notes.append("This is measured on the clean graph, before the attack.")
     if metric.is_time:
         notes.append(_timed_on(study.runs))
     return rows, notes, marks
