@@ -46,8 +46,10 @@ class Dataset:
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        split = fingerprint(self.split.train, self.split.val, self.split.test)
-        return {"data": fingerprint(*graph_tensors(self.graph), self.labels), "split": split}
+        """A user's own split is part of their data, so that no report pools two of them."""
+        split = self.split.train, self.split.val, self.split.test
+        data = *graph_tensors(self.graph), self.labels, *(split if self.fixed_split else ())
+        return {"data": fingerprint(*data), "split": fingerprint(*split)}
 
 
 def fingerprint(*tensors: Tensor) -> str:

@@ -1,5 +1,7 @@
 """Parts that are each sound, but cannot work together."""
 
+import inspect
+
 from torch import nn
 
 from fgnn.attacks.base import Attack, ModelAttack
@@ -35,11 +37,24 @@ def check(
         _check_module(model, attack, defense, dataset)
 
 
+def _takes_weights(model: nn.Module) -> bool:
+    try:
+        inspect.signature(model.forward).bind("x", "edge_index", "edge_weight")
+    except TypeError:
+        return False
+    return True
+
+
 def _check_module(
     model: nn.Module, attack: Attack | None, defense: Defense | None, dataset: Dataset
 ) -> None:
     """For a user's module, of which only a trial can tell what it does."""
     name, width = type(model).__name__, dataset.graph.num_features
+    if dataset.graph.is_weighted and not _takes_weights(model):
+        raise NotApplicableError(
+            f"The graph has edge weights, and {name} takes none. Give its forward a third "
+            "argument, edge_weight, or set dataset.weights=ignore."
+        )
     weighs = isinstance(defense, GraphFilter) and defense.gives_weights
     if weighs and not probes.uses_edge_weights(model, width):
         raise NotApplicableError(

@@ -50,8 +50,9 @@ class Job:
         dataset = parts.build_dataset(config)
         model = parts.build_model(config, dataset)
         parts.build_protocol(config)
-        if attack is not None:
-            config["attack"].update(_settled(attack, config["attack"], dataset))
+        drawn = not (dataset.fixed_split or dataset.published)
+        if drawn and config["dataset"].get("split_seed", 0) is None:
+            config["dataset"]["split_seed"] = 0
         if isinstance(model, GraphModel):
             config["model"].update(dict.fromkeys(model.unused_settings()))
         if defense is not None:
@@ -59,6 +60,8 @@ class Job:
         if config["solver"]["T"] is None:
             config["solver"]["name"] = None
         try:
+            if attack is not None:
+                config["attack"].update(_settled(attack, config["attack"], dataset))
             compatibility.check(model, attack, defense, dataset)
         except NotApplicableError as error:
             return Job(config, dataset, attack, defense, str(error))

@@ -10,6 +10,7 @@ from hydra.utils import get_object
 from torch import nn
 
 from fgnn.attacks.base import Attack
+from fgnn.data import files
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
@@ -18,6 +19,7 @@ from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.
 _RUNNER_KEYS = ("name", "_target_", "twin_of", "prepare")
+_KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.Module}
 
 
 def target_of(section: str, part: Config) -> Callable[..., Any]:
@@ -27,7 +29,7 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
     except (ImportError, ValueError) as error:
         raise SettingError(
             f"{section}._target_={path} cannot be imported: {error.__cause__ or error}. "
-            "Give its full dotted path, and put its folder on PYTHONPATH."
+            "Give its dotted path, and keep its file in the working directory or on PYTHONPATH."
         ) from error
     return target
 
@@ -41,11 +43,17 @@ def build(section: str, part: Config, **given: Any) -> Any:
         return None
     target = target_of(section, part)
     try:
-        return target(**given, **arguments)
+        built = target(**given, **arguments)
     except (TypeError, ValueError, RuntimeError) as error:
         if isinstance(error, FgnnError):
             raise
         raise _unbuildable(section, part, error) from error
+    if not isinstance(built, kind := _KINDS[section]):
+        raise SettingError(
+            f"{section}._target_={part['_target_']} gives a {type(built).__name__}. "
+            f"It must give a {kind.__module__}.{kind.__name__}."
+        )
+    return built
 
 
 def build_protocol(config: Config) -> Callable[[Any], None]:
@@ -71,14 +79,17 @@ def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
 
 def build_dataset(config: Config) -> Dataset:
     """The jobs of a sweep share the dataset, and with it all that its graph has derived."""
-    return _dataset(
-        json.dumps(config["dataset"], sort_keys=True), config["protocol"].get("prepare")
-    )
+    part = config["dataset"]
+    stamp = tuple(files.stamp(part["path"])) if "path" in part else ()
+    return _dataset(json.dumps(part, sort_keys=True), config["protocol"].get("prepare"), stamp)
 
 
 @lru_cache(maxsize=4)
-def _dataset(text: str, prepare: str | None) -> Dataset:
-    """`prepare` is the function by which a protocol makes its own version of the data."""
+def _dataset(text: str, prepare: str | None, stamp: object) -> Dataset:
+    """`prepare` is the function by which a protocol makes its own version of the data.
+
+    `stamp` changes with a user's files, so that an edited one is read again.
+    """
     part = json.loads(text)
     dataset: Dataset = build("dataset", part)
     if prepare is not None:

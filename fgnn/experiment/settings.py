@@ -18,6 +18,8 @@ Config = dict[str, Any]
 # The sections that decide a result. The others say only where and how it is computed.
 IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
 CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "wandb")
+# Where the data lies. Its fingerprint stands for it, so moving it changes no run.
+LOCATIONS = ("dataset.path", "dataset.root")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
@@ -60,7 +62,8 @@ def victim_settings(config: Config) -> Config:
 
 def run_id(config: Config, fingerprints: dict[str, str]) -> str:
     """Equal for two runs exactly if they have the same settings, data and split."""
-    text = json.dumps([result_settings(config), fingerprints], sort_keys=True)
+    decisive = {key: x for key, x in result_settings(config).items() if key not in LOCATIONS}
+    text = json.dumps([decisive, fingerprints], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PureWindowsPath  # which splits at either slash
 from typing import cast
 
-from fgnn.experiment.settings import SEEDS, Config, result_settings
+from fgnn.experiment.settings import LOCATIONS, SEEDS, Config, result_settings
 from fgnn.experiment.store import Result
 
 # The papers' order and spelling. Other models follow, under their own names.
@@ -51,7 +52,7 @@ class Run:
     @cached_property
     def cell_settings(self) -> Config:
         """All that two runs of one cell must share."""
-        pooled = (*SEEDS, self.ignored)
+        pooled = (*SEEDS, *LOCATIONS, self.ignored)
         shared = {key: value for key, value in self.settings.items() if key not in pooled}
         # A drawn split is another experiment than the published one.
         shared["dataset.split"] = "drawn" if "dataset.split_seed" in self.settings else "fixed"
@@ -114,13 +115,13 @@ def sort_into_cells(runs: list[Run]) -> Cells:
         ("model", "solver", "train", "defense", "protocol"),
         lambda x: (x.settings["dataset.name"], x.defender),
     )
-    cells = defaultdict(list)
+    cells, files = defaultdict(list), _file_names(runs)
     for run in runs:
         settings = run.settings
         generated = ["generated"] if run.record["provenance"]["generated"] else []
         named = [f"{short(key)}={x}" for key, x in _ALWAYS_NAMED.items() if settings.get(key) == x]
         row = (
-            _label(settings["dataset.name"], generated + dataset(run)),
+            _label(settings["dataset.name"], generated + files(run) + dataset(run)),
             _label(settings["attack.name"], list(dict.fromkeys(attack(run) + named))),
             run.strength,
         )
@@ -128,6 +129,15 @@ def sort_into_cells(runs: list[Run]) -> Cells:
         place = list(MODELS).index(name) if name in MODELS else len(MODELS)
         cells[row, (place, _label(run.defender, model(run)))].append(run)
     return dict(cells)
+
+
+def _file_names(runs: list[Run]) -> Callable[[Run], list[str]]:
+    """For a run on a user's data, its file's name: the same one for all copies of that data."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        found = names[run.cell_settings["dataset.fingerprint"]]
+        found.add(PureWindowsPath(str(run.settings.get("dataset.path", ""))).name)
+    return lambda run: sorted(names[run.cell_settings["dataset.fingerprint"]] - {""})[:1]
 
 
 def _differences(
@@ -138,6 +148,8 @@ def _differences(
     for run in runs:
         namesakes[name(run)].append(run.cell_settings)
     keys = {key: varying(settings, sections) for key, settings in namesakes.items()}
+    if sections == ("dataset",) and "pyg" in keys:  # its name alone says nothing
+        keys["pyg"] = list(dict.fromkeys(["dataset.source", *keys["pyg"]]))
     return lambda run: [
         f"{short(key)}={run.cell_settings.get(key)}"
         for key in keys[name(run)]

@@ -1,6 +1,7 @@
 import os
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from fgnn.data.synthetic import generate
 from fgnn.errors import DataError, FgnnError
 
 BASE = generate(nodes=60, features=64, classes=3)
+FIXED = replace(BASE, fixed_split=True)
 X, EDGES, Y = BASE.graph.dense_x.numpy(), BASE.graph.edge_index.numpy(), BASE.labels.numpy()
 A = to_scipy(BASE.graph.adjacency)
 PLAIN = {"x": X, "edge_index": EDGES, "y": Y}
@@ -82,14 +84,14 @@ def test_each_layout_gives_the_same_graph(layout, load):
 )
 def test_a_stored_split_is_kept(split, load):
     dataset = load(PLAIN | split)
-    assert (dataset.fingerprints, dataset.fixed_split) == (BASE.fingerprints, True)
+    assert (dataset.fingerprints, dataset.fixed_split) == (FIXED.fingerprints, True)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_one_of_several_splits_is_chosen(axis, load):
     train, val = MASKS["train_mask"], MASKS["val_mask"]
     several = {"train_mask": np.stack([val, train], axis), "val_mask": np.stack([train, val], axis)}
-    assert load(PLAIN | MASKS | several, split_index=1).fingerprints == BASE.fingerprints
+    assert load(PLAIN | MASKS | several, split_index=1).fingerprints == FIXED.fingerprints
     assert torch.equal(load(PLAIN | MASKS | several).split.train, BASE.split.val)
     with pytest.raises(FgnnError, match="splits 0 to 1"):
         load(PLAIN | MASKS | several, split_index=2)

@@ -71,6 +71,7 @@ def test_added_keys_go_only_to_the_part_that_is_named(fgnn):
     done = fgnn(f"run -m dataset=synthetic,pyg {pyg} model=gcn train.epochs=2")
     given = {x["config"]["dataset"]["name"]: x["config"]["dataset"] for x in done.results}
     assert (done.status, given["pyg"]["num_classes"]) == (0, 2)
+    assert "| pyg (generated, source=FakeDataset)" in done.out
     assert "num_classes" not in given["synthetic"]
 
 
@@ -105,3 +106,38 @@ def test_own_files_run_under_attack_and_defence(fgnn, tmp_path):
     done = fgnn(f"run -m {write_graph(tmp_path / 'graph')} {grid} attack.rate=0.1 {QUICK}")
     assert (done.status, [x["perturbation"]["spent"] for x in done.results]) == (0, [4] * 4)
     assert done.err.count("30 nodes, 46 weighted edges") == 1
+
+
+def test_a_run_is_known_by_its_data_and_not_by_its_path(fgnn, tmp_path, output_dir):
+    def ids(data, more=""):
+        return {x["id"] for x in fgnn(f"run -m {data} model=gcn {QUICK} {more}").results}
+
+    first = ids(write_graph(tmp_path / "a"))
+    assert ids(write_graph(tmp_path / "b"), "dataset.split_seed=0") == first
+    assert len(ids(write_graph(tmp_path / "b"), "seed=1")) == 2
+    assert fgnn(f"report {output_dir}").out.count("| files (a)") == 1
+    assert len(ids(write_graph(tmp_path / "a", nodes=33))) == 3
+    assert fgnn(f"report {output_dir}").out.count("| files (a, fingerprint=") == 2
+
+
+def test_two_stored_splits_of_one_graph_never_share_a_row(fgnn, tmp_path, output_dir):
+    data = write_graph(tmp_path)
+    for parts in (["train", "val", "test"], ["val", "train", "test"]):
+        rows = [f"n{i},{i % 2},{parts[i % 3]}" for i in range(30)]
+        (tmp_path / "nodes.csv").write_text("\n".join(["id,label,split", *rows]))
+        assert fgnn(f"run {data} model=gcn {QUICK}").status == 0
+    assert fgnn(f"report {output_dir}").out.count("| files (") == 2
+
+
+def test_what_cannot_take_weights_is_a_marked_cell(project, fgnn, tmp_path):
+    pytest.importorskip("deeprobust")
+    (project / "my_model.py").write_text(FILES["my_model.py"].replace(", edge_weight=None", ""))
+    grid = "model=gcn,custom model._target_=my_model.Net attack=none,deeprobust"
+    done = fgnn(f"run -m {write_graph(tmp_path / 'graph')} {grid} {QUICK}")
+    assert (done.status, summary(done.result)) == (0, "gcn none")
+    assert "| not applicable" in done.out
+
+
+def test_a_class_of_the_wrong_kind_is_refused(fgnn):
+    done = fgnn("run attack=custom attack._target_=builtins.dict")
+    assert (done.status, "must give a fgnn.attacks" in done.err) == (1, True)
