@@ -17,6 +17,7 @@ import time
 import traceback
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import TextIO
 
 from fgnn import console
@@ -36,15 +37,17 @@ def carry_out(run: Run, sweep: str | None) -> Note:
 
     # Each launcher offers another number of cores, and each number of threads rounds differently.
     threads = 1 if run.config["threads"] == "auto" else run.config["threads"]
+    start = time.monotonic()
     try:
         job = Job.prepare(run.config | {"threads": threads})
         if job.id != run.expected["id"]:
             raise DataError("Its data has changed since the sweep began. Repeat the sweep.")
-        return _note(runner.run(job, sweep).result)
+        outcome = runner.run(job, sweep)
+        return _note(outcome.result, outcome.path)
     except DiskFullError:
         raise
     except (Exception, SystemExit) as error:
-        return _fail(run, f"{type(error).__name__}: {error}", traceback.format_exc())
+        return _fail(run, f"{type(error).__name__}: {error}", traceback.format_exc(), start)
 
 
 class Worker:
@@ -60,7 +63,7 @@ class Worker:
         if self._process is None or self._process.poll() is not None:
             self.stop()
             self._process = self._start()
-        process, last_words = self._process, ""
+        process, last_words, start = self._process, "", time.monotonic()
         assert process.stdin
         assert process.stdout
         with suppress(BrokenPipeError):
@@ -73,7 +76,7 @@ class Worker:
                 raise DiskFullError(reply["disk_full"])
             else:
                 return Note(**reply)
-        return _fail(run, _cause_of_death(process.wait()), last_words)
+        return _fail(run, _cause_of_death(process.wait()), last_words, start)
 
     def stop(self) -> None:
         process, self._process = self._process, None
@@ -104,16 +107,17 @@ def _cause_of_death(status: int) -> str:
     return cause
 
 
-def _fail(run: Run, error: str, trace: str) -> Note:
+def _fail(run: Run, error: str, trace: str, start: float) -> Note:
     """Record a failure that the run could not record itself."""
     result = run.expected | {"status": "failed", "error": error, "traceback": trace}
-    result |= {"warnings": [], "metrics": {}, "curves": {}, "perturbation": {}}
-    store.write_result(result)
-    return _note(result)
+    metrics = {"run_seconds": time.monotonic() - start}
+    result |= {"warnings": [], "metrics": metrics, "curves": {}, "perturbation": {}}
+    return _note(result, store.write_result(result))
 
 
-def _note(result: Result) -> Note:
-    return Note(result["status"], summary.one_line(result), result["metrics"].get("run_seconds", 0))
+def _note(result: Result, path: Path) -> Note:
+    line = summary.one_line(result) + (f" ({path})" if result["status"] == "failed" else "")
+    return Note(result["status"], line, result["metrics"]["run_seconds"])
 
 
 def _serve() -> None:

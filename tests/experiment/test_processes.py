@@ -35,6 +35,8 @@ def troublemakers(monkeypatch, tmp_path):
 def start():
     """Starts a command as a shell would, in a process group of its own."""
     started = []
+    # Tests that run in the background would pass on that Ctrl-C is ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def call(command):
         words = [sys.executable, "-m", "fgnn", *command.split(), "device=cpu"]
@@ -43,6 +45,7 @@ def start():
         return started[-1]
 
     yield call
+    signal.signal(signal.SIGINT, before)
     for process in started:
         with process, suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -103,7 +106,9 @@ def test_a_stopped_sweep_loses_only_the_runs_in_flight(
 
 def test_a_run_whose_process_dies_stops_no_other(start):
     process = start(f"{TROUBLE} +model.fate=exit,SIGSEGV,fine,SIGKILL")
-    assert "1 done, 0 skipped, 3 failed" in process.communicate()[1]
+    errors = process.communicate()[1]
+    assert "1 done, 0 skipped, 3 failed" in errors
+    assert sum(str(path) in errors for path in stored()) == 3
     assert process.returncode == 1
     results = {x["config"]["model"]["fate"]: x for x in map(json.loads, stored().values())}
     assert results["fine"]["status"] == "ok"
