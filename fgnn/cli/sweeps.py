@@ -25,5 +25,6 @@ def sweep(*arguments: Any) -> None:
     say(counts + (f"; {diverged} diverged" if diverged else ""))
     if swept.failed:
         raise FgnnError(
-            "A failed run's result.json has its reason and traceback. Repeat the sweep to retry."
+            "Each failed run's result.json has the reason, unless its whole job was lost. "
+            "Repeat the sweep to retry."
         )
