@@ -45,6 +45,9 @@ kernels: auto
 output_dir: outputs
 rerun: false
 dry_run: false
+save:
+  model: false
+  graph: false
 
 wandb:
   mode: auto

@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fgnn.experiment.saved import load_graph, load_model
     from fgnn.graph import Graph
     from fgnn.models import GRAND, GraphBel, GraphCON
     from fgnn.solvers.integrate import Solver, solve
 
 __version__ = "0.1.0"
-__all__ = ["GRAND", "Graph", "GraphBel", "GraphCON", "Solver", "solve"]
+__all__ = ["GRAND", "Graph", "GraphBel", "GraphCON", "Solver", "load_graph", "load_model", "solve"]
 
 # Lazy, so that --help and reports do not wait for torch.
 _HOMES = {
@@ -18,6 +19,8 @@ _HOMES = {
     "GraphBel": "fgnn.models",
     "GraphCON": "fgnn.models",
     "Solver": "fgnn.solvers.integrate",
+    "load_graph": "fgnn.experiment.saved",
+    "load_model": "fgnn.experiment.saved",
     "solve": "fgnn.solvers.integrate",
 }
 

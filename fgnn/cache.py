@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,8 @@ class Entry:
             yield
 
 
-def code_revision(kind: type, own_revision: int) -> int | str:
+@cache  # a later edit does not reach a class that is loaded
+def code_revision(kind: Callable[..., Any], own_revision: int) -> int | str:
     """A user's class changes as its file is edited. For fgnn's classes, a number stands in."""
     if kind.__module__.startswith("fgnn."):
         return own_revision

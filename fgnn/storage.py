@@ -16,6 +16,10 @@ from fgnn.errors import DataError
 
 LEFT_OVER_AFTER_SECONDS = 3600  # no write takes so long
 
+_PACKAGE = Path(__file__).parent
+# A wheel carries conf/ and sweeps/ inside the package; a checkout has them beside it.
+ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+
 
 class DiskFullError(DataError, OSError):
     """Nothing more can be stored, so a sweep stops."""

@@ -22,7 +22,7 @@ CHART_COLUMNS = ["line", "x", "test_acc", "deviation", "n"]
 
 def import_wandb() -> Any:
     """With error reporting off, as for runs."""
-    for name, value in tracking._ENVIRONMENT.items():
+    for name, value in tracking.ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import wandb
 

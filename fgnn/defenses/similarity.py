@@ -41,7 +41,7 @@ def similarities(x: Features, pairs: Tensor, kind: str) -> Tensor:
     shared, sizes = products(x, pairs, kind == "jaccard")
     first, second = sizes[pairs]
     whole = first + second - shared if kind == "jaccard" else (first * second).sqrt()
-    return shared / whole.masked_fill(whole == 0, 1)
+    return shared.div(whole.masked_fill(whole == 0, 1))
 
 
 def _sparse_products(x: Features, pairs: Tensor, binary: bool) -> tuple[Tensor, Tensor]:

@@ -16,17 +16,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-import fgnn
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment import settings, share, store, summary
+from fgnn.experiment import grids, settings, share, store, summary
 from fgnn.experiment.composer import Composer, resolve
 from fgnn.experiment.ledger import Ledger
 from fgnn.experiment.settings import Config
-
-_PACKAGE = Path(fgnn.__file__).parent
-# A wheel carries conf/ and sweeps/ inside the package; a checkout has them beside it.
-ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+from fgnn.storage import ROOT as ROOT
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
 
@@ -44,7 +40,7 @@ def main(arguments: list[str]) -> None:
     sweeping = any(re.match(r"-m$|--multirun$|\+sweeps=", word) for word in arguments)
     if sweeping and not any(re.match(r"-c$|--cfg|-i$|--info|-h$|--.*help", x) for x in arguments):
         # Without -m, Hydra would blame a mistake anywhere on the first list of values.
-        arguments = ["-m", *(_as_axis(x) for x in arguments if x not in ("-m", "--multirun"))]
+        arguments = ["-m", *(grids.as_axis(x) for x in arguments if x not in ("-m", "--multirun"))]
     application = hydra.main(str(ROOT / "conf"), "config", version_base="1.3")(task)
     try:
         with _hydra_command_line(arguments):
@@ -141,12 +137,6 @@ def _refuse_unused(overrides: list[str], given: Config, used: Config) -> None:
             )
         if key.startswith("model."):
             raise SettingError(f"{line} would be ignored, given the model's other settings.")
-
-
-def _as_axis(word: str) -> str:
-    """Repeat a part's setting. As an axis, Hydra does not try it on the default parts."""
-    match = re.fullmatch(r"(?:dataset|model|attack|defense)\.[\w.]+=([^(]+)", word)
-    return f"{word},{match[1]}" if match else word
 
 
 def _explain(error: Exception) -> SettingError:

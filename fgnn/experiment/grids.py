@@ -1,5 +1,6 @@
 """A sweep's grids and the command line → the overrides of each run."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from math import prod
@@ -19,7 +20,8 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     """`sweep` has `params`, which all its `grids` and `controls` share.
 
     A value on the command line replaces that axis. A choice of parts also narrows: where some
-    grids list a dataset or an attack, only they run it. Controls keep their own models.
+    grids list a dataset or an attack, only they run it. Controls keep their own models and
+    defences, with their settings.
     """
 
     def read(axes: Config) -> Grid:
@@ -29,7 +31,7 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     grids = [shared | read(axes) for axes in sweep["grids"] or [{}]]
     controls = [shared | read(axes) for axes in sweep["controls"]]
     for key, lines in given.items():
-        changed = grids if key == "model" else grids + controls
+        changed = grids if key.partition(".")[0] in ("model", "defense") else grids + controls
         listed = {line for grid in changed for line in grid.get(key, [])}
         for grid in changed:
             narrows = composer.is_group(key) and key in grid
@@ -45,6 +47,17 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
         raise SettingError(f"The sweep has more than {MAX_RUNS:,} runs: split it, or narrow it.")
     for grid in grids + controls:
         yield from map(list, product(*grid.values()))
+
+
+def as_axis(word: str) -> str:
+    """Repeat a part's setting. As an axis, Hydra does not try it on the default parts."""
+    match = re.fullmatch(r"(?:dataset|model|attack|defense)\.[\w.]+=([^(]+)", word)
+    return f"{word},{match[1]}" if match else word
+
+
+def as_typed(word: str) -> str:
+    """Undo `as_axis`."""
+    return re.sub(r"^([^=]+)=(.+),\2$", r"\1=\2", word)
 
 
 def _grid(overrides: Iterable[Override]) -> Grid:

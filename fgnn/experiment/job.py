@@ -8,6 +8,7 @@ from torch import nn
 
 from fgnn.attacks.base import Attack
 from fgnn.attacks.target import Target
+from fgnn.cache import code_revision
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import NotApplicableError
@@ -74,6 +75,15 @@ class Job:
     @property
     def is_white_box(self) -> bool:
         return compatibility.is_white_box(self.attack, self.dataset)
+
+    @property
+    def origin(self) -> Config:
+        """The provenance of the run's inputs. `user_code` has a hash for each such part."""
+        origin = {"fingerprints": self.dataset.fingerprints, "generated": self.dataset.generated}
+        named = (x for x in ("model", "attack", "defense") if "_target_" in self.config[x])
+        foreign = (x for x in named if not self.config[x]["_target_"].startswith("fgnn."))
+        code = {x: code_revision(parts.target_of(x, self.config[x]), 0) for x in foreign}
+        return origin | ({"user_code": code} if code else {})
 
     def new_model(self) -> nn.Module:
         """Untrained, with whatever the defence adds to it."""

@@ -37,7 +37,15 @@ class Run:
         return store.result_path(self.config, self.expected["id"])
 
     def is_due(self) -> bool:
-        return self.config["rerun"] or not store.is_finished(self.path)
+        """A finished run is due too if the user's code has changed, or it lacks a wanted file."""
+        if self.config["rerun"] or not store.is_finished(self.path):
+            return True
+        result, code = store.read_result(self.path), self.expected["provenance"].get("user_code")
+        wanted = [name for what, name in store.SAVED.items() if self.config["save"][what]]
+        lacks = result["status"] == "ok" and not all(
+            self.path.with_name(x).exists() for x in wanted
+        )
+        return lacks or result["provenance"].get("user_code", code) != code
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
 
 def build(section: str, part: Config, **given: Any) -> Any:
     """Call the part's `_target_` with its settings, and with what the runner gives it."""
-    arguments = _arguments(part)
+    arguments = arguments_of(part)
     if "_target_" not in part:
         for key in arguments:
             raise unknown_key(f"{section}.{key}", [f"{section}.name"])
@@ -58,7 +58,7 @@ def build(section: str, part: Config, **given: Any) -> Any:
 
 def build_protocol(config: Config) -> Callable[[Any], None]:
     part = config["protocol"]
-    protocol = partial(target_of("protocol", part), **_arguments(part))
+    protocol = partial(target_of("protocol", part), **arguments_of(part))
     try:
         inspect.signature(protocol.func).bind("steps", **protocol.keywords)
     except TypeError as error:
@@ -66,7 +66,7 @@ def build_protocol(config: Config) -> Callable[[Any], None]:
     return protocol
 
 
-def _arguments(part: Config) -> Config:
+def arguments_of(part: Config) -> Config:
     return {key: value for key, value in part.items() if key not in _RUNNER_KEYS}
 
 
@@ -111,11 +111,17 @@ def build_attack(config: Config) -> Attack | None:
 
 
 def build_model(config: Config, dataset: Dataset) -> nn.Module:
-    given: Config = {"in_channels": dataset.graph.num_features, "out_channels": dataset.num_classes}
+    given = model_inputs(config, dataset.graph.num_features, dataset.num_classes)
+    model: nn.Module = build("model", config["model"], **given)
+    return model
+
+
+def model_inputs(config: Config, features: int, classes: int) -> Config:
+    """What the runner gives a model, beside its own settings."""
+    given: Config = {"in_channels": features, "out_channels": classes}
     solver = config["solver"]
     if solver["T"] is not None:
         # An adaptive method has no step size, and is asked only for the state at T.
         step_size = solver["step_size"] or solver["T"] or 1
         given["solver"] = Solver(solver["beta"], solver["T"], step_size, solver["name"])
-    model: nn.Module = build("model", config["model"], **given)
-    return model
+    return given

@@ -17,7 +17,7 @@ Config = dict[str, Any]
 
 # The sections that decide a result. The others say only where and how it is computed.
 IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
-CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "wandb")
+CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
 # Where the data lies. Its fingerprint stands for it, so moving it changes no run.
 LOCATIONS = ("dataset.path", "dataset.root")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
@@ -32,6 +32,7 @@ MAX_MODEL_STEPS = 1000
 _FIXED_KEYS = {
     "train": [field.name for field in fields(Training)],
     "solver": ["name", "beta", "T", "step_size"],
+    "save": ["model", "graph"],
     "wandb": ["mode", "project", "entity", "group", "tags"],
 }
 
@@ -146,8 +147,8 @@ def _check_circumstances(config: Config) -> None:
     if config["threads"] != "auto":
         check_integer("threads", config["threads"], 1, 1024)
     check_choice("kernels", config["kernels"], ("auto", "portable"))
-    for key in ("rerun", "dry_run"):
-        check_choice(key, config[key], (True, False))
+    for key, value in flatten({key: config[key] for key in ("rerun", "dry_run", "save")}).items():
+        check_choice(key, value, (True, False))
     check_choice("wandb.mode", config["wandb"]["mode"], ("auto", "online", "offline", "disabled"))
     if not isinstance(config["wandb"]["tags"], list):
         raise SettingError(f"wandb.tags={config['wandb']['tags']} must be a list, such as [a,b].")

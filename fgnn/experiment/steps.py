@@ -19,7 +19,7 @@ from fgnn.console import progress
 from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.defenses import GraphFilter
 from fgnn.errors import DivergedError
-from fgnn.experiment import settings
+from fgnn.experiment import saved, settings, store
 from fgnn.experiment.job import Job
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
@@ -40,6 +40,7 @@ class Steps:
     metrics: dict[str, Any] = field(default_factory=dict)
     curves: dict[str, list[float]] = field(default_factory=dict)
     perturbation: dict[str, Any] = field(default_factory=dict)
+    attacked: Graph | None = None
 
     def attack(self, model: nn.Module | None = None) -> Graph:
         """The attacked graph, checked against the threat model. Only a white box sees `model`."""
@@ -53,6 +54,7 @@ class Steps:
         self.perturbation.update(
             attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
         )
+        self.attacked = attacked.graph
         return attacked.graph
 
     def defend(self, graph: Graph) -> Graph:
@@ -77,7 +79,7 @@ class Steps:
         parts = examples_of(dataset.graph, dataset.split, dataset.labels, dataset.inductive)
         # Each graph is filtered by itself, or else a filter would carry other nodes into it.
         graphs = {x: self.defend(x).to(self.device) for x in dict.fromkeys(x.graph for x in parts)}
-        examples = [x.on(graphs[x.graph]) for x in parts]
+        training, validation = (x.on(graphs[x.graph]) for x in parts)
 
         def on_epoch(epoch: Epoch) -> None:
             shown.append(epoch)
@@ -85,9 +87,10 @@ class Steps:
 
         history = train_once(
             model,
-            *examples,
+            training,
+            validation,
             recipe=settings.victim_settings(self.job.config),
-            train=lambda: self._fit(model, *examples, on_epoch),
+            train=lambda: self._fit(model, training, validation, on_epoch),
             again=self.job.config["rerun"],
         )
         for epoch in history.epochs[len(shown) :]:
@@ -149,10 +152,20 @@ class Steps:
             raise DivergedError("The final state is not finite.")
         self.metrics["growth"] = growth
         self.metrics["test_acc"] = self.accuracy(model, graph, self.job.dataset.split.test)
+        self._save(model)
 
     def accuracy(self, model: nn.Module, graph: Graph, nodes: Tensor) -> float:
         predicted = predict(self._afresh(model), graph.to(self.device))
         return int((predicted[nodes] == self.job.dataset.labels[nodes]).sum()) / len(nodes)
+
+    def _save(self, model: nn.Module) -> None:
+        """Before the result is written, so that a finished run has its files."""
+        config, dataset = self.job.config, self.job.dataset
+        folder = store.result_path(config, self.job.id).parent
+        if config["save"]["model"]:
+            saved.save_model(folder, model, config, dataset)
+        if config["save"]["graph"]:
+            saved.save_graph(folder, self.attacked or dataset.graph, dataset)
 
     def _victim(self, model: nn.Module) -> Victim:
         described = json.dumps(settings.victim_settings(self.job.config), sort_keys=True)

@@ -13,6 +13,7 @@ from fgnn.storage import write_atomically
 
 FORMAT = 1
 RESULT_NAME = "result.json"
+SAVED = {"model": "model.pt", "graph": "graph.npz"}  # beside the result, if `save` asks for them
 MANIFEST_SUFFIX = ".manifest.json"
 
 Result = dict[str, Any]

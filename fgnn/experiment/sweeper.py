@@ -43,7 +43,10 @@ def run_sweep(
     composed = [composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)]
     runs = _plan(composed, remote=launching.is_remote(config))
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
-    manifest |= {"arguments": arguments, "runs": [run.expected for run in runs]}
+    manifest |= {
+        "arguments": list(map(grids.as_typed, arguments)),
+        "runs": [run.expected for run in runs],
+    }
 
     runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
     pending = [run for run in runs if run.is_due()]
@@ -94,9 +97,8 @@ def _plan(composed: list[Composed], remote: bool) -> list[Run]:
                     f"A part called sys.exit({error.code!r}) while it was built.\n"
                     f"In the run: {' '.join(run.overrides)}"
                 ) from error
-            origin = {"fingerprints": job.dataset.fingerprints, "generated": job.dataset.generated}
             settled = job.config | {"device": run.config["device"]}
-            expected = {"id": job.id, "config": settled, "provenance": origin}
+            expected = {"id": job.id, "config": settled, "provenance": job.origin}
             if job.not_applicable:
                 expected |= {"status": "not applicable", "error": job.not_applicable}
             runs.setdefault(job.id, Run(run.overrides, run.config, expected))

@@ -11,7 +11,7 @@ from fgnn.experiment.store import Result
 
 ONLINE_TIMEOUT_SECONDS = 30
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "WANDB_ERROR_REPORTING": "false",
     "WANDB_SILENT": "true",
     # W&B's system monitor would otherwise query a cloud metadata address.
@@ -52,7 +52,7 @@ class Tracker:
             mode = os.environ.get("WANDB_MODE") or "auto"
         if mode == "disabled":
             return
-        for name, value in _ENVIRONMENT.items():
+        for name, value in ENVIRONMENT.items():
             os.environ.setdefault(name, value)
         import wandb
 

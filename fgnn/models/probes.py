@@ -38,7 +38,7 @@ def keeps_a_graph(model: nn.Module, features: int) -> bool:
             used(x, first)
             torch.default_generator.manual_seed(0)  # some modules draw even in evaluation
             outputs.append(used(x, _path()))
-    return not torch.allclose(*outputs, equal_nan=True)
+    return not torch.allclose(outputs[0], outputs[1], equal_nan=True)
 
 
 def _depends(out: Tensor, given: Tensor) -> bool:

@@ -36,9 +36,9 @@ def paired_difference(first: list[Run], second: list[Run], metric: str) -> Diffe
     if not by_graph:
         return None
     means = [[statistics.fmean(x) for x in groups.values()] for groups in (by_graph, by_seed)]
-    margin = max((_margin(each) for each in means if len(each) > 1), default=None)
+    half = max((margin(each) for each in means if len(each) > 1), default=None)
     pairs = sum(map(len, by_graph.values()))
-    return Difference(statistics.fmean(means[0]), margin, pairs, len(by_graph))
+    return Difference(statistics.fmean(means[0]), half, pairs, len(by_graph))
 
 
 def _by_seeds(runs: list[Run], metric: str) -> dict[_Seeds, float]:
@@ -49,7 +49,8 @@ def _by_seeds(runs: list[Run], metric: str) -> dict[_Seeds, float]:
     }
 
 
-def _margin(values: list[float]) -> float:
+def margin(values: list[float]) -> float:
+    """Half the interval of their mean."""
     from scipy.special import stdtrit  # slow to import
 
     count = len(values)

@@ -5,7 +5,6 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -24,6 +23,7 @@ from fgnn.report.cells import (
     short,
     sort_into_cells,
 )
+from fgnn.storage import ROOT
 
 _UNNAMED = {"name": None, "title": "Runs", "paper_table": "1", "metric": "test_acc,dr"}
 # Arguments that say where results go, and belong to one user's machine.
@@ -134,9 +134,7 @@ def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
 @cache
 def shipped_sweep(name: str | None) -> dict[str, Any]:
     """`hydra.sweeper` of the file of that name in sweeps/. Empty if there is none."""
-    package = Path(__file__).parents[1]
-    root = package / "_bundled" if (package / "_bundled").is_dir() else package.parent
-    for path in (root / "sweeps").glob("*.yaml"):
+    for path in (ROOT / "sweeps").glob("*.yaml"):
         if path.stem == name:
             return dict(yaml.safe_load(path.read_bytes()).get("hydra", {}).get("sweeper", {}))
     return {}

@@ -2,17 +2,19 @@
 
 import json
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 
 import pytest
 
+from fgnn import cli
 from fgnn.experiment.app import ROOT
 
 PAGE = (ROOT / "docs/extending.md").read_text()
 FILES = dict(re.findall(r"```(?:py|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
-COMMANDS = re.findall(r"^fgnn (run .*)", PAGE, re.MULTILINE)
+*COMMANDS, SAVING = re.findall(r"^fgnn (run .*)", PAGE, re.MULTILINE)
 QUICK = "train.epochs=3 kernels=portable"
 SMALL = f"dataset.nodes=100 {QUICK}"
 
@@ -141,3 +143,23 @@ def test_what_cannot_take_weights_is_a_marked_cell(project, fgnn, tmp_path):
 def test_a_class_of_the_wrong_kind_is_refused(fgnn):
     done = fgnn("run attack=custom attack._target_=builtins.dict")
     assert (done.status, "must give a fgnn.attacks" in done.err) == (1, True)
+
+
+def test_the_manual_saves_and_loads_a_run(project, capsys):
+    assert cli.main([*SAVING.split(), *SMALL.split(), "device=cpu"]) == 0
+    (path,) = project.rglob("result.json")
+    capsys.readouterr()
+    data = runpy.run_path("load_run.py")["data"]
+    assert capsys.readouterr().out == f"{json.loads(path.read_text())['metrics']['test_acc']:.2%}\n"
+    assert runpy.run_path("load_in_deeprobust.py")["adjacency"].nnz == data.num_edges
+
+
+def test_an_edit_of_the_users_code_makes_its_runs_due_again(project, fgnn, output_dir):
+    sweep = f"run -m model=gcn,custom model._target_=my_model.Net protocol=evasion {SMALL}"
+    fgnn(sweep, "seed=0,1")
+    (project / "my_model.py").write_text(FILES["my_model.py"].replace("K=10", "K=1"))
+    del sys.modules["my_model"]
+    assert "1 done, 1 skipped" in fgnn(sweep, "seed=0").err
+    assert "mix several versions of my_model.Net" in fgnn("report", output_dir).out
+    assert "1 done, 3 skipped" in fgnn(sweep, "seed=0,1").err
+    assert "mix several" not in fgnn("report", output_dir).out

@@ -1,7 +1,7 @@
 """A table for each of a sweep's metrics, with the paper's figures under ours."""
 
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from fgnn.report import drop_rate, paper
@@ -18,7 +18,7 @@ _Content = tuple[list[list[str]], list[str], Marks]  # rows, notes, marks
 
 def blocks(study: Study) -> Iterator[Table]:
     header = [*study.row_header, *(heading for _, heading in study.columns)]
-    remarks = _remarks(study.runs)
+    remarks = remarks_on(study.runs)
     drops, left_out = drop_rate.drop_rate_rows(
         study.cells if "dr" in study.metrics else {}, study.columns
     )
@@ -31,7 +31,11 @@ def blocks(study: Study) -> Iterator[Table]:
             rows, notes, marks = drops, drop_rate.NOTES, drop_rate.marks(drops)
         else:
             rows, notes, marks = _content(study, metric)
-        notes = notes + remarks + (_origin(study) if study.name and index == 0 else [])
+        notes = (
+            notes
+            + remarks
+            + (origin(study.runs, study.commands) if study.name and index == 0 else [])
+        )
         if rows or index == 0:
             title = f"{study.title}: {metric.words}" if index else study.title
             table = Table(title, header, 3, rows, list(dict.fromkeys(notes)), marks)
@@ -115,12 +119,18 @@ def _gap(ours: float | None, theirs: paper.Reported | None) -> float | None:
     return None if ours is None or theirs is None else ours - theirs.mean
 
 
-def _remarks(runs: list[Run]) -> list[str]:
+def remarks_on(runs: list[Run]) -> list[str]:
     remarks = sorted(run.record["error"] for run in runs if run.status == "not applicable")
     if any(run.record.get("warnings") for run in runs):
         remarks.append("! A run of this cell has a warning in its result.json.")
     if any(run.record["provenance"]["generated"] for run in runs):
         remarks.append("A generated graph is made up: its figures say nothing about real data.")
+    versions = defaultdict(set)
+    for run in runs:
+        for part, code in run.record["provenance"].get("user_code", {}).items():
+            versions[run.settings[f"{part}._target_"]].add(code)
+    for name in sorted(name for name, codes in versions.items() if len(codes) > 1):
+        remarks.append(f"Warning: these runs mix several versions of {name}. Repeat their sweeps.")
     return remarks
 
 
@@ -133,14 +143,14 @@ def _timed_on(runs: list[Run]) -> str:
     return f"{warning}: {'; '.join(setups) or 'no run'}."
 
 
-def _origin(study: Study) -> list[str]:
+def origin(runs: list[Run], commands: list[str]) -> list[str]:
     """The commands, and the machine time. Runs that failed cost time too."""
-    metrics = [run.record.get("metrics", {}) for run in study.runs]
+    metrics = [run.record.get("metrics", {}) for run in runs]
     times = [x for each in metrics if (x := each.get("cpu_seconds", each.get("run_seconds")))]
-    notes = [f"Command: {command}" for command in study.commands]
+    notes = [f"Command: {command}" for command in commands]
     if times:
-        runs = f"{len(times):,} run{'s' * (len(times) > 1)}"
-        notes.append(f"Machine time: {_duration(sum(times))} for {runs}.")
+        count = f"{len(times):,} run{'s' * (len(times) > 1)}"
+        notes.append(f"Machine time: {_duration(sum(times))} for {count}.")
     return notes
 
 
