@@ -138,10 +138,7 @@ def _assign(config: Config, key: str, value: object) -> None:
 
 
 def resolve(config: DictConfig | Config) -> Config:
-    """Plain values, with interpolations filled in. The user's code that they name can be imported.
-
-    Every process that runs a job comes through here, a launcher's workers too.
-    """
+    """Plain values, with interpolations filled in. The user's code that they name can be imported."""
     if isinstance(config, dict) and "${" not in str(config):
         plain = config  # OmegaConf is slow, and a sweep resolves thousands
     else:

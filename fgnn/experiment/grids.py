@@ -20,8 +20,8 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     """`sweep` has `params`, which all its `grids` and `controls` share.
 
     A value on the command line replaces that axis. A choice of parts also narrows: where some
-    grids list a dataset or an attack, only they run it. Controls keep their own models and
-    defences, with their settings.
+    grids list a dataset or an attack, only they run it. Controls keep their own models,
+    and a defence that they name.
     """
 
     def read(axes: Config) -> Grid:
@@ -31,7 +31,9 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     grids = [shared | read(axes) for axes in sweep["grids"] or [{}]]
     controls = [shared | read(axes) for axes in sweep["controls"]]
     for key, lines in given.items():
-        changed = grids if key.partition(".")[0] in ("model", "defense") else grids + controls
+        changed = grids + [
+            x for x in controls if key != "model" and (key != "defense" or key not in x)
+        ]
         listed = {line for grid in changed for line in grid.get(key, [])}
         for grid in changed:
             narrows = composer.is_group(key) and key in grid

@@ -27,10 +27,7 @@ def make_importable(target: str) -> None:
 
 
 def _folders() -> list[Path]:
-    """The working directory, the --config-dir and the folder above it.
-
-    Hydra's launchers carry its search path to their workers.
-    """
+    """The working directory, the --config-dir and the folder above it."""
     hydra = GlobalHydra.instance()
     sources = hydra.config_loader().get_search_path().get_path() if hydra.is_initialized() else []
     given = [Path(x.path.removeprefix("file://")) for x in sources if x.provider == "command-line"]
