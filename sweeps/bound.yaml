@@ -1,8 +1,5 @@
 # @package _global_
 # Theorems 1 to 3 of Kang et al. (2024): the output's discrepancy against the order, beside its bound.
-defaults:
-  - override /protocol: bound  # so that the command line finds this protocol's keys
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,9 +1,6 @@
 # @package _global_
 # `fgnn report` then draws Figure 2 of Kang et al. (2024), as it does for any sweep of this protocol.
 # The one run, on the generated graph, puts a measured L beside it at the figure's T.
-defaults:
-  - override /protocol: bound  # so that the command line finds this protocol's keys
-
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -14,11 +14,11 @@ hydra:
       model: f_grand,f_graphbel,f_graphcon
       solver.beta: 0.1,0.4,0.7
       solver.T: 3,8
-      train.epochs: 100
       seed: 0
     # There are a third as many validation nodes as test nodes, so they get a third of the budget.
     grids:
       - {dataset: cora, attack.nodes: 20}
       - {dataset: citeseer, attack.nodes: 30}
-      - {dataset: pubmed, attack.nodes: 67}
-      - {dataset: computers, attack.nodes: 100}
+      # These two train for a fifth of the protocol's epochs, which saves an hour.
+      - {dataset: pubmed, attack.nodes: 67, train.epochs: 100}
+      - {dataset: computers, attack.nodes: 100, train.epochs: 100}

@@ -11,6 +11,7 @@ from fgnn.attacks.modification.flips import Flips, apply_flips
 from fgnn.console import say
 from fgnn.data.pairs import draw_pairs
 from fgnn.errors import NotApplicableError, SettingError, check_number
+from fgnn.experiment.job import Job
 from fgnn.experiment.steps import Steps
 from fgnn.graph import Graph
 from fgnn.models import ContinuousModel
@@ -32,14 +33,6 @@ def bound(steps: Steps, sizes: list[float], rates: list[float], orders: list[flo
         orders: Further orders at which the trained field is solved and measured.
     """
     job = steps.job
-    for key, values in {"sizes": sizes, "rates": rates, "orders": orders}.items():
-        _check_shares(f"protocol.{key}", values)
-    if job.attack is not None and not job.attack.can_poison:
-        raise NotApplicableError(
-            f"attack={job.config['attack']['name']} attacks only a trained model, and "
-            "protocol=bound trains on the attacked graph. Set attack=none."
-        )
-    _continuous(job.new_model())  # before any time is spent
     graph = steps.defend(steps.attack(steps.rehearse() if job.is_white_box else None))
     trained = steps.train(graph)
     steps.test(trained, graph)
@@ -58,6 +51,18 @@ def bound(steps: Steps, sizes: list[float], rates: list[float], orders: list[flo
             for column, value in {"beta": beta, **row}.items():
                 steps.curves.setdefault(f"bound/{kind}/{column}", []).append(value)
     steps.metrics["beta"] = own
+
+
+def check(job: Job, sizes: object, rates: object, orders: object) -> None:
+    """Before any time is spent."""
+    for key, values in {"sizes": sizes, "rates": rates, "orders": orders}.items():
+        _check_shares(f"protocol.{key}", values)
+    if job.attack is not None and not job.attack.can_poison:
+        raise NotApplicableError(
+            f"attack={job.config['attack']['name']} attacks only a trained model, and "
+            "protocol=bound trains on the attacked graph. Set attack=none."
+        )
+    _continuous(job.new_model())
 
 
 @torch.no_grad()

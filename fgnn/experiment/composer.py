@@ -138,7 +138,7 @@ def _assign(config: Config, key: str, value: object) -> None:
 
 
 def resolve(config: DictConfig | Config) -> Config:
-    """Plain values, with interpolations filled in. The user's code that they name can be imported."""
+    """Plain values, with interpolations filled in. Makes the user's code importable."""
     if isinstance(config, dict) and "${" not in str(config):
         plain = config  # OmegaConf is slow, and a sweep resolves thousands
     else:
@@ -155,7 +155,8 @@ def _why_ignored(key: str, value: object, defaults: Config) -> str | None:
     section, model = key.partition(".")[0], f"model={defaults.get('model.name')}"
     if section == "solver" and defaults["solver.T"] is None:
         return f"{model} has no solver. Leave it out, or choose a continuous model, such as f_grand"
-    if key == "solver.beta" and value != 1 and (twin := defaults.get("model.twin_of")):
+    leaves_one = (key == "solver.beta" and value != 1) or (key == "model.learn_beta" and value)
+    if leaves_one and (twin := defaults.get("model.twin_of")):
         return f"{model} always has order 1. Use model={twin}"
     if section in ("solver", "attack") and key in defaults and defaults[key] is None:
         part = f"{section}={defaults.get(f'{section}.name')}"

@@ -53,7 +53,7 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
 
 def as_axis(word: str) -> str:
     """Repeat a part's setting. As an axis, Hydra does not try it on the default parts."""
-    match = re.fullmatch(r"(?:dataset|model|attack|defense)\.[\w.]+=([^(]+)", word)
+    match = re.fullmatch(r"(?:dataset|model|protocol|attack|defense)\.[\w.]+=([^(]+)", word)
     return f"{word},{match[1]}" if match else word
 
 

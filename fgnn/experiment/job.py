@@ -1,7 +1,7 @@
 """A run that has passed every check, with its parts built."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import nn
@@ -50,7 +50,6 @@ class Job:
         compatibility.check_protocol(config, attack)
         dataset = parts.build_dataset(config)
         model = parts.build_model(config, dataset)
-        parts.build_protocol(config)
         drawn = not (dataset.fixed_split or dataset.published)
         if drawn and config["dataset"].get("split_seed", 0) is None:
             config["dataset"]["split_seed"] = 0
@@ -60,13 +59,15 @@ class Job:
             config["defense"].update(dict.fromkeys(defense.unused_settings()))
         if config["solver"]["T"] is None:
             config["solver"]["name"] = None
+        job = Job(config, dataset, attack, defense, None)
         try:
+            parts.check_protocol(config, job)
             if attack is not None:
                 config["attack"].update(_settled(attack, config["attack"], dataset))
             compatibility.check(model, attack, defense, dataset)
         except NotApplicableError as error:
-            return Job(config, dataset, attack, defense, str(error))
-        return Job(config, dataset, attack, defense, None)
+            return replace(job, not_applicable=str(error))
+        return job
 
     @property
     def id(self) -> str:

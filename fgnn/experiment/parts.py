@@ -18,7 +18,8 @@ from fgnn.experiment.settings import Config, unknown_key
 from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.
-_RUNNER_KEYS = ("name", "_target_", "twin_of", "prepare")
+_RUNNER_KEYS = ("name", "_target_", "twin_of")
+_PROTOCOL_HOOKS = ("prepare", "check")
 _KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.Module}
 
 
@@ -56,14 +57,21 @@ def build(section: str, part: Config, **given: Any) -> Any:
     return built
 
 
-def build_protocol(config: Config) -> Callable[[Any], None]:
-    part = config["protocol"]
+def build_protocol(config: Config) -> partial[None]:
+    part = {key: x for key, x in config["protocol"].items() if key not in _PROTOCOL_HOOKS}
     protocol = partial(target_of("protocol", part), **arguments_of(part))
     try:
         inspect.signature(protocol.func).bind("steps", **protocol.keywords)
     except TypeError as error:
         raise _unbuildable("protocol", part, error) from error
     return protocol
+
+
+def check_protocol(config: Config, job: object) -> None:
+    """Call the protocol's own `check`, if it names one, with the job and its settings."""
+    settings = build_protocol(config).keywords
+    if path := config["protocol"].get("check"):
+        target_of("protocol", {"_target_": path})(job, **settings)
 
 
 def arguments_of(part: Config) -> Config:

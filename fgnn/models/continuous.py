@@ -117,9 +117,4 @@ def _learned_order(solver: Solver) -> LearnedOrder:
             f"model.learn_beta=true cannot work with {solver.method}, which solves only order 1. "
             "Choose solver=predictor or solver=corrector."
         )
-    if solver.beta == 1:
-        raise SettingError(
-            "model.learn_beta=true needs a fractional model, and order 1 is the integer-order "
-            "twin. Use model=f_grand, f_graphbel or f_graphcon, with solver.beta below 1."
-        )
     return LearnedOrder(float(solver.beta))
