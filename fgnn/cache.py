@@ -19,6 +19,7 @@ from fgnn.console import say
 from fgnn.storage import cache_folder, write_atomically
 
 FORMAT = 1
+_STABLE = ("builtins", "abc", "typing", "fgnn", "torch")  # base classes that no user edits
 
 Arrays = dict[str, Any]
 
@@ -68,10 +69,14 @@ class Entry:
 
 @cache  # a later edit does not reach a class that is loaded
 def code_revision(kind: Callable[..., Any], own_revision: int) -> int | str:
-    """A user's class changes as its file is edited. For fgnn's classes, a number stands in."""
+    """A hash of the files of a user's class and its bases. For fgnn's own, a number stands in."""
     if kind.__module__.startswith("fgnn."):
         return own_revision
+    bases = [
+        x for x in getattr(kind, "__mro__", ())[1:] if x.__module__.partition(".")[0] not in _STABLE
+    ]
     try:
-        return hashlib.sha256(Path(inspect.getfile(kind)).read_bytes()).hexdigest()
+        files = dict.fromkeys(Path(inspect.getfile(x)) for x in (kind, *bases))
+        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
     except (OSError, TypeError):  # typed into a notebook, so there is no telling what it was
         return uuid.uuid4().hex

@@ -26,6 +26,7 @@ class Attack:
     """One call, `attack(target, rng)`, returns a perturbation, which `mount` checks and applies."""
 
     can_poison: ClassVar[bool] = True
+    unkeyed: ClassVar[tuple[str, ...]] = ()  # settings on which its cached outcome does not depend
 
     def budget(self, graph: Graph) -> float:
         """With a budget of 0 the attack is not called."""
@@ -95,13 +96,13 @@ def call_checked(attack: Any, target: Target, seed: int) -> Any:
     return perturbation
 
 
-def cache_entry(attack: Attack, target: Target, seed: int, without: tuple[str, ...] = ()) -> Entry:
-    """Where the attack's outcome is kept. It does not depend on the settings `without`."""
+def cache_entry(attack: Attack, target: Target, seed: int) -> Entry:
+    """Where the attack's outcome is kept."""
     kind = type(attack)
     settings = {
         key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
         for key, x in vars(attack).items()
-        if key not in without
+        if key not in attack.unkeyed
     }
     revision = code_revision(kind, REVISION)
     return Entry("attacks", [kind.__qualname__, revision, settings, target.fingerprint, seed])

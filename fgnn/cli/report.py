@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -140,6 +141,15 @@ def _write_best(studies: "list[Study]", folder: Path, show: bool) -> None:
     for name, text in files.items():
         _write(folder / name, text)
     say(f"Settings written to {folder}: {', '.join(files)}")
+    if "tuned" in folder.resolve().parts[-2:]:
+        say(
+            "A file in tuned/ loads only if it is named after the dataset= and model= chosen, and "
+            "fgnn ships none of that name. Write to a folder such as mine/best to choose one."
+        )
+    else:
+        group, first = folder.resolve(), Path(next(iter(files))).stem
+        words = ["--config-dir", os.path.relpath(group.parent), f"+{group.name}={first}"]
+        say(f"To use one, add to the run's command: {shlex.join(words)}")
 
 
 def _write(path: Path, text: str) -> None:

@@ -81,8 +81,7 @@ class Job:
     def origin(self) -> Config:
         """The provenance of the run's inputs. `user_code` has a hash for each such part."""
         origin = {"fingerprints": self.dataset.fingerprints, "generated": self.dataset.generated}
-        named = (x for x in ("model", "attack", "defense") if "_target_" in self.config[x])
-        foreign = (x for x in named if not self.config[x]["_target_"].startswith("fgnn."))
+        foreign = (x for x in ("model", "attack", "defense") if settings.is_users(self.config[x]))
         code = {x: code_revision(parts.target_of(x, self.config[x]), 0) for x in foreign}
         return origin | ({"user_code": code} if code else {})
 

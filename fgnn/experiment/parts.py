@@ -14,7 +14,7 @@ from fgnn.data import files
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment.settings import Config, unknown_key
+from fgnn.experiment.settings import SHARED_KEYS, Config, is_users, unknown_key
 from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.
@@ -78,6 +78,15 @@ def arguments_of(part: Config) -> Config:
     return {key: value for key, value in part.items() if key not in _RUNNER_KEYS}
 
 
+def without_unused(section: str, part: Config) -> Config:
+    """Without the nulls that mean "no effect"."""
+    return {
+        key: value
+        for key, value in part.items()
+        if value is not None or (is_users(part) and f"{section}.{key}" not in SHARED_KEYS)
+    }
+
+
 def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
     return SettingError(
         f"{section}={part.get('name')} cannot be built: {type(error).__name__}: {error}. "
@@ -106,13 +115,12 @@ def _dataset(text: str, prepare: str | None, stamp: object) -> Dataset:
 
 
 def build_defense(config: Config) -> Defense | None:
-    part = {key: value for key, value in config["defense"].items() if value is not None}
-    defense: Defense | None = build("defense", part)
+    defense: Defense | None = build("defense", without_unused("defense", config["defense"]))
     return defense
 
 
 def build_attack(config: Config) -> Attack | None:
-    part = {key: value for key, value in config["attack"].items() if value is not None}
+    part = without_unused("attack", config["attack"])
     part.pop("seed", None)  # the attack gets a generator instead
     attack: Attack | None = build("attack", part)
     return attack

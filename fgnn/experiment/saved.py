@@ -10,11 +10,12 @@ import scipy.sparse as sp
 import torch
 from torch import nn
 
+from fgnn import seeds
 from fgnn.data.dataset import UNLABELLED, Dataset, to_scipy
 from fgnn.defenses import Defense
 from fgnn.errors import DataError, SettingError
 from fgnn.experiment import parts, store
-from fgnn.experiment.settings import Config
+from fgnn.experiment.settings import Config, is_users
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
 from fgnn.storage import write_atomically
@@ -26,7 +27,7 @@ PARTS = ("train", "val", "test")
 def save_model(folder: Path, model: nn.Module, config: Config, dataset: Dataset) -> None:
     content = {
         "format": FORMAT,
-        "config": {section: config[section] for section in ("model", "solver", "defense")},
+        "config": {section: config[section] for section in ("model", "solver", "defense", "seed")},
         "channels": (dataset.graph.num_features, dataset.num_classes),
         "state": {key: x.cpu() for key, x in model.state_dict().items()},
     }
@@ -68,10 +69,12 @@ def load_model(run: str | Path, kind: type[nn.Module] | None = None) -> nn.Modul
             "Import that class, and pass it: load_model(run, kind=…)."
         )
     given = parts.model_inputs(config, *content["channels"])
-    model = kind(**given, **parts.arguments_of(config["model"]))
+    with torch.random.fork_rng(devices=[]):  # for whatever it draws and does not store
+        torch.default_generator.manual_seed(seeds.derive("victim", config["seed"]))
+        model = kind(**given, **parts.arguments_of(config["model"]))
     if defense := _own_class("defense", config, Defense):
-        settings = parts.arguments_of(config["defense"]).items()
-        model = defense(**{key: x for key, x in settings if x is not None}).wrap(model)
+        settings = parts.arguments_of(parts.without_unused("defense", config["defense"]))
+        model = defense(**settings).wrap(model)
     try:
         model.load_state_dict(content["state"])
     except RuntimeError as error:
@@ -110,7 +113,7 @@ def _matrix(arrays: dict[str, Any], name: str) -> sp.csr_array:
 
 def _own_class(section: str, config: Config, base: type) -> Any:
     """The part's class, if it is one of fgnn's own below `base`."""
-    if not str(config[section].get("_target_")).startswith("fgnn."):
+    if "_target_" not in config[section] or is_users(config[section]):
         return None
     kind = parts.target_of(section, config[section])
     return kind if isinstance(kind, type) and issubclass(kind, base) else None

@@ -20,6 +20,8 @@ IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "trai
 CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
 # Where the data lies. Its fingerprint stands for it, so moving it changes no run.
 LOCATIONS = ("dataset.path", "dataset.root")
+# conf/config.yaml declares these for all attacks.
+SHARED_KEYS = tuple(f"attack.{key}" for key in ("rate", "seed", "source", "epsilon", "white_box"))
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
@@ -46,9 +48,20 @@ def flatten(config: Config, prefix: str = "") -> Config:
     return flat
 
 
+def is_users(part: Config | None) -> bool:
+    """Whether a part's code is another's than fgnn's."""
+    return isinstance(part, dict) and not str(part.get("_target_", "fgnn.")).startswith("fgnn.")
+
+
 def result_settings(config: Config) -> Config:
-    """The flat settings that affect the result. 4.0 is written as 4, and null ones are left out."""
+    """The flat settings that affect the result. 4.0 is written as 4.
+
+    In fgnn's parts null means "no effect", and is left out. A user's code gets it as an argument.
+    """
     flat = flatten({section: config.get(section) for section in IDENTITY})
+    for key in (key for key, value in flat.items() if value is None):
+        if key not in SHARED_KEYS and is_users(config.get(key.partition(".")[0])):
+            flat[key] = "(null)"
     return {
         key: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, value in flat.items()

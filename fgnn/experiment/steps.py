@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fgnn import seeds
+from fgnn.attacks.base import cache_entry
 from fgnn.attacks.mount import mount
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
@@ -49,7 +50,12 @@ class Steps:
         target = Target.of(
             self.job.dataset, attack is not None and attack.sees_test_labels(), victim
         )
-        attacked = mount(attack, target, self.job.config["attack"]["seed"] or 0)
+        config = self.job.config
+        seed = config["attack"]["seed"] or 0
+        if attack is not None and config["rerun"] and settings.is_users(config["attack"]):
+            # The cache cannot tell when a file has changed that the user's own one imports.
+            cache_entry(attack, target, seed).path.unlink(missing_ok=True)
+        attacked = mount(attack, target, seed)
         self.metrics["attack_seconds"] = time.perf_counter() - start
         self.perturbation.update(
             attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
@@ -89,7 +95,7 @@ class Steps:
             model,
             training,
             validation,
-            recipe=settings.victim_settings(self.job.config),
+            recipe=self._recipe(),
             train=lambda: self._fit(model, training, validation, on_epoch),
             again=self.job.config["rerun"],
         )
@@ -101,6 +107,12 @@ class Steps:
     def rehearse(self) -> nn.Module:
         """`train_clean` for the attacker, which leaves no trace in this run's record."""
         return Steps(self.job, self.device, lambda epoch: None).train_clean()
+
+    def _recipe(self) -> settings.Config:
+        """All that decides the victim, apart from the data."""
+        code = self.job.origin.get("user_code", {})
+        own = {f"{part}.code": code[part] for part in ("model", "defense") if part in code}
+        return settings.victim_settings(self.job.config) | own
 
     def _untrained(self) -> nn.Module:
         torch.manual_seed(seeds.derive("victim", self.job.config["seed"]))
@@ -159,16 +171,16 @@ class Steps:
         return int((predicted[nodes] == self.job.dataset.labels[nodes]).sum()) / len(nodes)
 
     def _save(self, model: nn.Module) -> None:
-        """Before the result is written, so that a finished run has its files."""
+        """Before the result is written, so that a finished run has its files, and no older ones."""
         config, dataset = self.job.config, self.job.dataset
         folder = store.result_path(config, self.job.id).parent
-        if config["save"]["model"]:
+        if config["save"]["model"] or (folder / store.SAVED["model"]).exists():
             saved.save_model(folder, model, config, dataset)
-        if config["save"]["graph"]:
+        if config["save"]["graph"] or (folder / store.SAVED["graph"]).exists():
             saved.save_graph(folder, self.attacked or dataset.graph, dataset)
 
     def _victim(self, model: nn.Module) -> Victim:
-        described = json.dumps(settings.victim_settings(self.job.config), sort_keys=True)
+        described = json.dumps(self._recipe(), sort_keys=True)
         key = f"{described} {code_of(model)} {fingerprint(*model.state_dict().values())}"
         admits = self.job.defense.stand_in() if self.job.defense else None
         return Victim(self._afresh(model), key, admits)
@@ -177,9 +189,11 @@ class Steps:
         """A user's module may keep the first graph that it sees, as `GCNConv(cached=True)` does.
 
         It would then look perfectly robust. So each evaluation takes a new one with its weights.
+        That is built from the victim's seed, for whatever it draws and does not store. What it
+        draws when it is called is the same in every evaluation.
         """
-        if isinstance(model, GraphModel):
-            return model
-        fresh = self.job.new_model().to(self.device)
-        fresh.load_state_dict(model.state_dict())
-        return fresh
+        if not isinstance(model, GraphModel):
+            state, model = model.state_dict(), self._untrained()
+            model.load_state_dict(state)
+        torch.manual_seed(seeds.derive("evaluation", self.job.config["seed"]))
+        return model

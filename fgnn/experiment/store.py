@@ -30,10 +30,17 @@ def result_path(config: Config, run_id: str) -> Path:
 
 
 def write_result(result: Result) -> Path:
-    """A rerun that fails goes beside the finished result that it would have replaced."""
+    """A rerun that fails goes beside the finished result that it would have replaced.
+
+    If the user's code has changed since, that result is out of date, and is the one to step aside.
+    """
     path = result_path(result["config"], result["id"])
     if result["status"] == "failed" and is_finished(path):
-        path = path.with_name("failed-rerun.json")
+        finished, code = read_result(path), result["provenance"].get("user_code")
+        if finished["provenance"].get("user_code", code) == code:
+            path = path.with_name("failed-rerun.json")
+        else:
+            _write(path.with_name("earlier-code.json"), finished)
     _write(path, result)
     return path
 

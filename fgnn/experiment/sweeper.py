@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
-from fgnn.experiment import grids, launching, settings, store
+from fgnn.experiment import grids, launching, settings, store, usercode
 from fgnn.experiment.composer import Composed, Composer
 from fgnn.experiment.ledger import Run
 from fgnn.experiment.settings import Config
@@ -44,7 +44,7 @@ def run_sweep(
     runs = _plan(composed, remote=launching.is_remote(config))
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
     manifest |= {
-        "arguments": list(map(grids.as_typed, arguments)),
+        "arguments": [*usercode.config_dirs(), *map(grids.as_typed, arguments)],
         "runs": [run.expected for run in runs],
     }
 

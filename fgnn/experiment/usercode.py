@@ -1,5 +1,6 @@
 """Find the module in which a user keeps a model, an attack or a dataset."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -26,9 +27,17 @@ def make_importable(target: str) -> None:
             return
 
 
+def config_dirs() -> list[str]:
+    """The --config-dir as it would be typed in the working directory."""
+    return [f"--config-dir={os.path.relpath(folder)}" for folder in _given()]
+
+
 def _folders() -> list[Path]:
     """The working directory, the --config-dir and the folder above it."""
+    return [Path.cwd(), *_given(), *(folder.parent for folder in _given())]
+
+
+def _given() -> list[Path]:
     hydra = GlobalHydra.instance()
     sources = hydra.config_loader().get_search_path().get_path() if hydra.is_initialized() else []
-    given = [Path(x.path.removeprefix("file://")) for x in sources if x.provider == "command-line"]
-    return [Path.cwd(), *given, *(folder.parent for folder in given)]
+    return [Path(x.path.removeprefix("file://")) for x in sources if x.provider == "command-line"]

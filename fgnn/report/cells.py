@@ -103,7 +103,7 @@ def sort_into_cells(runs: list[Run]) -> Cells:
 
     Each dataset has its own budgets and tuned settings, so those are compared within it.
     """
-    dataset = _differences(runs, ("dataset",), lambda x: x.settings["dataset.name"])
+    dataset = _graph_details(runs)
     # Strength 0 is the clean graph, whatever the attack's other settings.
     attack = _differences(
         runs,
@@ -115,13 +115,13 @@ def sort_into_cells(runs: list[Run]) -> Cells:
         ("model", "solver", "train", "defense", "protocol"),
         lambda x: (x.settings["dataset.name"], x.defender),
     )
-    cells, files = defaultdict(list), _file_names(runs)
+    cells = defaultdict(list)
     for run in runs:
         settings = run.settings
         generated = ["generated"] if run.record["provenance"]["generated"] else []
         named = [f"{short(key)}={x}" for key, x in _ALWAYS_NAMED.items() if settings.get(key) == x]
         row = (
-            _label(settings["dataset.name"], generated + files(run) + dataset(run)),
+            _label(settings["dataset.name"], generated + dataset(run)),
             _label(settings["attack.name"], list(dict.fromkeys(attack(run) + named))),
             run.strength,
         )
@@ -129,6 +129,18 @@ def sort_into_cells(runs: list[Run]) -> Cells:
         place = list(MODELS).index(name) if name in MODELS else len(MODELS)
         cells[row, (place, _label(run.defender, model(run)))].append(run)
     return dict(cells)
+
+
+def graph_labels(runs: list[Run]) -> Callable[[Run], str]:
+    """For a run, its dataset's name, with what tells it from other graphs of that name."""
+    details = _graph_details(runs)
+    return lambda run: _label(run.settings["dataset.name"], details(run))
+
+
+def _graph_details(runs: list[Run]) -> Callable[[Run], list[str]]:
+    settings = _differences(runs, ("dataset",), lambda x: x.settings["dataset.name"])
+    files = _file_names(runs)
+    return lambda run: files(run) + settings(run)
 
 
 def _file_names(runs: list[Run]) -> Callable[[Run], list[str]]:

@@ -20,7 +20,7 @@ REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 _KEYS = {column.lower(): key for key, column in COLUMNS.items()}
 _STATUSES = ("ok", "diverged", "failed", "missing", "not applicable")
 _TEXT = re.compile(
-    r"id|status|error|warnings|commit|finished|sweep.*|curve\..*|.*(\.name|fingerprint)"
+    r"id|status|error|warnings|commit|finished|sweep.*|(curve|user_code)\..*|.*(\.name|fingerprint)"
 )
 _NUMERIC = re.compile(r"solver\.(beta|T|step_size)|attack\.(rate|nodes|epsilon)|(.*[._])?seed")
 _MEASURED = re.compile(r"\w+_(acc|seconds)")
@@ -161,6 +161,7 @@ def _run(row: dict[str, Any]) -> Result:
         elif key not in (*PROVENANCE, "seed", "") and isinstance(value, int | float):
             run["metrics"][key] = value
     origin = {key: row.get(key) for key in PROVENANCE} | {"fingerprints": fingerprints}
+    origin["user_code"] = {x.partition(".")[2]: row[x] for x in row if x.startswith("user_code.")}
     origin["generated"] = row.get("generated", config["dataset"]["name"] == "synthetic")
     # A spreadsheet may have taken an id for a number.
     intact = re.fullmatch(r"[0-9a-f]{16}", row.get("id", ""))

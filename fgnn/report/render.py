@@ -16,13 +16,13 @@ from fgnn.report.document import Block, Figure, Note, Section, Table, blocks_of
 _STYLES = {0: "", 1: "bold", 2: "underline"}
 
 
-def show(report: Sequence[Section | Block]) -> None:
+def show(tables: Sequence[Section | Block]) -> None:
     """Draw the tables and notes on a terminal, and print Markdown elsewhere."""
     if not sys.stdout.isatty():
-        print_utf8(markdown(report))
+        print_utf8(markdown(tables))
         return
     console = Console(highlight=False)
-    for block in blocks_of(report):
+    for block in blocks_of(tables):
         if isinstance(block, Note):
             console.print(Text(f"\n{block}", style="bold yellow" if block.warning else ""))
         elif isinstance(block, Table):
@@ -60,10 +60,10 @@ def _fit(table: Table, width: int) -> list[RichTable]:
     return parts
 
 
-def markdown(report: Sequence[Section | Block], links: Mapping[Figure, str] | None = None) -> str:
+def markdown(tables: Sequence[Section | Block], links: Mapping[Figure, str] | None = None) -> str:
     """A figure appears if `links` has the path of its files, without the suffix."""
     links, texts = links or {}, []
-    for part in report:
+    for part in tables:
         shown = [x for x in blocks_of([part]) if not isinstance(x, Figure) or x in links]
         if isinstance(part, Section) and shown and not isinstance(shown[0], Table):
             texts.append(f"## {_escape(part.title)}\n")

@@ -79,6 +79,7 @@ def _row(result: Result, curves: set[str]) -> dict[str, Any]:
         | {"error": result.get("error"), "warnings": " ".join(result.get("warnings", []))}
         | {key: origin.get(key) for key in PROVENANCE}
         | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}
+        | {f"user_code.{key}": value for key, value in origin.get("user_code", {}).items()}
         | {f"perturbation.{key}": value for key, value in result.get("perturbation", {}).items()}
         | {
             f"curve.{name}": " ".join(map(str, points))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import yaml
 
 from fgnn.experiment.settings import SEEDS, Config
-from fgnn.report.cells import Run, natural, varying
+from fgnn.report.cells import Run, graph_labels, natural, varying
 from fgnn.report.metrics import VALIDATION, Metric
 from fgnn.report.study import Study
 
@@ -22,12 +22,16 @@ class Choice:
 
     Attributes:
         run: Any run of the group.
+        dataset: With what tells it from another graph of its name.
+        model: With its defence, and with its class if several share the name.
         settings: The winner's values for the keys that were searched. Empty without a winner.
         compared: How many of the `tried` settings finished all the runs that any other did.
         unfinished: Runs that are missing or failed, and might yet change the choice.
     """
 
     run: Run
+    dataset: str
+    model: str
     settings: Config
     score: float | None
     tried: int
@@ -36,9 +40,10 @@ class Choice:
 
     @property
     def file_name(self) -> str:
-        names = [self.run.settings[f"{part}.name"] for part in ("dataset", "model", "defense")]
-        stem = "_".join(map(str, names)).removesuffix("_none")
-        return re.sub(r"[^\w-]", "_", stem) + ".yaml"
+        names = [self.run.settings[f"{part}.name"] for part in ("model", "defense")]
+        stem = f"{self.dataset}_{names[0]}_{names[1]}".removesuffix("_none")
+        stem += self.model.removeprefix(self.run.defender)
+        return re.sub(r"[^\w-]+", "_", stem.replace(")", "")) + ".yaml"
 
 
 def is_search(study: Study) -> bool:
@@ -55,15 +60,18 @@ def describe_criteria(study: Study) -> str:
 
 def choose(study: Study) -> list[Choice]:
     """A choice for each group in which more than one setting was tried."""
-    groups = defaultdict(list)
-    for run in study.runs:
-        if run.status != "not applicable":
-            groups[str(run.settings["dataset.name"]), run.defender].append(run)
-    choices = [_choose(runs, criteria(study)) for _, runs in sorted(groups.items())]
+    runs = [run for run in study.runs if run.status != "not applicable"]
+    graph, classes, groups = graph_labels(runs), defaultdict(set), defaultdict(list)
+    for run in runs:
+        classes[run.defender].add(run.settings.get("model._target_"))
+    for run in runs:
+        named = f" ({run.settings.get('model._target_')})" * (len(classes[run.defender]) > 1)
+        groups[graph(run), run.defender + named].append(run)
+    choices = [_choose(*key, group, criteria(study)) for key, group in sorted(groups.items())]
     return [choice for choice in choices if choice.tried > 1]
 
 
-def _choose(runs: list[Run], metrics: list[str]) -> Choice:
+def _choose(dataset: str, model: str, runs: list[Run], metrics: list[str]) -> Choice:
     keys = varying([run.settings for run in runs], _CHOSEN)
     settings: dict[str, Config] = {}
     scores: dict[str, dict[tuple[str, str, str], float]] = defaultdict(dict)
@@ -81,7 +89,14 @@ def _choose(runs: list[Run], metrics: list[str]) -> Choice:
     best = max(sorted(whole, key=natural), key=lambda x: round(whole[x], 12), default="")
     unfinished = sum(run.status in ("missing", "failed") for run in runs)
     return Choice(
-        runs[0], settings.get(best, {}), whole.get(best), len(settings), len(whole), unfinished
+        runs[0],
+        dataset,
+        model,
+        settings.get(best, {}),
+        whole.get(best),
+        len(settings),
+        len(whole),
+        unfinished,
     )
 
 

@@ -113,7 +113,9 @@ def _commands(manifest: Manifest) -> list[str]:
     if not files and shipped_sweep(manifest["name"]):
         files = [f"+sweeps={manifest['name']}"]
     rest = [x for x in arguments if not _LOCAL_ARGUMENT.match(x)]
-    return [shlex.join(["fgnn", "run", *(files or ["-m"]), *rest])] if files or rest else []
+    flags = [x for x in rest if x.startswith("--")]  # Hydra takes none between its overrides
+    words = [*flags, *(files or ["-m"]), *(x for x in rest if x not in flags)]
+    return [shlex.join(["fgnn", "run", *words])] if files or rest else []
 
 
 def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:

@@ -200,3 +200,30 @@ def test_paths(load, tmp_path):
         files.load(tmp_path)
     with pytest.raises(DataError, match="absent cannot be read: No such file"):
         files.load(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+@pytest.mark.parametrize("title", ["Emails from 2001 to 2002", "Links from source to target"])
+def test_a_title_may_have_the_columns_names_among_its_words(title, separator, load):
+    edges = "source,target\n007,7\ne,f\n".replace(",", separator)
+    assert load(edges=f"{title}\n{edges}").graph.pairs.T.tolist() == [[0, 1], [4, 5]]
+
+
+@pytest.mark.parametrize("remark", ["(7 rows)", "# exported 2020", "Source: survey 2020"])
+def test_a_remark_under_the_table_is_no_node(remark, load, capsys):
+    nodes = each_row(lambda row: ",".join(row[:3]))(NODES)
+    assert load(nodes + remark).graph.num_nodes == 7
+    assert "remark in line 9" in capsys.readouterr().err
+
+
+def test_a_space_may_follow_a_closing_quote(load):
+    spaced = each_row(lambda row: ",".join(f'"{x}" ' for x in row))
+    assert load(spaced(NODES), spaced(EDGES)).fingerprints == load().fingerprints
+
+
+def test_points_that_may_group_thousands_are_not_guessed_at(load):
+    edges = "source\ttarget\tweight\n007\t7\t1.200\ne\tf\t950\n"
+    with pytest.raises(DataError, match="decimals or thousands"):
+        load(edges=edges)
+    with pytest.raises(DataError, match=r"2\.000"):
+        load(NODES.replace("\ne,", "\n2,").replace("\nf,", "\n2000,"), "source,target\n2.000,g\n")

@@ -67,6 +67,7 @@ def test_masked_gradients_are_flagged_and_attacks_that_do_not_apply_are_named(
         "Unweighted): left out prbcd (adaptive). This white-box attack needs a gradient" in left_out
     )
     assert "weaker than the transferred" in done.out
+    assert table(blocks, "worst cases").rows[1][2].endswith("not adaptive")
     assert [row[0] for row in table(blocks, "worst cases").rows][2:] == ["GCN", "MLP"]
     assert fgnn("report", output_dir, "--out", tmp_path / "page.html").status == 0
     assert "gradient may be masked" in (tmp_path / "page.html").read_text()
@@ -128,3 +129,16 @@ def test_the_figures_of_the_page_by_hand(planned):
 )
 def test_the_twin_is_stopped_where_it_first_reaches_the_clean_accuracy(clean, expected):
     assert when_reached([(70, 50), (80, 40), (78, 20)], clean) == expected
+
+
+def test_a_lost_twin_and_unlike_budgets_are_marked(fgnn, output_dir, monkeypatch):
+    monkeypatch.setattr("fgnn.experiment.launching.launch", lambda *_: [])
+    for more in ("solver.T=3", "model=sage attack.rate=0.05"):
+        fgnn(f"run +sweeps=audit dataset.nodes=200 seed=0 attack=none,random,prbcd {more}")
+    manifests = list(map(read_manifest, output_dir.glob("sweeps/*.json")))
+    done = {"status": "ok", "metrics": {"test_acc": 0.5, "val_acc": 0.5}}
+    blocks = page([run | done for each in manifests for run in each["runs"]], manifests)
+    (warning,) = notes(blocks, True)
+    assert warning.startswith("F-GRAND: the twin has not run")
+    areas = [row[2] for row in table(blocks, "worst cases").rows[:2]]
+    assert areas == ["50.00 (n=1), at 0.05 0.1 0.2", "50.00 (n=1), at 0.05"]

@@ -1,3 +1,4 @@
+import shlex
 from itertools import product
 
 import pytest
@@ -70,7 +71,25 @@ def test_the_written_file_is_the_config_of_the_next_run(fgnn, output_dir, tmp_pa
     tiny = "dataset.nodes=200 model=gcn train.epochs=20 kernels=portable"
     results = fgnn(f"run -m {tiny} train.lr=1e-8,0.05").results
     winner = max(results, key=lambda result: result["metrics"]["val_acc"])
-    assert fgnn("report", output_dir, "--best", tmp_path / "mine/tuned").status == 0
-    done = fgnn("run --config-dir", tmp_path / "mine", *tiny.split())
+    told = fgnn("report", output_dir, "--best", tmp_path / "mine/best").err
+    done = fgnn("run", *shlex.split(told.rpartition("command: ")[2]), *tiny.split())
     assert done.status == 0
     assert winner["id"] in done.out
+
+
+def test_the_written_file_wins_over_the_shipped_settings_and_keeps_the_rest(
+    record, fgnn, output_dir, tmp_path
+):
+    for beta, score in ((0.2, 0.9), (0.4, 0.5)):
+        record(0.5, metrics={"val_acc": score}, solver__beta=beta)
+    fgnn("report", output_dir, "--best", tmp_path / "mine/best")
+    shown = fgnn(
+        "run --cfg job --config-dir", tmp_path / "mine", "+best=cora_f_grand", "dataset=cora"
+    )
+    config = yaml.safe_load(shown.out)
+    assert (config["solver"]["beta"], config["train"]["weight_decay"]) == (0.2, 0.01)
+
+
+def test_two_graphs_of_one_name_get_a_choice_each(fgnn, output_dir, best):
+    fgnn("run -m dataset.nodes=100,120 model=gcn train.epochs=2 train.lr=0.01,0.1")
+    assert sorted(best()[1]) == ["synthetic_nodes_100_gcn.yaml", "synthetic_nodes_120_gcn.yaml"]

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from fgnn import seeds
+from fgnn.attacks.base import REVISION as REVISION
 from fgnn.attacks.base import cache_entry, call_checked
 from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips, no_pairs
 from fgnn.attacks.target import Target
+from fgnn.cache import FORMAT as FORMAT
 from fgnn.cache import Arrays, Entry
 from fgnn.console import progress
 
@@ -21,8 +23,8 @@ def cached_flips(attack: FlipAttack, target: Target, seed: int) -> Flips:
     if stored := attack.stored(target):
         return stored
     budget = attack.budget(target.graph)
+    entry = cache_entry(attack, target, seed)
     if isinstance(attack, GreedyAttack):
-        entry = cache_entry(attack, target, seed, without=("source", "rate"))
         if (pairs := _stored_pairs(entry)).shape[1] < budget:
             with entry.lock():
                 pairs = _extend(attack, target, seeds.generator("attack", seed), entry)
@@ -33,7 +35,6 @@ def cached_flips(attack: FlipAttack, target: Target, seed: int) -> Flips:
         apply_flips(target.graph, Flips(pairs), budget)  # what it refuses is not kept
         return {"pairs": pairs.numpy()}
 
-    entry = cache_entry(attack, target, seed, without=("source",))
     return Flips(torch.from_numpy(entry.get(compute)["pairs"]))
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ class Flips:
 @dataclass(frozen=True)
 class FlipAttack(Attack):
     """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean undirected edges."""
+
+    unkeyed: ClassVar[tuple[str, ...]] = ("source",)
 
     rate: float
 
@@ -57,6 +60,8 @@ class FlipAttack(Attack):
 @dataclass(frozen=True)
 class GreedyAttack(FlipAttack):
     """An attack whose flips at a lower rate are the first ones at a higher rate."""
+
+    unkeyed = ("source", "rate")
 
     def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
         """Go on from the flips `pairs`, whatever the rate, and yield all flips after each step."""

@@ -139,7 +139,8 @@ def _read_edges(
         for end in ("source", "target"):
             name = row[table.columns[end]].strip()
             node = index[name] if name in index else whole.get(without_point(name))
-            if node is None:
+            grouped = name not in index and name.endswith(".000") and name.replace(".", "") in index
+            if node is None or grouped:  # 2.000 may be 2 or 2000
                 raise table.error(line, _unknown_node(end, name, index))
             ends.append(node)
         if weighted:

@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, product
 from pathlib import Path
 
 from fgnn.data.files.raw import check_limit
@@ -17,6 +17,7 @@ SEPARATORS = ",;\t| "
 HEADER_WITHIN_LINES = 50
 MAX_FLOAT32 = 3.4e38
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_REMARK = re.compile(r"# |\(\d+ rows?\)|\w+: ")  # as under a table
 
 Names = dict[str, tuple[str, ...]]  # for each column, the other names under which it is found
 
@@ -39,7 +40,7 @@ class Table:
     def __init__(self, path: Path, required: Names, optional: Names, rows_are: str) -> None:
         self.path = path
         self.notes: list[str] = []
-        self._lines = _open(path, rows_are)
+        self._lines: Iterator[str] = _open(path, rows_are)
         self._header_line, self.separator, self.header = self._find_header(required)
         self.columns = _find_columns(self.header, required | optional)
         names = [plain(name) for name in self.header]
@@ -57,9 +58,9 @@ class Table:
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not empty, as wide as the header, with its line number."""
-        reader = csv.reader(
-            self._lines, delimiter=self.separator, skipinitialspace=True, strict=True
-        )
+        after_quote = re.compile(rf'" +(?=[{self.separator.strip()}\r\n]|$)')
+        lines = (after_quote.sub('"', x) if '" ' in x else x for x in self._lines)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         width, line = len(self.header), self._header_line + 1
         if width > len(self.columns) + len(self.other_columns()):
             self.notes.append(f"columns without a name in {self.path.name}, skipped")
@@ -71,20 +72,29 @@ class Table:
                         f"the row has more cells than the header's {width}. Name every column, "
                         f"and put quotes around a cell that contains {self.separator!r}.",
                     )
-                if "".join(cells).strip():
+                if len(cells) == 1 and _REMARK.match(cells[0]):
+                    self.notes.append(f"the remark in line {line} of {self.path.name}, skipped")
+                elif "".join(cells).strip():
                     yield line, cells + [""] * (width - len(cells))
                 line = self._header_line + reader.line_num + 1
         except csv.Error as error:
             raise self.error(line, f"{error}. Check the row's quotation marks.") from error
 
     def _find_header(self, required: Names) -> tuple[int, str, list[str]]:
-        for number, line in enumerate(islice(self._lines, HEADER_WITHIN_LINES), 1):
-            for separator in SEPARATORS:
-                header = _split(line.lstrip("# "), separator)  # NumPy writes # before a header
-                if len(_find_columns(header, required)) == len(required):
-                    if number > 1:
-                        self.notes.append(f"lines above the header of {self.path.name}, skipped")
-                    return number, separator, header
+        lines = list(enumerate(islice(self._lines, HEADER_WITHIN_LINES), 1))
+        # Spaces come last, since a title may have the columns' names among its words. Of two
+        # such lines the shorter is the header.
+        by_words = sorted(lines, key=lambda x: len(x[1].split()))
+        for (number, line), separator in [
+            *product(lines, SEPARATORS[:-1]),
+            *product(by_words, " "),
+        ]:
+            header = _split(line.lstrip("# "), separator)  # NumPy writes # before a header
+            if len(_find_columns(header, required)) == len(required):
+                if number > 1:
+                    self.notes.append(f"lines above the header of {self.path.name}, skipped")
+                self._lines = chain((text for _, text in lines[number:]), self._lines)
+                return number, separator, header
         raise DataError(
             f"{self.path} has no header with the columns {' and '.join(required)} in its first "
             f"{HEADER_WITHIN_LINES} lines. Name them in line 1, and save the file as UTF-8."
@@ -135,9 +145,9 @@ class Numbers:
         self._table, self._columns, self._remedy = table, columns, remedy
         self._decimal = decimal
         self._first: dict[str, tuple[int, str]] = {}  # for each mark, a line and a cell with it
-        # A spreadsheet separates with semicolons where its decimal mark is the comma. The other
+        # A spreadsheet separates with semicolons where its decimal mark is the comma. Any other
         # mark may group thousands, until a number such as 0.5 or 1.25 shows that it does not.
-        self._decimal_marks = {"," if table.separator == ";" else "."}
+        self._decimal_marks = set({";": ",", ",": "."}.get(table.separator, ""))
 
     def read(self, line: int, row: list[str]) -> list[float]:
         cells = [row[column] for column in self._columns]

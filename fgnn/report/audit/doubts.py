@@ -15,6 +15,7 @@ from fgnn.report.audit.evidence import (
     minus,
     scores,
 )
+from fgnn.report.audit.frontier import grids_of
 from fgnn.report.document import Note
 
 # A mean difference of fewer points than this is taken for noise.
@@ -23,8 +24,8 @@ TOLERANCE = 1.0
 _AIMS = {"edges": "on the edges", "features": "on the features", "injection": "by injection"}
 
 
-def doubts(subject: Subject) -> Iterator[Note]:
-    for text in (*_weak_attacks(subject), *_rises(subject), *_gaps(subject)):
+def doubts(subject: Subject, everyone: list[Subject]) -> Iterator[Note]:
+    for text in (*_weak_attacks(subject), *_rises(subject), *_gaps(subject, everyone)):
         yield Note(f"{subject.label}: {text}", warning=True)
     left_out = defaultdict(list)
     for probe, cell in sorted((*subject.evasion.items(), *subject.poisoning.items())):
@@ -61,11 +62,19 @@ def _rises(subject: Subject) -> Iterator[str]:
             yield f"under {label}, accuracy rises by {rise:.1f} points {span}."
 
 
-def _gaps(subject: Subject) -> Iterator[str]:
-    counts = Counter(x.status for x in subject.runs if x.status not in ("ok", "not applicable"))
-    if counts:
+def _gaps(subject: Subject, everyone: list[Subject]) -> Iterator[str]:
+    grid = [x for x in everyone if x.family == subject.family and not x.is_audited]
+    runs = [run for each in (subject, *grid) for run in each.runs]
+    if counts := Counter(x.status for x in runs if x.status not in ("ok", "not applicable")):
         tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-        yield f"some runs have no result ({tally}). A worst case leaves out their seeds."
+        yield f"some runs have no result ({tally}). A worst case or a gain leaves out their seeds."
+    if threats := [x for x in THREATS.values() if subject.lacks_adaptive(x)]:
+        yield f"no adaptive attack stands behind its worst case for: {', '.join(threats)}."
+    if subject.setting("solver.beta") < 1 and not grids_of(subject, everyone):
+        yield (
+            "the twin has not run at several T, so nothing tells its lead from stopping early. "
+            "Give solver.beta and solver.T in a file, as the command line replaces the grid's."
+        )
 
 
 def _excess(first: Scores, second: Scores) -> float:

@@ -76,6 +76,10 @@ class Subject:
         ]
         return {seeds: min(x[seeds] for x in cells) for seeds in _common(cells)}
 
+    def lacks_adaptive(self, threat: str) -> bool:
+        """Whether the worst case at some budget is over weaker attacks alone."""
+        return not all(self.worst(threat, x, ADAPTIVE) for x in self.budgets(threat))
+
     def area(self, threat: str) -> Scores:
         """The worst case's mean over the budgets from 0 to the largest, by the trapezoid rule."""
         budgets = [0, *self.budgets(threat)]

@@ -50,7 +50,7 @@ def _page(dataset: str, everyone: list[Subject]) -> Iterator[Block]:
     subjects = [subject for subject in everyone if subject.is_audited] or everyone
     threats = [x for x in BUDGETS if any(subject.budgets(x) for subject in subjects)]
     yield _summary(f"Audit on {dataset}: worst cases", subjects, threats)
-    notes = [note for subject in subjects for note in doubts(subject)]
+    notes = [note for subject in subjects for note in doubts(subject, everyone)]
     yield from notes
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
@@ -74,13 +74,21 @@ def _summary(title: str, subjects: list[Subject], threats: list[str]) -> Table:
     header += [f"poisoned: {x.label.partition(' ')[0]} {x.budget:g}" for x in poisons]
     rows = [
         [subject.label, _mean(scores(subject.clean).values())]
-        + [_mean(subject.area(threat).values()) for threat in threats]
+        + [_area(subject, threat, subjects) for threat in threats]
         + [_mean(scores(subject.poisoning.get(probe, [])).values()) for probe in poisons]
         for subject in subjects
     ]
     area = "An area is the mean of the worst case over the budgets, from 0 to the largest."
     runs = [run for subject in subjects for run in subject.runs if run.status != "not applicable"]
     return Table(title, header, 1, rows, [_SPREAD, area, *dict.fromkeys(remarks_on(runs))])
+
+
+def _area(subject: Subject, threat: str, subjects: list[Subject]) -> str:
+    """With whatever keeps it from being compared with the others."""
+    budgets, text = subject.budgets(threat), _mean(subject.area(threat).values())
+    if budgets and any(x.budgets(threat) not in ([], budgets) for x in subjects):
+        text += f", at {' '.join(f'{x:g}' for x in budgets)}"
+    return text + ", not adaptive" * subject.lacks_adaptive(threat)
 
 
 def _attacks(title: str, subjects: list[Subject]) -> Table:

@@ -23,8 +23,8 @@ def table(study: Study, choices: list[search.Choice]) -> Table:
         notes.append(f"Warning: the search lacks {unfinished} of its runs, so a choice may change.")
     rows = [
         [
-            str(x.run.settings["dataset.name"]),
-            x.run.defender,
+            x.dataset,
+            x.model,
             " ".join(f"{key}={value}" for key, value in x.settings.items() if value is not None),
             "–" if x.score is None else f"{100 * x.score:.2f}",
             f"{x.compared} of {x.tried}",
