@@ -27,6 +27,6 @@ def sweep(*arguments: Any) -> None:
     say(counts + (f"; {diverged} diverged" if diverged else ""))
     if swept.failed:
         raise FgnnError(
-            "Each failed run's result.json has the reason, unless its whole job was lost. "
-            "Repeat the sweep to retry."
+            "Each failed run's result.json has the reason, or a failed-rerun.json beside it, "
+            "unless its whole job was lost. Repeat the sweep to retry."
         )

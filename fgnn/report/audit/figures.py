@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from fgnn.report import charts
-from fgnn.report.audit.evidence import Subject, scores
+from fgnn.report.audit.evidence import BUDGETS, Subject, scores
 from fgnn.report.audit.frontier import Grid, Point
 
 if TYPE_CHECKING:
@@ -30,6 +30,14 @@ def by_attack(subjects: list[Subject], threat: str) -> charts.Panels:
         points = {x: list(subject.worst(threat, x).values()) for x in subject.budgets(threat)}
         worst.append(charts.Series(subject.label, start | points, len(labels) + number))
     return {title: lines for title, lines in (panels | {"Worst case": worst}).items() if lines}
+
+
+def draw_budgets(figure: "Figure", panels: charts.Panels, threat: str) -> None:
+    """All panels have one scale, so that a flat line looks flat."""
+    charts.draw_lines(figure, panels, BUDGETS[threat], "Test accuracy in %")
+    lows, highs = zip(*(axes.get_ylim() for axes in figure.axes), strict=True)
+    for axes in figure.axes:
+        axes.set_ylim(min(lows), max(highs))
 
 
 def draw_grids(figure: "Figure", grids: list[Grid]) -> None:

@@ -58,8 +58,7 @@ def _page(dataset: str, everyone: list[Subject]) -> Iterator[Block]:
     yield _gaps(f"Audit on {dataset}: transferred minus adaptive", subjects, threats)
     for threat in threats:
         if charts.is_legible(panels := figures.by_attack(subjects, threat)):
-            x_label, y_label = BUDGETS[threat], "Test accuracy in %"
-            draw = partial(charts.draw_lines, panels=panels, x_label=x_label, y_label=y_label)
+            draw = partial(figures.draw_budgets, panels=panels, threat=threat)
             caption = f"Accuracy against the budget ({threat}): {charts.SPREAD}."
             yield Figure(threat, caption, draw)
     if grids := [grid for subject in subjects for grid in grids_of(subject, everyone)]:
