@@ -13,9 +13,7 @@ from fgnn.sparse import SparseMatrix
 
 
 @dataclass(frozen=True, eq=False)
-class Shifted:
-    """A sparse matrix plus one constant in every entry: sparse features after an entrywise map."""
-
+class _SparseAndConstant:
     sparse: SparseMatrix
     constant: float
 
@@ -26,6 +24,10 @@ class Shifted:
     @property
     def dtype(self) -> torch.dtype:
         return self.sparse.dtype
+
+
+class Shifted(_SparseAndConstant):
+    """A sparse matrix plus one constant in every entry: sparse features after an entrywise map."""
 
     def to(self, device: torch.device) -> Shifted:
         return Shifted(self.sparse.to(device), self.constant)
@@ -39,23 +41,13 @@ class Shifted:
 
 
 @dataclass(frozen=True, eq=False)
-class Masked:
+class Masked(_SparseAndConstant):
     """A sparse matrix plus one constant wherever a mask has a 1: `Shifted` after dropout.
 
     `mask` is bytes [⌈columns / 32⌉, rows, 4], as `unpack_mask` reads them.
     """
 
-    sparse: SparseMatrix
-    constant: float
     mask: Tensor
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.sparse.shape
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self.sparse.dtype
 
     def to(self, device: torch.device) -> Masked:
         return Masked(self.sparse.to(device), self.constant, self.mask.to(device))
