@@ -12,6 +12,7 @@ from torch_geometric.nn.models import GCN as PlainGCN
 
 from benchmarks.epoch import median_seconds, peak_megabytes
 from fgnn import cli
+from fgnn.attacks import surrogate
 from fgnn.attacks.injection.nodes import inject
 from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.injection.pgd import PGDInjection
@@ -21,6 +22,7 @@ from fgnn.experiment.runtime import keep_freed_memory
 from fgnn.features import feature_box
 from fgnn.models import GCN
 from fgnn.storage import cache_folder
+from fgnn.training.settings import Training
 
 STEPS = 50
 
@@ -51,6 +53,7 @@ def step_seconds(rounds: int) -> list[float]:
 
 
 if __name__ == "__main__":
+    surrogate.INDUCTIVE = Training(2)
     with tempfile.TemporaryDirectory() as folder:
         os.environ.setdefault("FGNN_DATA", str(cache_folder() / "data"))
         os.environ["FGNN_CACHE"] = folder  # so that nothing comes from an earlier run

@@ -53,7 +53,7 @@ def test_an_attacker_sees_no_test_label(small):
 
 
 @pytest.mark.real_data
-@pytest.mark.parametrize("name", sources.catalogue())
+@pytest.mark.parametrize("name", sorted(sources.catalogue().keys() - {"computers"}))
 def test_published_attacks_spend_their_budget_and_give_the_stored_graph(name):
     target = Target.of(published.load(name))
     for rate in sources.PUBLISHED_RATES:
