@@ -8,7 +8,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,8 @@ FORMAT = 1
 _STABLE = ("builtins", "abc", "typing", "fgnn", "torch")  # base classes that no user edits
 
 Arrays = dict[str, Any]
+
+_hashes: dict[Callable[..., Any], str] = {}
 
 
 class Entry:
@@ -67,11 +68,16 @@ class Entry:
             yield
 
 
-@cache  # a later edit does not reach a class that is loaded
 def code_revision(kind: Callable[..., Any], own_revision: int) -> int | str:
     """A hash of the files of a user's class and its bases. For fgnn's own, a number stands in."""
     if kind.__module__.startswith("fgnn."):
         return own_revision
+    if kind not in _hashes:  # a later edit does not reach a class that is loaded
+        _hashes[kind] = _hash_files(kind)
+    return _hashes[kind]
+
+
+def _hash_files(kind: Callable[..., Any]) -> str:
     bases = [
         x for x in getattr(kind, "__mro__", ())[1:] if x.__module__.partition(".")[0] not in _STABLE
     ]

@@ -33,6 +33,7 @@ _ATTACKS = ("none", "pgd_gia", "tdgia", "metagia")
 STRENGTHS = ("attack.rate", "attack.nodes", "attack.epsilon")
 # These change what a figure means, so a label names them even where all runs agree.
 _ALWAYS_NAMED = {"attack.white_box": True, "attack.target": "val", "attack.limits": "reference"}
+_SURROGATE = "attack.surrogate_hidden"
 
 Row = tuple[str, str, float | None]  # dataset, attack, strength
 Column = tuple[int, str]  # the model's place in MODELS, and the heading
@@ -160,6 +161,9 @@ def _differences(
     for run in runs:
         namesakes[name(run)].append(run.cell_settings)
     keys = {key: varying(settings, sections) for key, settings in namesakes.items()}
+    for key, settings in namesakes.items():  # a white box has no surrogate, which is no news
+        widths = {each.get(_SURROGATE) for each in settings} - {None}
+        keys[key] = [x for x in keys[key] if x != _SURROGATE or len(widths) > 1]
     if sections == ("dataset",) and "pyg" in keys:  # its name alone says nothing
         keys["pyg"] = list(dict.fromkeys(["dataset.source", *keys["pyg"]]))
     return lambda run: [
