@@ -47,8 +47,9 @@ class Graph:
             x = _as_features(x)
         nodes = x.shape[0]
         _check_edges(edge_index, edge_weight, nodes)
-        weight = torch.ones(edge_index.shape[1]) if edge_weight is None else edge_weight
-        weight, (source, target) = weight.to(edge_index.device, x.dtype), edge_index
+        source, target = edge_index
+        weight = torch.ones_like(source) if edge_weight is None else edge_weight
+        weight = weight.to(edge_index.device, x.dtype)
         return Graph(x, SparseMatrix.from_entries(target, source, weight, (nodes, nodes)))
 
     @staticmethod

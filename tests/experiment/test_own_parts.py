@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from fgnn import cli
+from fgnn import cli, load_graph
 from fgnn.experiment.app import ROOT
 
 PAGE = (ROOT / "docs/extending.md").read_text()
@@ -163,3 +163,17 @@ def test_an_edit_of_the_users_code_makes_its_runs_due_again(project, fgnn, outpu
     assert "mix several versions of my_model.Net" in fgnn("report", output_dir).out
     assert "1 done, 3 skipped" in fgnn(sweep, "seed=0,1").err
     assert "mix several" not in fgnn("report", output_dir).out
+
+
+def test_a_weighted_and_partly_labelled_graph_meets_every_adaptive_attack(fgnn, tmp_path):
+    grid = "protocol=inductive model=gcn,f_grand defense=none,gnnguard attack.white_box=true"
+    attacks = "attack=tdgia,metagia,prbcd,features attack.nodes=2 attack.edges=3 attack.steps=2"
+    small = f"attack.iterations=2 attack.block_size=100 attack.rate=0.1 {QUICK} save.graph=true"
+    done = fgnn(f"run -m {write_graph(tmp_path / 'graph')} {grid} {attacks} {small}")
+    assert [x["status"] for x in done.results] == ["ok"] * 16, done.err
+    for run in tmp_path.glob("outputs/runs/*gia*"):
+        data = load_graph(run)
+        old = (data.edge_index < 30).all(0)
+        assert sorted(data.edge_weight[old].tolist()) == [1.5] * 46 + [3] * 46
+        assert data.edge_weight[~old].tolist() == [1] * 12
+        assert (data.y[data.train_mask | data.val_mask | data.test_mask] >= 0).all()
