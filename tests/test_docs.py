@@ -22,7 +22,7 @@ def test_python_examples_run(code):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
+        text = (page.parent / path if path else page).read_text(errors="replace")  # or a picture
         headings = [
             re.sub(r"[^\w -]", "", x).lower().replace(" ", "-")
             for x in re.findall(r"^#+ (.*)", text, re.MULTILINE)
