@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.attacks import surrogate
+from fgnn.attacks.losses import margins
 from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
 from fgnn.attacks.modification.relaxed import RelaxedGraph
 from fgnn.attacks.target import Target
@@ -26,8 +27,7 @@ BYTES_PER_PAIR = 16  # the matrix, and in the worst case the search for the proj
 
 def negated_margin(logits: Tensor, labels: Tensor) -> Tensor:
     """−mean of max(0, true logit − best rival logit)."""
-    true = logits.gather(1, labels[:, None]).squeeze(1)
-    return -(true - logits.scatter(1, labels[:, None], -torch.inf).amax(1)).relu().mean()
+    return -margins(logits, labels).relu().mean()
 
 
 # Each loss, with its step size η.
