@@ -35,13 +35,11 @@ def trained_gcn(target: Target) -> GCN:
 
 def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: int) -> GCN:
     """A GCN that is trained as the protocol trains its victims. Attacks with one seed share it."""
-    seed = int(rng.integers(2**63))
     settings = INDUCTIVE if target.inductive else Training()
     examples = examples_of(target.graph, target.split, target.labels, target.inductive)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded_torch(rng):
         model = GCN(target.graph.num_features, target.num_classes, hidden, layers)
-        recipe = ["surrogate", seed, hidden, layers, vars(settings)]
+        recipe = ["surrogate", torch.initial_seed(), hidden, layers, vars(settings)]
         train_once(model, *examples, recipe, lambda: train(model, *examples, settings))
     return model
 

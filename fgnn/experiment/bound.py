@@ -33,7 +33,7 @@ def bound(steps: Steps, sizes: list[float], rates: list[float], orders: list[flo
         orders: Further orders at which the trained field is solved and measured.
     """
     job = steps.job
-    graph = steps.defend(steps.attack(steps.rehearse() if job.is_white_box else None))
+    graph = steps.defend(steps.poison())
     trained = steps.train(graph)
     steps.test(trained, graph)
 

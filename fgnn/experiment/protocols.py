@@ -4,11 +4,8 @@ from fgnn.experiment.steps import Steps
 
 
 def poisoning(steps: Steps) -> None:
-    """The victim is trained, validated and tested on the attacked graph.
-
-    A white-box attack is aimed at the same model, trained on the clean graph.
-    """
-    graph = steps.defend(steps.attack(steps.rehearse() if steps.job.is_white_box else None))
+    """The victim is trained, validated and tested on the attacked graph."""
+    graph = steps.defend(steps.poison())
     steps.test(steps.train(graph), graph)
 
 

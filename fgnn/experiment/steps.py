@@ -104,9 +104,10 @@ class Steps:
         self._record(history)
         return model
 
-    def rehearse(self) -> nn.Module:
-        """`train_clean` for the attacker, which leaves no trace in this run's record."""
-        return Steps(self.job, self.device, lambda epoch: None).train_clean()
+    def poison(self) -> Graph:
+        """`attack` before training. A white box gets the same model, trained on the clean graph."""
+        rehearsal = Steps(self.job, self.device, lambda epoch: None)  # leaves no trace in this run
+        return self.attack(rehearsal.train_clean() if self.job.is_white_box else None)
 
     def _recipe(self) -> settings.Config:
         """All that decides the victim, apart from the data."""

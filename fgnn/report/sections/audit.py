@@ -140,10 +140,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _mean(scores: Iterable[float]) -> str:
-    if not (values := list(scores)):
-        return "–"
-    spread = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""
-    return f"{statistics.fmean(values):.2f}{spread} (n={len(values)})"
+    return cell_text([], list(scores)) or "–"
 
 
 def _interval(values: list[float]) -> str:
