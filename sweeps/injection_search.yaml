@@ -19,6 +19,5 @@ hydra:
     grids:
       - {dataset: cora, attack.nodes: 20}
       - {dataset: citeseer, attack.nodes: 30}
-      # These two train for a fifth of the protocol's epochs, which saves an hour.
-      - {dataset: pubmed, attack.nodes: 67, train.epochs: 100}
-      - {dataset: computers, attack.nodes: 100, train.epochs: 100}
+      - {dataset: pubmed, attack.nodes: 67}
+      - {dataset: computers, attack.nodes: 100}
