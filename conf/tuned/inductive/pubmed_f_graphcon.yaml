@@ -2,4 +2,4 @@
 # Chosen from injection_search by the mean of validation accuracy and attacked validation accuracy.
 solver:
   T: 3
-  beta: 0.1
+  beta: 0.7
