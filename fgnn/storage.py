@@ -63,6 +63,12 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str) -> None:
+    """Atomically, and as UTF-8 whatever the locale."""
+    with write_atomically(path) as file:
+        file.write(text.encode())
+
+
 def remove_leftovers(folder: Path) -> None:
     """Delete what `write_atomically` had begun when its process was killed."""
     for partial in folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"):

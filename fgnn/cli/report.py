@@ -2,18 +2,15 @@
 
 import argparse
 import os
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fgnn.console import say
-from fgnn.errors import DataError, SettingError
-from fgnn.storage import write_atomically
+from fgnn.storage import write_text
 
 if TYPE_CHECKING:
     from fgnn.experiment.store import Manifest, Result
     from fgnn.report.document import Figure, Section
-    from fgnn.report.study import Study
 
 # The formats, and their files where --out is a folder.
 _FILES = {"md": "report.md", "csv": "runs.csv", "latex": "report.tex", "html": "report.html"}
@@ -37,7 +34,7 @@ def add_arguments(report: argparse.ArgumentParser) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
-    from fgnn.report import collect, images, render, sections, study
+    from fgnn.report import collect, images, sections, study, terminal
 
     results, manifests = collect.collect(options.paths)
     if options.sweep:
@@ -45,7 +42,9 @@ def _report(options: argparse.Namespace) -> None:
     studies = study.find_studies(results, manifests)
     outputs, folder = _outputs(options)
     if options.best:
-        _write_best(studies, options.best, show=not outputs)
+        from fgnn.cli.best import write_best
+
+        write_best(studies, options.best, show=not outputs)
     report = sections.make_report(studies)
     figures = images.write_figures(report, folder) if folder else {}
     for kind, path in outputs.items():
@@ -54,13 +53,13 @@ def _report(options: argparse.Namespace) -> None:
         else:
             text = _document(kind, report, figures, path.parent if path else Path())
         if path:
-            _write(path, text)
+            write_text(path, text)
         else:
-            render.print_utf8(text)
+            terminal.print_utf8(text)
     if folder:
         say(f"Plots written to {folder}: {len(figures)}")
     if not outputs and not options.best:
-        render.show(report)
+        terminal.show(report)
     if options.wandb:
         from fgnn.cli.wandb_report import log_report
 
@@ -90,68 +89,21 @@ def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path 
 
 def _csv(results: "list[Result]", manifests: "list[Manifest]", whole: bool) -> str:
     """A `whole` sweep also has a row for each run that is missing or not applicable."""
-    from fgnn.report import collect, runs
+    from fgnn.report import collect, write_csv
 
     absent = collect.unfinished(results, manifests)
     if absent and not whole:
         say(f"Runs without a result get a row only with --sweep NAME. There are {len(absent):,}.")
-    return runs.runs_csv(results + absent if whole else results, manifests)
+    return write_csv.runs_csv(results + absent if whole else results, manifests)
 
 
 def _document(
     kind: str, report: "list[Section]", figures: "dict[Figure, Path]", folder: Path
 ) -> str:
     """`folder` is where the document will be, and so where its links start."""
-    from fgnn.report import latex, render
+    from fgnn.report import html, latex, markdown
 
     if kind == "html":
-        from fgnn.report.page import html
-
-        return html(report)
+        return html.html(report)
     links = {x: Path(os.path.relpath(path, folder)).as_posix() for x, path in figures.items()}
-    return latex.latex(report, links) if kind == "latex" else render.markdown(report, links)
-
-
-def _write_best(studies: "list[Study]", folder: Path, show: bool) -> None:
-    from fgnn.report import render, search
-    from fgnn.report.sections import winners
-
-    searches = [(study, choices) for study in studies if (choices := search.choose(study))]
-    files: dict[str, str] = {}
-    for study, choices in searches:
-        for choice in choices:
-            name = choice.file_name
-            if name in files:
-                raise SettingError(
-                    f"Several sweeps or protocols would each write {name}. Choose one with --sweep."
-                )
-            if choice.unfinished:
-                say(f"warning: the search for {name} lacks {choice.unfinished} of its runs.")
-            if choice.settings:
-                files[name] = search.config_text(choice, study)
-            else:
-                say(f"warning: {name} is not written, as no setting finished all its runs.")
-    if not files:
-        raise DataError(
-            "There is nothing to choose from: no model has finished runs with several settings. "
-            "Sweep one, as in: fgnn run -m solver.beta=0.3,0.6"
-        )
-    if show:
-        render.show([winners.table(*each) for each in searches])
-    for name, text in files.items():
-        _write(folder / name, text)
-    say(f"Settings written to {folder}: {', '.join(files)}")
-    if "tuned" in folder.resolve().parts[-2:]:
-        say(
-            "A file in tuned/ loads only if it is named after the dataset= and model= chosen, and "
-            "fgnn ships none of that name. Write to a folder such as mine/best to choose one."
-        )
-    else:
-        group, first = folder.resolve(), Path(next(iter(files))).stem
-        words = ["--config-dir", os.path.relpath(group.parent), f"+{group.name}={first}"]
-        say(f"To use one, add to the run's command: {shlex.join(words)}")
-
-
-def _write(path: Path, text: str) -> None:
-    with write_atomically(path) as file:
-        file.write(text.encode())
+    return latex.latex(report, links) if kind == "latex" else markdown.markdown(report, links)

@@ -11,7 +11,7 @@ from fgnn.errors import FgnnError
 def sweep(*arguments: Any) -> None:
     """Hydra's sweeper calls this: run the sweep, then print its table and its counts."""
     from fgnn.experiment.sweeper import run_sweep
-    from fgnn.report import render
+    from fgnn.report import terminal
     from fgnn.report.sections import make_report
     from fgnn.report.study import find_studies
 
@@ -21,7 +21,7 @@ def sweep(*arguments: Any) -> None:
             print(shlex.join(x for x in run.overrides if not x.lstrip("+").startswith("dry_run=")))
         say(f"Dry run: {len(swept.would_run)} would run, {swept.skipped} would be skipped")
         return
-    render.show(make_report(find_studies(swept.results, [swept.manifest])))
+    terminal.show(make_report(find_studies(swept.results, [swept.manifest])))
     diverged = Counter(result["status"] for result in swept.results)["diverged"]
     counts = f"{swept.done} done, {swept.skipped} skipped, {swept.failed} failed"
     say(counts + (f"; {diverged} diverged" if diverged else ""))

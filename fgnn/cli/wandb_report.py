@@ -11,8 +11,9 @@ from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment import tracking
 from fgnn.report import images
-from fgnn.report.cells import Run, measured, sort_into_cells
+from fgnn.report.cells import sort_into_cells
 from fgnn.report.document import Section, Table
+from fgnn.report.runs import Run, measured
 from fgnn.report.study import Study, row_labels
 
 # The tables that the dashboard's charts read, and the setting along which each runs.

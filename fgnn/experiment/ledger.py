@@ -18,7 +18,7 @@ from pathlib import Path
 from fgnn.experiment import store
 from fgnn.experiment.settings import Config
 from fgnn.experiment.store import Result
-from fgnn.storage import write_atomically
+from fgnn.storage import write_atomically, write_text
 
 FOLDER = ".launches"
 ABANDONED_AFTER_SECONDS = 30 * 24 * 3600  # jobs may wait in a queue for weeks
@@ -120,8 +120,7 @@ class Ledger:
 
     def note(self, number: int, note: Note) -> None:
         if self.folder.exists():
-            with write_atomically(self.folder / f"{number}.note") as file:
-                file.write(json.dumps(asdict(note)).encode())
+            write_text(self.folder / f"{number}.note", json.dumps(asdict(note)))
 
     def has_note(self, number: int) -> bool:
         return (self.folder / f"{number}.note").exists()

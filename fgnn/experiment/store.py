@@ -9,7 +9,7 @@ from typing import Any
 
 from fgnn.errors import DataError
 from fgnn.experiment.settings import IDENTITY, Config, split_metrics
-from fgnn.storage import write_atomically
+from fgnn.storage import write_text
 
 FORMAT = 1
 RESULT_NAME = "result.json"
@@ -111,8 +111,7 @@ def _read(path: Path, is_whole: Callable[[Any], bool]) -> dict[str, Any]:
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:
-    with write_atomically(path) as file:
-        file.write(json.dumps({"format": FORMAT, **content}, indent=1).encode())
+    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1))
 
 
 def _slug(*words: str) -> str:

@@ -3,97 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import PureWindowsPath  # which splits at either slash
-from typing import cast
 
-from fgnn.experiment.settings import LOCATIONS, SEEDS, Config, result_settings
-from fgnn.experiment.store import Result
-
-# The papers' order and spelling. Other models follow, under their own names.
-MODELS = {
-    "f_grand": "F-GRAND",
-    "grand": "GRAND",
-    "f_graphbel": "F-GraphBel",
-    "graphbel": "GraphBel",
-    "f_graphcon": "F-GraphCON",
-    "graphcon": "GraphCON",
-    "gat": "GAT",
-    "gcn": "GCN",
-    "rgcn": "RGCN",
-    "st_sparse_gcn": "ST-SparseGCN",
-    "sage": "GraphSAGE",
-    "mlp": "MLP",
-}
+from fgnn.report.runs import MODELS, Run, short, varying
 
 _DATASETS = ("cora", "citeseer", "computers", "pubmed")
 _ATTACKS = ("none", "pgd_gia", "tdgia", "metagia")
-# How hard an attack is. The first that a run has is its strength.
-STRENGTHS = ("attack.rate", "attack.nodes", "attack.epsilon")
 # These change what a figure means, so a label names them even where all runs agree.
 _ALWAYS_NAMED = {"attack.white_box": True, "attack.target": "val", "attack.limits": "reference"}
 _SURROGATE = "attack.surrogate_hidden"
 
 Row = tuple[str, str, float | None]  # dataset, attack, strength
 Column = tuple[int, str]  # the model's place in MODELS, and the heading
-
-
-@dataclass(frozen=True)
-class Run:
-    """A result, or a manifest's entry for a run that has none. Cells also pool `ignored`."""
-
-    record: Result
-    ignored: str | None = None
-
-    @cached_property
-    def settings(self) -> Config:
-        return result_settings(self.record["config"])
-
-    @cached_property
-    def cell_settings(self) -> Config:
-        """All that two runs of one cell must share."""
-        pooled = (*SEEDS, *LOCATIONS, self.ignored)
-        shared = {key: value for key, value in self.settings.items() if key not in pooled}
-        # A drawn split is another experiment than the published one.
-        shared["dataset.split"] = "drawn" if "dataset.split_seed" in self.settings else "fixed"
-        return shared | {"dataset.fingerprint": self.record["provenance"]["fingerprints"]["data"]}
-
-    @cached_property
-    def strength_key(self) -> str | None:
-        return next((key for key in STRENGTHS if key in self.settings), None)
-
-    @property
-    def strength(self) -> float | None:
-        return self.settings[self.strength_key] if self.strength_key else None
-
-    @property
-    def is_clean(self) -> bool:
-        return self.settings["attack.name"] == "none" or self.strength == 0
-
-    @property
-    def defender(self) -> str:
-        """The model as the papers spell it, with its defence."""
-        name, defense = str(self.settings["model.name"]), self.settings["defense.name"]
-        return MODELS.get(name, name) + ("" if defense == "none" else f" + {defense}")
-
-    @property
-    def status(self) -> str:
-        return str(self.record.get("status", "missing"))
-
-    def value(self, metric: str) -> float | None:
-        """A metric of a finished run. `name@50` is the curve `name` in epoch 50."""
-        if self.status != "ok":
-            return None
-        name, at, epoch = metric.partition("@")
-        if not at:
-            return cast(float | None, self.record["metrics"].get(name))
-        curve = self.record.get("curves", {}).get(name, [])
-        return float(curve[int(epoch) - 1]) if 0 < int(epoch) <= len(curve) else None
-
-
-def measured(runs: list[Run], metric: str, scale: float = 1) -> list[float]:
-    return [scale * value for run in runs if (value := run.value(metric)) is not None]
 
 
 Cells = dict[tuple[Row, Column], list[Run]]
@@ -172,24 +93,6 @@ def _differences(
         if key != run.strength_key
         and (key in run.cell_settings or key == "train.patience")  # elsewhere null means unused
     ]
-
-
-def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
-    """The keys of `sections` on which the flat `settings` disagree."""
-
-    def versions(keys: list[str]) -> int:
-        return len({repr([each.get(key) for key in keys]) for each in settings})
-
-    keys = sorted({key for each in settings for key in each})
-    keys = [key for key in keys if key.partition(".")[0] in sections and versions([key]) > 1]
-    # The data's fingerprint is named only where the other settings leave two graphs alike.
-    plain = [key for key in keys if key != "dataset.fingerprint"]
-    return plain if versions(plain) == versions(keys) else keys
-
-
-def short(key: str) -> str:
-    """solver.beta → beta, solver.name → solver."""
-    return key.removesuffix(".name").split(".", 1)[-1]
 
 
 def _label(name: str, details: list[str]) -> str:

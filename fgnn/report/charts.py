@@ -3,10 +3,12 @@
 import math
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fgnn.report.cells import Column
+from fgnn.report.runs import Run
 from fgnn.report.study import Study
 
 if TYPE_CHECKING:
@@ -41,6 +43,17 @@ class Series:
 
 
 Panels = dict[str, list[Series]]  # by title
+
+
+def panel_title(labels: Iterable[str]) -> str:
+    return " ".join(label for label in labels if label not in ("", "none"))
+
+
+def by_epoch(runs: list[Run], curve: str, scale: float = 1) -> dict[int, list[float]]:
+    """Only the epochs that all runs reached, lest the mean jump where one stopped early."""
+    curves = [run.record.get("curves", {}).get(curve) for run in runs if run.status == "ok"]
+    epochs = zip(*filter(None, curves), strict=False)
+    return {epoch: [scale * x for x in values] for epoch, values in enumerate(epochs, 1)}
 
 
 def model_styles(study: Study) -> dict[Column, tuple[int, int]]:

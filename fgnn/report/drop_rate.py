@@ -7,8 +7,9 @@ can be negative, and lower is better. mDR is its mean over the attacked rates.
 import statistics
 from collections import defaultdict
 
-from fgnn.report.cells import Cells, Column, Run, measured, row_order
+from fgnn.report.cells import Cells, Column, row_order
 from fgnn.report.document import Marks, best_two
+from fgnn.report.runs import Run, measured
 
 NOTES = [
     "DR in %: (Acc₀ − Acc) / Acc₀, where Acc₀ is plain GCN's clean accuracy. Lower is better.",

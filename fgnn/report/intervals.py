@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from fgnn.experiment.settings import SEEDS
-from fgnn.report.cells import Run
+from fgnn.report.runs import Run
 
 _Seeds = tuple[object, ...]  # the model's seed, then the attack's and the split's
 

@@ -123,9 +123,8 @@ def _table(
             return rf"\footnotesize\itshape {text}" if text else ""
         return _MARKS[table.marks.get((row, column), 0)].format(text)
 
-    title = re.sub(
-        r"^(Table|Figure) \d+: (.)", lambda x: x[2].upper(), table.title
-    )  # LaTeX numbers
+    # LaTeX gives the table a number of its own.
+    title = re.sub(r"^(Table|Figure) \d+: (.)", lambda x: x[2].upper(), table.title)
     count = f"; {shared.strip(' ()')} unless shown" if shared else ""
     caption = escape(title + ", continued" * continued + count)
     yield from [r"\begin{table}[!htbp]", r"\centering", rf"\caption{{{caption}}}", r"\smallskip"]

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from fgnn.experiment.settings import Config
-from fgnn.report.cells import Run
+from fgnn.report.runs import Run
 
 CREDIT = (
     'Paper: Kang et al., "Coupling Graph Neural Networks with Fractional Order Continuous '
@@ -46,12 +46,6 @@ def beside(cell: list[Run], table: str | None, metric: str = "test_acc") -> Repo
     if metric == "inference_seconds" and table == "4":
         return _inference(cell[0].settings)
     return _accuracy(cell[0].settings, table) if metric == "test_acc" else None
-
-
-def reported(settings: Config, table: str | None) -> tuple[str, str | None] | None:
-    """The paper's "mean ± deviation" for a run's flat settings, and a note if it needs one."""
-    found = _accuracy(settings, table)
-    return (found.text, found.note) if found else None
 
 
 def _accuracy(settings: Config, table: str | None) -> Reported | None:

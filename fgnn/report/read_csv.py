@@ -12,8 +12,8 @@ from typing import Any
 from fgnn.errors import DataError, check_choice
 from fgnn.experiment.settings import IDENTITY, run_id, split_metrics
 from fgnn.experiment.store import Manifest, Result
-from fgnn.report.runs import COLUMNS, FORMULA_STARTS, PROVENANCE
-from fgnn.report.study import shipped_sweep
+from fgnn.report.manifests import shipped_sweep
+from fgnn.report.write_csv import COLUMNS, FORMULA_STARTS, PROVENANCE
 
 REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 

@@ -1,106 +1,102 @@
-"""One row for each run: for pandas, and whole enough to rebuild the report from."""
+"""A run as a report sees it: its flat settings, its name and its figures."""
 
-import csv
-import io
-import json
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
-from fgnn.experiment.settings import result_settings, split_metrics
-from fgnn.experiment.store import Manifest, Result
-from fgnn.report.cells import natural
-from fgnn.report.metrics import curve_names
-from fgnn.report.study import merged
+from fgnn.experiment.settings import LOCATIONS, SEEDS, Config, result_settings
+from fgnn.experiment.store import Result
 
-# The first columns, by the setting that each holds. Other settings keep their dotted keys.
-COLUMNS = {
-    "dataset.name": "dataset",
-    "protocol.name": "protocol",
-    "model.name": "model",
-    "solver.beta": "beta",
-    "solver.T": "T",
-    "solver.step_size": "step_size",
-    "attack.name": "attack",
-    "attack.rate": "rate",
-    "attack.white_box": "white_box",
-    "defense.name": "defense",
-    "seed": "seed",
-    "attack.seed": "attack_seed",
-    "dataset.split_seed": "split_seed",
+# The papers' order and spelling. Other models follow, under their own names.
+MODELS = {
+    "f_grand": "F-GRAND",
+    "grand": "GRAND",
+    "f_graphbel": "F-GraphBel",
+    "graphbel": "GraphBel",
+    "f_graphcon": "F-GraphCON",
+    "graphcon": "GraphCON",
+    "gat": "GAT",
+    "gcn": "GCN",
+    "rgcn": "RGCN",
+    "st_sparse_gcn": "ST-SparseGCN",
+    "sage": "GraphSAGE",
+    "mlp": "MLP",
 }
-PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads", "finished")
-# A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
-FORMULA_STARTS = tuple("=+-@\t\r")
 
-_FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
-# Every run of ST-SparseGCN has these curves, and only a sweep that tabulates them shows them.
-_BULKY = ("active_share", "used_share")
-_ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
+# How hard an attack is. The first that a run has is its strength.
+STRENGTHS = ("attack.rate", "attack.nodes", "attack.epsilon")
 
 
-def runs_csv(results: list[Result], manifests: Sequence[Manifest] = ()) -> str:
-    """`results` may include a manifest's entries for runs that have none."""
-    rows = run_rows(results, manifests)
-    columns = _FIRST + sorted({key for row in rows for key in row} - set(_FIRST))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_as_text, columns))
-    writer.writerows([_as_text(row.get(key)) for key in columns] for row in rows)
-    return text.getvalue()
+@dataclass(frozen=True)
+class Run:
+    """A result, or a manifest's entry for a run that has none. Cells also pool `ignored`."""
+
+    record: Result
+    ignored: str | None = None
+
+    @cached_property
+    def settings(self) -> Config:
+        return result_settings(self.record["config"])
+
+    @cached_property
+    def cell_settings(self) -> Config:
+        """All that two runs of one cell must share."""
+        pooled = (*SEEDS, *LOCATIONS, self.ignored)
+        shared = {key: value for key, value in self.settings.items() if key not in pooled}
+        # A drawn split is another experiment than the published one.
+        shared["dataset.split"] = "drawn" if "dataset.split_seed" in self.settings else "fixed"
+        return shared | {"dataset.fingerprint": self.record["provenance"]["fingerprints"]["data"]}
+
+    @cached_property
+    def strength_key(self) -> str | None:
+        return next((key for key in STRENGTHS if key in self.settings), None)
+
+    @property
+    def strength(self) -> float | None:
+        return self.settings[self.strength_key] if self.strength_key else None
+
+    @property
+    def is_clean(self) -> bool:
+        return self.settings["attack.name"] == "none" or self.strength == 0
+
+    @property
+    def defender(self) -> str:
+        """The model as the papers spell it, with its defence."""
+        name, defense = str(self.settings["model.name"]), self.settings["defense.name"]
+        return MODELS.get(name, name) + ("" if defense == "none" else f" + {defense}")
+
+    @property
+    def status(self) -> str:
+        return str(self.record.get("status", "missing"))
+
+    def value(self, metric: str) -> float | None:
+        """A metric of a finished run. `name@50` is the curve `name` in epoch 50."""
+        if self.status != "ok":
+            return None
+        name, at, epoch = metric.partition("@")
+        if not at:
+            return cast(float | None, self.record["metrics"].get(name))
+        curve = self.record.get("curves", {}).get(name, [])
+        return float(curve[int(epoch) - 1]) if 0 < int(epoch) <= len(curve) else None
 
 
-def run_rows(results: list[Result], manifests: Sequence[Manifest] = ()) -> list[dict[str, Any]]:
-    """To stay small, only a sweep's first row describes it."""
-    parts, names = defaultdict(list), defaultdict(set)
-    for manifest in (x for x in manifests if x["name"] is not None):
-        parts[str(manifest["name"])].append(manifest)
-        for run in manifest["runs"]:
-            names[run["id"]].add(str(manifest["name"]))
-    sweeps = {name: merged(each) for name, each in parts.items()}
-    curves = {name: curve_names(split_metrics(x["metric"])) for name, x in sweeps.items()}
-
-    rows = [_row(x, {curve for name in names[x["id"]] for curve in curves[name]}) for x in results]
-    rows.sort(key=lambda row: [natural(str(row.get(key, ""))) for key in _ORDER])
-    for row in rows:
-        own = sorted(names[row["id"]])
-        row["sweep"] = _joined(own)
-        if new := [sweeps.pop(name) for name in own if name in sweeps]:
-            row["sweep_info"] = json.dumps(new)
-    return rows
+def measured(runs: list[Run], metric: str, scale: float = 1) -> list[float]:
+    return [scale * value for run in runs if (value := run.value(metric)) is not None]
 
 
-def _row(result: Result, curves: set[str]) -> dict[str, Any]:
-    origin = result["provenance"]
-    return (
-        {COLUMNS.get(key, key): value for key, value in result_settings(result["config"]).items()}
-        | {_metric_column(key): value for key, value in result.get("metrics", {}).items()}
-        | {"id": result["id"], "status": result.get("status", "missing")}
-        | {"error": result.get("error"), "warnings": " ".join(result.get("warnings", []))}
-        | {key: origin.get(key) for key in PROVENANCE}
-        | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}
-        | {f"user_code.{key}": value for key, value in origin.get("user_code", {}).items()}
-        | {f"perturbation.{key}": value for key, value in result.get("perturbation", {}).items()}
-        | {
-            f"curve.{name}": " ".join(map(str, points))
-            for name, points in result.get("curves", {}).items()
-            if name in curves or name not in _BULKY
-        }
-    )
+def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
+    """The keys of `sections` on which the flat `settings` disagree."""
+
+    def versions(keys: list[str]) -> int:
+        return len({repr([each.get(key) for key in keys]) for each in settings})
+
+    keys = sorted({key for each in settings for key in each})
+    keys = [key for key in keys if key.partition(".")[0] in sections and versions([key]) > 1]
+    # The data's fingerprint is named only where the other settings leave two graphs alike.
+    plain = [key for key in keys if key != "dataset.fingerprint"]
+    return plain if versions(plain) == versions(keys) else keys
 
 
-def _metric_column(key: str) -> str:
-    """A metric may be named like another column, as the learned `beta` is."""
-    taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep"}
-    return f"metric.{key}" if key in taken or "." in key else key
-
-
-def _joined(names: list[str]) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter=";", lineterminator="").writerow(names)
-    return text.getvalue()
-
-
-def _as_text(value: Any) -> Any:
-    risky = isinstance(value, str) and value.lstrip("'").startswith(FORMULA_STARTS)
-    return f"'{value}" if risky else value
+def short(key: str) -> str:
+    """solver.beta → beta, solver.name → solver."""
+    return key.removesuffix(".name").split(".", 1)[-1]

@@ -1,33 +1,17 @@
 """Group runs by their sweep and protocol."""
 
-import re
-import shlex
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
-
-import yaml
 
 from fgnn.experiment.settings import split_metrics
 from fgnn.experiment.store import Manifest, Result
-from fgnn.report.cells import (
-    STRENGTHS,
-    Cells,
-    Column,
-    Row,
-    Run,
-    column_order,
-    natural,
-    row_order,
-    short,
-    sort_into_cells,
-)
-from fgnn.storage import ROOT
+from fgnn.report.cells import Cells, Column, Row, column_order, natural, row_order, sort_into_cells
+from fgnn.report.manifests import merged, shipped_sweep
+from fgnn.report.runs import STRENGTHS, Run, short
 
 _UNNAMED = {"name": None, "title": "Runs", "paper_table": "1", "metric": "test_acc,dr"}
-# Arguments that say where results go, and belong to one user's machine.
-_LOCAL_ARGUMENT = re.compile(r"[+~]*(output_dir|wandb|hydra(?!\.sweeper)|rerun|dry_run|sweeps)\b")
 
 
 @dataclass(frozen=True)
@@ -99,25 +83,6 @@ def find_studies(results: list[Result], manifests: list[Manifest]) -> list[Study
     return studies
 
 
-def merged(manifests: list[Manifest]) -> Manifest:
-    """What the manifests of one name say of their sweep, with `commands` for their arguments."""
-    sweep = {key: manifests[-1].get(key) for key in ("name", "title", "paper_table", "metric")}
-    hints = {key: x for each in manifests for key, x in (each.get("report") or {}).items()}
-    commands = {x for each in manifests for x in each.get("commands", _commands(each))}
-    return sweep | {"report": hints, "commands": sorted(commands)}
-
-
-def _commands(manifest: Manifest) -> list[str]:
-    arguments = manifest["arguments"]
-    files = [x for x in arguments if x.startswith("+sweeps=")]
-    if not files and shipped_sweep(manifest["name"]):
-        files = [f"+sweeps={manifest['name']}"]
-    rest = [x for x in arguments if not _LOCAL_ARGUMENT.match(x)]
-    flags = [x for x in rest if x.startswith("--")]  # Hydra takes none between its overrides
-    words = [*flags, *(files or ["-m"]), *(x for x in rest if x not in flags)]
-    return [shlex.join(["fgnn", "run", *words])] if files or rest else []
-
-
 def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
     # Hints that were added to a shipped sweep also reach results that are older than they.
     hints = shipped_sweep(sweep["name"]).get("report") or {}
@@ -131,12 +96,3 @@ def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
         commands=sweep.get("commands", []),
         runs=runs,
     )
-
-
-@cache
-def shipped_sweep(name: str | None) -> dict[str, Any]:
-    """`hydra.sweeper` of the file of that name in sweeps/. Empty if there is none."""
-    for path in (ROOT / "sweeps").glob("*.yaml"):
-        if path.stem == name:
-            return dict(yaml.safe_load(path.read_bytes()).get("hydra", {}).get("sweeper", {}))
-    return {}

@@ -5,10 +5,9 @@ import pytest
 
 from fgnn.experiment import settings, store
 from fgnn.report.collect import collect
-from fgnn.report.document import Figure, blocks_of
+from fgnn.report.document import Figure, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
-from fgnn.report.tables import make_tables
 
 
 @pytest.fixture
@@ -60,7 +59,11 @@ def sweep(output_dir):
 
 @pytest.fixture
 def tables(output_dir):
-    return lambda: make_tables(*collect([output_dir]))
+    def make():
+        report = make_report(find_studies(*collect([output_dir])))
+        return [block for block in blocks_of(report) if isinstance(block, Table)]
+
+    return make
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from fgnn.experiment import store
-from fgnn.report import render
+from fgnn.report import terminal
+from fgnn.report.markdown import markdown
 
 
 def test_a_cell_has_mean_deviation_and_count_above_the_papers_figure(record, tables):
@@ -39,7 +40,7 @@ def test_a_cell_has_mean_deviation_and_count_above_the_papers_figure(record, tab
 def test_a_cell_pools_seeds_and_nothing_else(change, label, record, tables):
     record(0.5)
     record(0.7, seed=1, **change)
-    text = render.markdown(tables())
+    text = markdown(tables())
     assert "50.00 (n=1)" in text
     assert "70.00 (n=1)" in text
     assert label in text
@@ -140,7 +141,7 @@ def test_a_narrow_terminal_splits_the_table_and_loses_no_figure(
         record(0.1 * index + 0.0123, model__name=f"[red]model{index}")
     monkeypatch.setenv("COLUMNS", "60")
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    render.show(tables())
+    terminal.show(tables())
     out = capsys.readouterr().out
     assert all(f"{10 * index + 1.23:.2f} (n=1)" in out for index in range(8))
     assert "[red]model7" in out

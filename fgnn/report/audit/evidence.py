@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from fgnn.experiment.settings import SEEDS
-from fgnn.report.cells import MODELS, Run, natural, short, varying
+from fgnn.report.cells import natural
+from fgnn.report.runs import MODELS, Run, short, varying
 
 THREATS = {"attack.rate": "edges", "attack.epsilon": "features", "attack.nodes": "injection"}
 BUDGETS = {"edges": "Share of edges flipped", "features": "Radius ε", "injection": "Injected nodes"}
@@ -119,14 +120,14 @@ def subjects_of(runs: list[Run]) -> list[Subject]:
     for group in groups.values():
         subject = Subject(group[0].defender, _victim(group[0], _ORDER_AND_TIME))
         for run in group:
-            if run.is_clean:
-                subject.clean += [run] * (run.settings["protocol.name"] != "poisoning")
-            elif run.strength_key:
-                poisons = run.settings["protocol.name"] == "poisoning"
-                (subject.poisoning if poisons else subject.evasion)[
-                    probes[run.record["id"]]
-                ].append(run)
-        found += [subject] * bool(subject.runs)
+            poisons = run.settings["protocol.name"] == "poisoning"
+            if run.is_clean and not poisons:
+                subject.clean.append(run)
+            elif run.strength_key and not run.is_clean:
+                attacks = subject.poisoning if poisons else subject.evasion
+                attacks[probes[run.record["id"]]].append(run)
+        if subject.runs:
+            found.append(subject)
     _tell_namesakes_apart([x for x in found if x.is_audited])
     return sorted(found, key=_place)
 
@@ -141,9 +142,8 @@ def _probes(runs: list[Run]) -> dict[str, Probe]:
     alike: dict[tuple[str, str, str], Cell] = defaultdict(list)
     for run in runs:
         if not run.is_clean and run.strength_key:
-            alike[run.settings["protocol.name"], run.settings["attack.name"], _kind(run)].append(
-                run
-            )
+            name = run.settings["protocol.name"], run.settings["attack.name"], _kind(run)
+            alike[name].append(run)
     probes = {}
     for (_, name, kind), group in alike.items():
         keys = [

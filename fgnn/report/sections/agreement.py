@@ -8,8 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fgnn.report import charts, paper
-from fgnn.report.cells import Column, column_order, measured
+from fgnn.report.cells import Column, column_order
 from fgnn.report.document import Figure
+from fgnn.report.runs import measured
 from fgnn.report.study import Study
 
 if TYPE_CHECKING:

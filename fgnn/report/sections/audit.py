@@ -20,11 +20,12 @@ from fgnn.report.audit.evidence import (
     subjects_of,
 )
 from fgnn.report.audit.frontier import Grid, grids_of
-from fgnn.report.cells import Run, measured, row_order, sort_into_cells
+from fgnn.report.cells import row_order, sort_into_cells
 from fgnn.report.document import Block, Figure, Note, Section, Table
 from fgnn.report.intervals import margin
-from fgnn.report.sections.results import cell_text, origin, remarks_on
+from fgnn.report.runs import Run, measured
 from fgnn.report.study import Study
+from fgnn.report.wording import cell_text, interval_text, origin, remarks_on
 
 PLACE = 80
 
@@ -145,6 +146,5 @@ def _mean(scores: Iterable[float]) -> str:
 
 def _interval(values: list[float]) -> str:
     if len(values) < 2:
-        return f"{values[0]:+z.2f} (n=1)" if values else "–"
-    mean, half = statistics.fmean(values), margin(values)
-    return f"{mean:+z.2f} [{mean - half:+z.2f}, {mean + half:+z.2f}]"
+        return f"{interval_text(values[0], None)} (n=1)" if values else "–"
+    return interval_text(statistics.fmean(values), margin(values))

@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fgnn.report import charts
-from fgnn.report.cells import Run
 from fgnn.report.charts import Panels, Series
 from fgnn.report.document import Block, Figure, Note, Table
+from fgnn.report.runs import Run
 from fgnn.report.study import Study, row_labels
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def blocks(study: Study) -> Iterator[Block]:
     yield Table(f"{study.title}: discrepancy and bound", header, 4, rows, _NOTES)
     yield from _verdicts([run for run in study.runs if run.status == "ok"])
     for group, lines in groups.items():
-        yield from _figures(" ".join(x for x in group if x not in ("", "none")), lines)
+        yield from _figures(charts.panel_title(group), lines)
 
 
 def _points(run: Run, kind: str) -> list[Point]:

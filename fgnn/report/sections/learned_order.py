@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from fgnn.report import charts
-from fgnn.report.cells import Run
 from fgnn.report.document import Block, Figure, Table
-from fgnn.report.sections.results import cell_text
+from fgnn.report.runs import Run
 from fgnn.report.study import Study, row_labels
+from fgnn.report.wording import cell_text
 
 PLACE = 25
 
@@ -30,18 +30,13 @@ def blocks(study: Study) -> Iterator[Block]:
     panels: charts.Panels = {}
     for row in study.rows:
         for colour, column in enumerate(columns):
-            if points := _by_epoch(cells.get((row, column), [])):
-                title = " ".join(x for x in row_labels(row) if x not in ("", "none"))
+            if points := charts.by_epoch(cells.get((row, column), []), "beta"):
+                title = charts.panel_title(row_labels(row))
                 panels.setdefault(title, []).append(charts.Series(column[1], points, colour))
     if charts.is_legible(panels):
         draw = partial(charts.draw_lines, panels=panels, x_label="Epoch", y_label="Order β")
         caption = f"The learned order, until the first seed stopped: {charts.SPREAD}."
         yield Figure("beta", caption, draw)
-
-
-def _by_epoch(runs: list[Run]) -> dict[int, list[float]]:
-    curves = [x for run in runs if run.status == "ok" and (x := run.record["curves"].get("beta"))]
-    return dict(enumerate(map(list, zip(*curves, strict=False)), 1))
 
 
 def _learns(run: Run) -> bool:

@@ -7,22 +7,18 @@ from typing import Any
 
 from fgnn.report import charts
 from fgnn.report.cells import (
-    STRENGTHS,
     Column,
     Row,
-    Run,
     attack_labels,
     column_order,
-    measured,
     natural,
     row_order,
-    short,
     sort_into_cells,
-    varying,
 )
 from fgnn.report.charts import Panels, Series
 from fgnn.report.document import Figure
 from fgnn.report.metrics import Metric
+from fgnn.report.runs import STRENGTHS, Run, measured, short, varying
 from fgnn.report.study import Study
 
 PLACE = 40
@@ -125,11 +121,8 @@ def _by_setting(study: Study, key: str, metric: Metric) -> Panels:
 
 def _bars(study: Study, metric: Metric) -> Panels:
     """A panel for each dataset, a group for each attack, and a bar for each model."""
-    attack_of, styles, panels = (
-        attack_labels(study.cells),
-        charts.model_styles(study),
-        defaultdict(list),
-    )
+    attack_of, styles = attack_labels(study.cells), charts.model_styles(study)
+    panels = defaultdict(list)
     for dataset in dict.fromkeys(row[0] for row in study.rows):
         rows = [row for row in study.rows if row[0] == dataset]
         for column in study.columns:

@@ -1,14 +1,15 @@
 """A table for each of a sweep's metrics, with the paper's figures under ours."""
 
 import statistics
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from fgnn.report import drop_rate, paper
-from fgnn.report.cells import Run, attack_labels, measured
+from fgnn.report.cells import attack_labels
 from fgnn.report.document import Marks, Table, best_two
 from fgnn.report.metrics import Metric
+from fgnn.report.runs import Run, measured
 from fgnn.report.study import Study, row_labels
+from fgnn.report.wording import cell_text, origin, remarks_on
 
 PLACE = 10
 MAX_COLUMNS = 10  # of models; with more, they go into the rows
@@ -31,11 +32,9 @@ def blocks(study: Study) -> Iterator[Table]:
             rows, notes, marks = drops, drop_rate.NOTES, drop_rate.marks(drops)
         else:
             rows, notes, marks = _content(study, metric)
-        notes = (
-            notes
-            + remarks
-            + (origin(study.runs, study.commands) if study.name and index == 0 else [])
-        )
+        notes = notes + remarks
+        if study.name and index == 0:
+            notes += origin(study.runs, study.commands)
         if rows or index == 0:
             title = f"{study.title}: {metric.words}" if index else study.title
             table = Table(title, header, 3, rows, list(dict.fromkeys(notes)), marks)
@@ -101,37 +100,8 @@ def _content(study: Study, metric: Metric) -> _Content:
     return rows, notes, marks
 
 
-def cell_text(runs: list[Run], values: list[float]) -> str:
-    """Mean ± deviation of the runs' `values`, and a count of the runs that gave none."""
-    counts = Counter(run.status for run in runs if run.status != "ok")
-    if counts["not applicable"]:
-        return "not applicable"
-    others = [f"{count} {status}" for status, count in sorted(counts.items())]
-    if not values:
-        return ", ".join(others)
-    spread = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""
-    warned = " !" if any(run.record.get("warnings") for run in runs) else ""
-    tally = ", ".join([f"n={len(values)}", *others])
-    return f"{statistics.fmean(values):.2f}{spread} ({tally}){warned}"
-
-
 def _gap(ours: float | None, theirs: paper.Reported | None) -> float | None:
     return None if ours is None or theirs is None else ours - theirs.mean
-
-
-def remarks_on(runs: list[Run]) -> list[str]:
-    remarks = sorted(run.record["error"] for run in runs if run.status == "not applicable")
-    if any(run.record.get("warnings") for run in runs):
-        remarks.append("! A run of this cell has a warning in its result.json.")
-    if any(run.record["provenance"]["generated"] for run in runs):
-        remarks.append("A generated graph is made up: its figures say nothing about real data.")
-    versions = defaultdict(set)
-    for run in runs:
-        for part, code in run.record["provenance"].get("user_code", {}).items():
-            versions[run.settings[f"{part}._target_"]].add(code)
-    for name in sorted(name for name, codes in versions.items() if len(codes) > 1):
-        remarks.append(f"Warning: these runs mix several versions of {name}. Repeat their sweeps.")
-    return remarks
 
 
 def _timed_on(runs: list[Run]) -> str:
@@ -141,19 +111,3 @@ def _timed_on(runs: list[Run]) -> str:
     setups = sorted({", ".join(f"{key} {x.get(key)}" for key in keys) for x in origins})
     warning = "Warning: these times mix several set-ups" if len(setups) > 1 else "Timed with"
     return f"{warning}: {'; '.join(setups) or 'no run'}."
-
-
-def origin(runs: list[Run], commands: list[str]) -> list[str]:
-    """The commands, and the machine time. Runs that failed cost time too."""
-    metrics = [run.record.get("metrics", {}) for run in runs]
-    times = [x for each in metrics if (x := each.get("cpu_seconds", each.get("run_seconds")))]
-    notes = [f"Command: {command}" for command in commands]
-    if times:
-        count = f"{len(times):,} run{'s' * (len(times) > 1)}"
-        notes.append(f"Machine time: {_duration(sum(times))} for {count}.")
-    return notes
-
-
-def _duration(seconds: float) -> str:
-    unit, size = next((x for x in [("h", 3600), ("min", 60)] if seconds >= x[1]), ("s", 1))
-    return f"{seconds / size:.1f} {unit}"

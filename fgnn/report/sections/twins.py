@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from fgnn.report.cells import Run, varying
 from fgnn.report.document import Table
 from fgnn.report.intervals import Difference, paired_difference
+from fgnn.report.runs import Run, varying
 from fgnn.report.study import Study, row_labels
+from fgnn.report.wording import interval_text
 
 PLACE = 20
 
@@ -63,10 +64,6 @@ def _unlike(one: Run, other: Run) -> set[str]:
 def _text(difference: Difference | None) -> str:
     if difference is None:
         return "no pair"
-    mean, tally = 100 * difference.mean, f"n={difference.pairs}"
-    if difference.graphs > 1:
-        tally += f", {difference.graphs} graphs"
-    if difference.margin is None:
-        return f"{mean:+z.2f} ({tally})"
-    margin = 100 * difference.margin
-    return f"{mean:+z.2f} [{mean - margin:+z.2f}, {mean + margin:+z.2f}] ({tally})"
+    graphs = f", {difference.graphs} graphs" if difference.graphs > 1 else ""
+    margin = None if difference.margin is None else 100 * difference.margin
+    return f"{interval_text(100 * difference.mean, margin)} (n={difference.pairs}{graphs})"

@@ -12,7 +12,7 @@ from fgnn.report.images import image
 def html(report: list[Section]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"kind": lambda block: type(block).__name__, "address": _address}
-    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    template = Path(__file__).with_name("template.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(report=report) + "\n"
 
 

@@ -1,0 +1,49 @@
+"""`fgnn report --best`: write the winners of a search as configuration files."""
+
+import os
+import shlex
+from pathlib import Path
+
+from fgnn.console import say
+from fgnn.errors import DataError, SettingError
+from fgnn.report import search, terminal
+from fgnn.report.sections import winners
+from fgnn.report.study import Study
+from fgnn.storage import write_text
+
+
+def write_best(studies: list[Study], folder: Path, show: bool) -> None:
+    searches = [(study, choices) for study in studies if (choices := search.choose(study))]
+    files: dict[str, str] = {}
+    for study, choices in searches:
+        for choice in choices:
+            name = choice.file_name
+            if name in files:
+                raise SettingError(
+                    f"Several sweeps or protocols would each write {name}. Choose one with --sweep."
+                )
+            if choice.unfinished:
+                say(f"warning: the search for {name} lacks {choice.unfinished} of its runs.")
+            if choice.settings:
+                files[name] = search.config_text(choice, study)
+            else:
+                say(f"warning: {name} is not written, as no setting finished all its runs.")
+    if not files:
+        raise DataError(
+            "There is nothing to choose from: no model has finished runs with several settings. "
+            "Sweep one, as in: fgnn run -m solver.beta=0.3,0.6"
+        )
+    if show:
+        terminal.show([winners.table(*each) for each in searches])
+    for name, text in files.items():
+        write_text(folder / name, text)
+    say(f"Settings written to {folder}: {', '.join(files)}")
+    if "tuned" in folder.resolve().parts[-2:]:
+        say(
+            "A file in tuned/ loads only if it is named after the dataset= and model= chosen, and "
+            "fgnn ships none of that name. Write to a folder such as mine/best to choose one."
+        )
+    else:
+        group, first = folder.resolve(), Path(next(iter(files))).stem
+        words = ["--config-dir", os.path.relpath(group.parent), f"+{group.name}={first}"]
+        say(f"To use one, add to the run's command: {shlex.join(words)}")

@@ -1,0 +1,106 @@
+"""One row for each run: for pandas, and whole enough to rebuild the report from."""
+
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from fgnn.experiment.settings import result_settings, split_metrics
+from fgnn.experiment.store import Manifest, Result
+from fgnn.report.cells import natural
+from fgnn.report.manifests import merged
+from fgnn.report.metrics import curve_names
+
+# The first columns, by the setting that each holds. Other settings keep their dotted keys.
+COLUMNS = {
+    "dataset.name": "dataset",
+    "protocol.name": "protocol",
+    "model.name": "model",
+    "solver.beta": "beta",
+    "solver.T": "T",
+    "solver.step_size": "step_size",
+    "attack.name": "attack",
+    "attack.rate": "rate",
+    "attack.white_box": "white_box",
+    "defense.name": "defense",
+    "seed": "seed",
+    "attack.seed": "attack_seed",
+    "dataset.split_seed": "split_seed",
+}
+PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads", "finished")
+# A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+_FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
+# Every run of ST-SparseGCN has these curves, and only a sweep that tabulates them shows them.
+_BULKY = ("active_share", "used_share")
+_ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
+
+
+def runs_csv(results: list[Result], manifests: Sequence[Manifest] = ()) -> str:
+    """`results` may include a manifest's entries for runs that have none."""
+    rows = run_rows(results, manifests)
+    columns = _FIRST + sorted({key for row in rows for key in row} - set(_FIRST))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_as_text, columns))
+    writer.writerows([_as_text(row.get(key)) for key in columns] for row in rows)
+    return text.getvalue()
+
+
+def run_rows(results: list[Result], manifests: Sequence[Manifest] = ()) -> list[dict[str, Any]]:
+    """To stay small, only a sweep's first row describes it."""
+    parts, names = defaultdict(list), defaultdict(set)
+    for manifest in (x for x in manifests if x["name"] is not None):
+        parts[str(manifest["name"])].append(manifest)
+        for run in manifest["runs"]:
+            names[run["id"]].add(str(manifest["name"]))
+    sweeps = {name: merged(each) for name, each in parts.items()}
+    curves = {name: curve_names(split_metrics(x["metric"])) for name, x in sweeps.items()}
+
+    rows = [_row(x, {curve for name in names[x["id"]] for curve in curves[name]}) for x in results]
+    rows.sort(key=lambda row: [natural(str(row.get(key, ""))) for key in _ORDER])
+    for row in rows:
+        own = sorted(names[row["id"]])
+        row["sweep"] = _joined(own)
+        if new := [sweeps.pop(name) for name in own if name in sweeps]:
+            row["sweep_info"] = json.dumps(new)
+    return rows
+
+
+def _row(result: Result, curves: set[str]) -> dict[str, Any]:
+    origin = result["provenance"]
+    return (
+        {COLUMNS.get(key, key): value for key, value in result_settings(result["config"]).items()}
+        | {_metric_column(key): value for key, value in result.get("metrics", {}).items()}
+        | {"id": result["id"], "status": result.get("status", "missing")}
+        | {"error": result.get("error"), "warnings": " ".join(result.get("warnings", []))}
+        | {key: origin.get(key) for key in PROVENANCE}
+        | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}
+        | {f"user_code.{key}": value for key, value in origin.get("user_code", {}).items()}
+        | {f"perturbation.{key}": value for key, value in result.get("perturbation", {}).items()}
+        | {
+            f"curve.{name}": " ".join(map(str, points))
+            for name, points in result.get("curves", {}).items()
+            if name in curves or name not in _BULKY
+        }
+    )
+
+
+def _metric_column(key: str) -> str:
+    """A metric may be named like another column, as the learned `beta` is."""
+    taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep"}
+    return f"metric.{key}" if key in taken or "." in key else key
+
+
+def _joined(names: list[str]) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=";", lineterminator="").writerow(names)
+    return text.getvalue()
+
+
+def _as_text(value: Any) -> Any:
+    risky = isinstance(value, str) and value.lstrip("'").startswith(FORMULA_STARTS)
+    return f"'{value}" if risky else value
