@@ -17,11 +17,11 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks import plain
 from fgnn.experiment import parts, runtime
-from fgnn.experiment.app import ROOT
 from fgnn.experiment.composer import resolve
 from fgnn.experiment.job import Job
 from fgnn.experiment.steps import Steps
 from fgnn.graph import Graph
+from fgnn.storage import ROOT
 from fgnn.training.loop import Examples, epoch_step
 from fgnn.training.replay import WARM_UP
 from fgnn.training.settings import Training

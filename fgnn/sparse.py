@@ -107,11 +107,8 @@ class SparseMatrix:
 
     def select(self, rows: Tensor, columns: Tensor | None = None) -> SparseMatrix:
         """The submatrix of some distinct rows and columns, in their given order."""
-        row, col, width = (
-            _renumber(self.pattern.row, rows, self.shape[0]),
-            self.pattern.col,
-            self.shape[1],
-        )
+        row = _renumber(self.pattern.row, rows, self.shape[0])
+        col, width = self.pattern.col, self.shape[1]
         if columns is not None:
             col, width = _renumber(col, columns, width), len(columns)
         kept = (row >= 0) & (col >= 0)

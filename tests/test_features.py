@@ -6,7 +6,8 @@ import torch
 from fgnn import kernels
 from fgnn.features import Extended, Masked, Shifted, dense, feature_box, select_rows
 from fgnn.graph import Graph
-from fgnn.models.layers import Dropout, multiply
+from fgnn.models.dropout import Dropout
+from fgnn.models.layers import multiply
 
 
 def shifted(rows=50, columns=70):

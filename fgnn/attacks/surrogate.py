@@ -27,9 +27,7 @@ def seeded_torch(rng: np.random.Generator) -> Iterator[None]:
 def trained_gcn(target: Target) -> GCN:
     """The GCN baseline, with its checkpoint chosen on the validation nodes."""
     model = GCN(target.graph.num_features, target.num_classes)
-    parts = (target.split.train, target.split.val)
-    training, validation = (Examples.select(target.graph, x, target.labels) for x in parts)
-    train(model, training, validation, Training())
+    train(model, *examples_of(target.graph, target.split, target.labels), Training())
     return model
 
 

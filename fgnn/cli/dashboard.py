@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from fgnn.cli.wandb_report import CHARTS, import_wandb
+from fgnn.cli.wandb_report import CHARTS
 from fgnn.errors import FgnnError, SettingError
+from fgnn.experiment.tracking import import_wandb
 
 _AXES = {"attack.rate": "perturbation rate", "solver.beta": "β"}
 

@@ -10,6 +10,7 @@ from typing import Any
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment import tracking
+from fgnn.experiment.tracking import import_wandb
 from fgnn.report import images
 from fgnn.report.cells import sort_into_cells
 from fgnn.report.document import Section, Table
@@ -19,15 +20,6 @@ from fgnn.report.study import Study, row_labels
 # The tables that the dashboard's charts read, and the setting along which each runs.
 CHARTS = {"accuracy_by_rate": "attack.rate", "accuracy_by_beta": "solver.beta"}
 CHART_COLUMNS = ["line", "x", "test_acc", "deviation", "n"]
-
-
-def import_wandb() -> Any:
-    """With error reporting off, as for runs."""
-    for name, value in tracking.ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    import wandb
-
-    return wandb
 
 
 def log_report(

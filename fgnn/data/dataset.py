@@ -4,17 +4,13 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from fgnn.data.splits import Split
-from fgnn.features import dense, feature_tensors
-from fgnn.graph import Features, Graph, SparseMatrix
+from fgnn.features import feature_tensors
+from fgnn.graph import Graph
 
-# Above this share of nonzero features, a dense product is the faster one.
-MAX_SPARSE_DENSITY = 0.25
 UNLABELLED = -1
 
 
@@ -65,30 +61,3 @@ def graph_tensors(graph: Graph) -> list[Tensor]:
     """All that defines a graph."""
     x = graph.x
     return [torch.tensor(x.shape), *feature_tensors(x), graph.edge_index, graph.adjacency.values]
-
-
-def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
-    """[2, edges]: each pair that is linked in either direction, once, without self-loops."""
-    linked = adjacency != 0
-    upper = sp.triu(linked + linked.T, k=1).tocoo()
-    return torch.from_numpy(np.stack([upper.row, upper.col])).long()
-
-
-def to_scipy(matrix: Features) -> sp.csr_array:
-    """For features or an adjacency on the CPU."""
-    if not isinstance(matrix, SparseMatrix):
-        return sp.csr_array(dense(matrix).numpy())
-    parts = matrix.values, matrix.pattern.col, matrix.pattern.indptr
-    return sp.csr_array(tuple(part.numpy() for part in parts), shape=matrix.shape, copy=True)
-
-
-def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None) -> Graph:
-    """The graph with these undirected edges. Features stay sparse where that is faster."""
-    x: Features
-    if features.nnz > MAX_SPARSE_DENSITY * features.shape[0] * features.shape[1]:
-        x = torch.from_numpy(features.toarray()).float()
-    else:
-        entries = features.tocoo()
-        row, col, values = map(torch.from_numpy, (entries.row, entries.col, entries.data))
-        x = SparseMatrix.from_entries(row, col, values.float(), features.shape)
-    return Graph.undirected(x, pairs, weights)

@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 import scipy.sparse as sp
 import torch
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from fgnn.data import sources
-from fgnn.data.dataset import Dataset, to_graph, undirected_pairs
-from fgnn.data.splits import Split, stratified_split
+from fgnn.data.dataset import Dataset
+from fgnn.data.matrices import largest_component, stored_matrix, to_graph, undirected_pairs
+from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import SettingError, check_choice
 from fgnn.graph import Graph
 
@@ -27,13 +27,13 @@ def load(source: str, split_seed: int | None = None) -> Dataset:
     attacks were made. A seed draws another stratified 10/10/80 split.
     """
     check_choice("dataset.source", source, sources.catalogue())
-    graph, labels = _largest_component(source)
+    graph, labels = _connected_graph(source)
     if split_seed is not None:
         return Dataset(graph, labels, stratified_split(labels, split_seed))
     if sources.split_file(source) not in sources.checksums():
         raise SettingError(f"dataset={source} has no stored split: give dataset.split_seed=0.")
     stored = json.loads(sources.fetch(sources.split_file(source)).read_text())
-    split = Split(*(torch.tensor(stored[f"idx_{part}"]) for part in ("train", "val", "test")))
+    split = Split(*(torch.tensor(stored[f"idx_{part}"]) for part in PARTS))
     return Dataset(graph, labels, split, published=source)
 
 
@@ -56,10 +56,9 @@ def metattack_pairs(source: str, rate: float) -> Tensor:
 
 
 @cache
-def _largest_component(source: str) -> tuple[Graph, Tensor]:
+def _connected_graph(source: str) -> tuple[Graph, Tensor]:
     adjacency, features, labels = _read(source, sources.graph_files(source))
-    _, component = connected_components(adjacency, directed=False)
-    kept = np.flatnonzero(component == np.bincount(component).argmax())
+    kept = largest_component(adjacency)
     graph = to_graph(features[kept], undirected_pairs(adjacency[kept][:, kept]))
     return graph, torch.from_numpy(labels[kept]).long()
 
@@ -70,15 +69,11 @@ def _read(source: str, files: list[str]) -> Arrays:
 
 def _read_npz(name: str) -> Arrays:
     with np.load(sources.fetch(name)) as arrays:
-
-        def matrix(key: str) -> sp.csr_array:
-            parts = arrays[f"{key}_data"], arrays[f"{key}_indices"], arrays[f"{key}_indptr"]
-            return sp.csr_array(parts, shape=arrays[f"{key}_shape"])
-
         labels = arrays["labels"]
         # Polblogs has no attributes. Its identity has a column for every node of the whole graph.
-        features = matrix("attr") if "attr_data" in arrays else sp.eye_array(len(labels)).tocsr()
-        return matrix("adj"), features, labels
+        identity = sp.eye_array(len(labels), format="csr")
+        features = stored_matrix(arrays, "attr") if "attr_data" in arrays else identity
+        return stored_matrix(arrays, "adj"), features, labels
 
 
 def _read_planetoid(source: str, files: list[str]) -> Arrays:

@@ -9,6 +9,7 @@ from torch import Tensor
 from fgnn import seeds
 from fgnn.errors import SettingError, check_integer
 
+PARTS = ("train", "val", "test")
 MIN_CLASS_SIZE = 3  # a node for each part
 
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from fgnn import seeds
-from fgnn.data.dataset import Dataset, to_graph
+from fgnn.data.dataset import Dataset
+from fgnn.data.matrices import to_graph
 from fgnn.data.pairs import TooFewPairsError, draw_pairs
 from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError, check_integer, check_number

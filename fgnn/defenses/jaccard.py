@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fgnn.data.dataset import to_scipy
+from fgnn.data.matrices import to_scipy
 from fgnn.defenses.base import GraphFilter
-from fgnn.defenses.similarity import PAIRS_AT_ONCE, similarities
+from fgnn.defenses.similarity import similarities
 from fgnn.errors import NotApplicableError, check_choice, check_number
 from fgnn.features import Features
 from fgnn.graph import Graph
-
-EDGES_AT_ONCE = PAIRS_AT_ONCE  # its released name
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fgnn import kernels
-from fgnn.data.dataset import to_scipy
+from fgnn.data.matrices import to_scipy
 from fgnn.features import Extended, Features, dense
 from fgnn.graph import Graph, Pattern, SparseMatrix
 

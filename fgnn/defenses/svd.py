@@ -9,7 +9,7 @@ import torch
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
-from fgnn.data.dataset import to_scipy
+from fgnn.data.matrices import to_scipy
 from fgnn.defenses.base import GraphFilter
 from fgnn.errors import SettingError, check_integer
 from fgnn.graph import Graph

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import cast
 
 import hydra
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException, MissingConfigException
 from hydra.types import RunMode
@@ -17,12 +16,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fgnn.console import say
-from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment import grids, settings, share, store, summary
-from fgnn.experiment.composer import Composer, resolve
+from fgnn.errors import SettingError
+from fgnn.experiment import checks, grids, settings, share, summary
+from fgnn.experiment.composer import resolve
 from fgnn.experiment.ledger import Ledger
 from fgnn.experiment.settings import Config
-from fgnn.storage import ROOT as ROOT
+from fgnn.experiment.single import run_alone, show_only
+from fgnn.storage import ROOT
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
 
@@ -67,7 +67,7 @@ def task(config: DictConfig) -> str:
     """One job, alone or in a sweep. Returns its status."""
     job_info = HydraConfig.get()
     if job_info.mode == RunMode.RUN:
-        return _run_alone(list(job_info.overrides.task), str(job_info.job.config_name))
+        return run_alone(list(job_info.overrides.task), str(job_info.job.config_name))
 
     if folder := job_info.sweeper.get("ledger"):
         share.work(Ledger(Path(folder)), job_info.job.num)
@@ -79,64 +79,16 @@ def task(config: DictConfig) -> str:
 
     job = Job.prepare(resolve(config))
     if job.config["dry_run"]:
-        return _show_only(job.config, job.id)
+        return show_only(job.config, job.id)
     result = runner.run(job).result
     say(f"[{job_info.job.num + 1}] {summary.one_line(result)}")
     return str(result["status"])
-
-
-def _run_alone(overrides: list[str], config_name: str) -> str:
-    composer = Composer(GlobalHydra.instance().config_loader(), config_name)
-    composed = composer.compose(overrides)
-    for error in (composed.unknown | composed.ignored).values():
-        raise error
-    settings.check(composed.config)
-
-    from fgnn.experiment import runner  # imports torch, so it comes after the quick checks
-    from fgnn.experiment.job import Job
-
-    job = Job.prepare(composed.config)
-    if job.not_applicable:
-        raise SettingError(job.not_applicable)
-    _refuse_unused(overrides, composed.config, job.config)
-    if job.config["dry_run"]:
-        return _show_only(job.config, job.id)
-    outcome = runner.run(job)
-    result = outcome.result
-    print(summary.one_screen(result, outcome.path, outcome.wandb))
-    if result["status"] != "ok":
-        raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
-    return "ok"
-
-
-def _show_only(config: Config, run_id: str) -> str:
-    path = store.result_path(config, run_id)
-    print(OmegaConf.to_yaml(settings.result_settings(config)), end="")
-    verb = "replace the finished result in" if store.is_finished(path) else "write"
-    say(f"Dry run: {settings.describe(config)} would {verb} {path}")
-    return "dry run"
 
 
 def _with_override(override: str, arguments: list[str]) -> list[str]:
     """Hydra wants all overrides side by side."""
     place = next(i for i, word in enumerate(arguments) if "=" in word and word[0] != "-")
     return [*arguments[:place], override, *arguments[place:]]
-
-
-def _refuse_unused(overrides: list[str], given: Config, used: Config) -> None:
-    """Some settings prove to have no effect only once the data and the parts are there."""
-    given, used = settings.flatten(given), settings.flatten(used)
-    for line in overrides:
-        key = line.lstrip("+").partition("=")[0]
-        if given.get(key) is None or used.get(key) is not None:
-            continue
-        if key == "attack.seed" and used["attack.source"] == "published":
-            raise SettingError(
-                f"{line} would be ignored: a published graph has no seed. "
-                "Leave it out, or set attack.source=compute."
-            )
-        if key.startswith("model."):
-            raise SettingError(f"{line} would be ignored, given the model's other settings.")
 
 
 def _explain(error: Exception) -> SettingError:
@@ -150,7 +102,7 @@ def _explain(error: Exception) -> SettingError:
         if isinstance(section, DictConfig):
             prefix = "".join(getattr(error.__cause__, "full_key", "").rpartition(".")[:2])
             known = settings.flatten(cast(Config, OmegaConf.to_container(section)), prefix)
-            return settings.unknown_key(match[1], known)
+            return checks.unknown_key(match[1], known)
     return SettingError(message)
 
 

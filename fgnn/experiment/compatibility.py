@@ -12,7 +12,7 @@ from fgnn.experiment.settings import Config
 from fgnn.models import GraphModel, probes
 
 
-def check_protocol(config: Config, attack: Attack | None) -> None:
+def check_timing(config: Config, attack: Attack | None) -> None:
     if attack is not None and not attack.can_poison and config["protocol"]["name"] == "poisoning":
         raise SettingError(
             f"attack={config['attack']['name']} attacks a trained model, so it cannot run under "

@@ -13,7 +13,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
 from fgnn.experiment import usercode
-from fgnn.experiment.settings import Config, check_range, flatten, unknown_key
+from fgnn.experiment.checks import check_range, unknown_key
+from fgnn.experiment.settings import Config, flatten
 
 _BLANK = "???"
 _BLANK_PARTS = {"model": "model=custom", "attack": "attack=custom", "dataset": "dataset=pyg"}

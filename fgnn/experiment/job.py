@@ -12,7 +12,7 @@ from fgnn.cache import code_revision
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import NotApplicableError
-from fgnn.experiment import compatibility, parts, runtime, settings
+from fgnn.experiment import checks, compatibility, parts, runtime, settings
 from fgnn.experiment.settings import Config
 from fgnn.models import GraphModel
 from fgnn.storage import cache_folder, check_writable
@@ -42,12 +42,12 @@ class Job:
     @staticmethod
     def prepare(config: Config) -> "Job":
         """Load the data and build every part once, so that a bad setting fails before training."""
-        settings.check(config)
+        checks.check(config)
         runtime.choose_device(config["device"])
         check_writable(Path(str(config["output_dir"]), "runs"), "output_dir")
         config = copy.deepcopy(config)
         attack, defense = parts.build_attack(config), parts.build_defense(config)
-        compatibility.check_protocol(config, attack)
+        compatibility.check_timing(config, attack)
         dataset = parts.build_dataset(config)
         model = parts.build_model(config, dataset)
         drawn = not (dataset.fixed_split or dataset.published)

@@ -18,7 +18,7 @@ from omegaconf import DictConfig
 from fgnn.console import say, time_left
 from fgnn.errors import SettingError, check_integer
 from fgnn.experiment import share
-from fgnn.experiment.ledger import Ledger, Note, Run, Terms
+from fgnn.experiment.ledger import Ledger, Note, PlannedRun, Terms
 from fgnn.storage import DiskFullError
 
 MAX_ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
@@ -46,7 +46,11 @@ def is_remote(config: DictConfig) -> bool:
 
 
 def launch(
-    runs: list[Run], name: str | None, context: HydraContext, task: TaskFunction, config: DictConfig
+    runs: list[PlannedRun],
+    name: str | None,
+    context: HydraContext,
+    task: TaskFunction,
+    config: DictConfig,
 ) -> list[Note]:
     """How the runs ended. One whose job was lost, as to `scancel`, has no note."""
     kind = _kind(config)

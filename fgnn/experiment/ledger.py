@@ -25,7 +25,7 @@ ABANDONED_AFTER_SECONDS = 30 * 24 * 3600  # jobs may wait in a queue for weeks
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRun:
     """A run of a sweep, as it was checked. Later edits of conf/ do not reach it."""
 
     overrides: list[str]
@@ -84,7 +84,7 @@ class Ledger:
     folder: Path
 
     @staticmethod
-    def create(output_dir: Path, terms: Terms, runs: list[Run]) -> "Ledger":
+    def create(output_dir: Path, terms: Terms, runs: list[PlannedRun]) -> "Ledger":
         _remove_abandoned(output_dir / FOLDER)
         ledger = Ledger(output_dir.absolute() / FOLDER / uuid.uuid4().hex[:12])
         with write_atomically(ledger._plan) as file:
@@ -92,12 +92,12 @@ class Ledger:
                 file.write(json.dumps(vars(entry)).encode() + b"\n")
         return ledger
 
-    def read(self, job: int) -> tuple[Terms, dict[int, Run]]:
+    def read(self, job: int) -> tuple[Terms, dict[int, PlannedRun]]:
         """The terms, and the job's runs by their number in the sweep."""
         with self._plan.open("rb") as file:
             terms = Terms(**json.loads(next(file)))
             lines = islice(enumerate(file), job, None, terms.jobs)
-            return terms, {number: Run(**json.loads(line)) for number, line in lines}
+            return terms, {number: PlannedRun(**json.loads(line)) for number, line in lines}
 
     def is_open(self) -> bool:
         return self._plan.exists()

@@ -14,7 +14,8 @@ from fgnn.data import files
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment.settings import SHARED_KEYS, Config, is_users, unknown_key
+from fgnn.experiment.checks import unknown_key
+from fgnn.experiment.settings import SHARED_KEYS, Config, is_users
 from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.

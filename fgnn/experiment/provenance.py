@@ -13,12 +13,12 @@ import torch
 
 import fgnn
 from fgnn import kernels
-from fgnn.data.dataset import Dataset
 
 LIBRARIES = ("torch", "torch-geometric", "numba", "numpy", "scipy", "torchdiffeq", "hydra-core")
 
 
-def provenance(dataset: Dataset, device: torch.device) -> dict[str, Any]:
+def provenance(device: torch.device) -> dict[str, Any]:
+    """`Job.origin` has the other half: what it was computed from."""
     on_gpu = device.type == "cuda"
     return {
         "versions": _versions(),
@@ -27,8 +27,6 @@ def provenance(dataset: Dataset, device: torch.device) -> dict[str, Any]:
         "hardware": torch.cuda.get_device_name(device) if on_gpu else platform.machine(),
         "threads": torch.get_num_threads(),
         "kernels": kernels.name(device),
-        "fingerprints": dataset.fingerprints,
-        "generated": dataset.generated,
         "finished": datetime.now(UTC).isoformat(),
     }
 

@@ -60,7 +60,7 @@ def _measure(job: Job, tracker: Tracker) -> Result:
         except (Exception, SystemExit) as error:
             reason = f"{type(error).__name__}: {error}"
             result.update(status="failed", error=reason, traceback=traceback.format_exc())
-        origin = provenance(job.dataset, device) | job.origin
+        origin = provenance(device) | job.origin
 
     # A run that did not finish keeps no accuracy, not even one from before it went wrong.
     metrics = steps.metrics if result["status"] == "ok" else {}

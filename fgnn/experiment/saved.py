@@ -6,22 +6,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import nn
 
 from fgnn import seeds
-from fgnn.data.dataset import UNLABELLED, Dataset, to_scipy
+from fgnn.data.dataset import UNLABELLED, Dataset
+from fgnn.data.matrices import CSR_PARTS, stored_matrix, to_scipy
+from fgnn.data.splits import PARTS
 from fgnn.defenses import Defense
 from fgnn.errors import DataError, SettingError
 from fgnn.experiment import parts, store
+from fgnn.experiment.job import Job
 from fgnn.experiment.settings import Config, is_users
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
 from fgnn.storage import write_atomically
 
 FORMAT = 1
-PARTS = ("train", "val", "test")
+
+
+def save_wanted(job: Job, model: nn.Module, graph: Graph) -> None:
+    """Before the result is written, so that a finished run has its files, and no older ones."""
+    config, folder = job.config, store.result_path(job.config, job.id).parent
+    if config["save"]["model"] or (folder / store.SAVED["model"]).exists():
+        save_model(folder, model, config, job.dataset)
+    if config["save"]["graph"] or (folder / store.SAVED["graph"]).exists():
+        save_graph(folder, graph, job.dataset)
 
 
 def save_model(folder: Path, model: nn.Module, config: Config, dataset: Dataset) -> None:
@@ -42,9 +52,7 @@ def save_graph(folder: Path, graph: Graph, dataset: Dataset) -> None:
     arrays["labels"] = np.append(dataset.labels.numpy(), np.full(injected, UNLABELLED))
     arrays |= {f"idx_{part}": getattr(dataset.split, part).numpy() for part in PARTS}
     for name, matrix in (("adj", to_scipy(graph.adjacency)), ("attr", to_scipy(graph.x))):
-        arrays |= {
-            f"{name}_{key}": getattr(matrix, key) for key in ("data", "indices", "indptr", "shape")
-        }
+        arrays |= {f"{name}_{key}": getattr(matrix, key) for key in CSR_PARTS}
     with write_atomically(folder / store.SAVED["graph"]) as file:
         np.savez_compressed(file, **arrays)
 
@@ -96,7 +104,7 @@ def load_graph(run: str | Path) -> Any:
         with path.open("rb") as file, np.load(file) as archive:
             arrays = dict(archive)
         _check_version(path, arrays["format"])
-        adjacency, x = (_matrix(arrays, name) for name in ("adj", "attr"))
+        adjacency, x = (stored_matrix(arrays, name) for name in ("adj", "attr"))
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise _damaged(path, "graph") from error
     edges, nodes = adjacency.tocoo(), np.arange(adjacency.shape[0])
@@ -104,11 +112,6 @@ def load_graph(run: str | Path) -> Any:
     fields |= {"x": x.toarray(), "y": arrays["labels"], "edge_weight": edges.data}
     fields["edge_index"] = np.stack([edges.col, edges.row]).astype(np.int64)
     return Data(**{key: torch.from_numpy(value) for key, value in fields.items()})
-
-
-def _matrix(arrays: dict[str, Any], name: str) -> sp.csr_array:
-    csr = tuple(arrays[f"{name}_{key}"] for key in ("data", "indices", "indptr"))
-    return sp.csr_array(csr, shape=arrays[f"{name}_shape"])
 
 
 def _own_class(section: str, config: Config, base: type) -> Any:

@@ -9,7 +9,7 @@ from itertools import count
 from filelock import FileLock, Timeout
 
 from fgnn.experiment import worker
-from fgnn.experiment.ledger import Ledger, Note, Run, Terms
+from fgnn.experiment.ledger import Ledger, Note, PlannedRun, Terms
 from fgnn.experiment.settings import describe
 from fgnn.experiment.worker import Worker
 from fgnn.storage import DiskFullError
@@ -44,7 +44,7 @@ def dismiss_workers() -> None:
     _workers.clear()
 
 
-def _carry_out(run: Run, ledger: Ledger, terms: Terms) -> Note:
+def _carry_out(run: PlannedRun, ledger: Ledger, terms: Terms) -> Note:
     if not run.is_due():
         return Note("skipped", f"{describe(run.config)}: finished meanwhile")
     if not terms.isolated:

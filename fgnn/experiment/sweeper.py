@@ -12,9 +12,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
-from fgnn.experiment import grids, launching, settings, store, usercode
+from fgnn.experiment import checks, grids, launching, settings, store, usercode
 from fgnn.experiment.composer import Composed, Composer
-from fgnn.experiment.ledger import Run
+from fgnn.experiment.ledger import PlannedRun
 from fgnn.experiment.settings import Config
 from fgnn.experiment.store import Manifest, Result
 from fgnn.storage import cache_folder, remove_leftovers
@@ -29,7 +29,7 @@ class Swept:
     done: int
     skipped: int
     failed: int
-    would_run: list[Run] | None = None  # only in a dry run
+    would_run: list[PlannedRun] | None = None  # only in a dry run
 
 
 def run_sweep(
@@ -65,13 +65,13 @@ def run_sweep(
     return Swept(manifest, list(_results(runs)), done, skipped, len(runs) - done - skipped)
 
 
-def _results(runs: list[Run]) -> Iterator[Result]:
+def _results(runs: list[PlannedRun]) -> Iterator[Result]:
     for run in runs:
         with suppress(DataError):  # its job was lost, and the table shows it as missing
             yield store.read_result(run.path)
 
 
-def _plan(composed: list[Composed], remote: bool) -> list[Run]:
+def _plan(composed: list[Composed], remote: bool) -> list[PlannedRun]:
     """The distinct runs. An axis that does not apply to a run makes duplicates of it."""
     for key, error in composed[0].unknown.items():
         if all(key in run.unknown for run in composed):
@@ -80,12 +80,12 @@ def _plan(composed: list[Composed], remote: bool) -> list[Run]:
         if all(key in run.ignored for run in composed):
             say(f"warning: in every run, {error}")
     for run in composed:
-        settings.check(run.config)
+        checks.check(run.config)
 
     from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
 
     here = {"device": "cpu"} if remote else {}  # a cluster's login node may have no GPU
-    runs: dict[str, Run] = {}
+    runs: dict[str, PlannedRun] = {}
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
             try:
@@ -101,6 +101,6 @@ def _plan(composed: list[Composed], remote: bool) -> list[Run]:
             expected = {"id": job.id, "config": settled, "provenance": job.origin}
             if job.not_applicable:
                 expected |= {"status": "not applicable", "error": job.not_applicable}
-            runs.setdefault(job.id, Run(run.overrides, run.config, expected))
+            runs.setdefault(job.id, PlannedRun(run.overrides, run.config, expected))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())

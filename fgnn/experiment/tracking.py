@@ -52,10 +52,7 @@ class Tracker:
             mode = os.environ.get("WANDB_MODE") or "auto"
         if mode == "disabled":
             return
-        for name, value in ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
-        import wandb
-
+        wandb = import_wandb()
         names = [config[part]["name"] for part in ("dataset", "model", "attack", "protocol")]
         tags = [*names, *(["generated"] if generated else []), *options["tags"]]
 
@@ -95,3 +92,12 @@ class Tracker:
             if not self._failed:
                 say(f"warning: W&B failed, and the run goes on without it: {error!r}")
             self._failed = True
+
+
+def import_wandb() -> Any:
+    """With its error reporting off."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import wandb
+
+    return wandb

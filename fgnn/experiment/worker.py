@@ -23,14 +23,14 @@ from typing import TextIO
 from fgnn import console
 from fgnn.errors import DataError
 from fgnn.experiment import store, summary
-from fgnn.experiment.ledger import Note, Run, Terms
+from fgnn.experiment.ledger import Note, PlannedRun, Terms
 from fgnn.experiment.store import Result
 from fgnn.storage import DiskFullError
 
 GRACE_SECONDS = 2  # for an interrupted run to save its attack so far, and to close W&B
 
 
-def carry_out(run: Run, sweep: str | None) -> Note:
+def carry_out(run: PlannedRun, sweep: str | None) -> Note:
     """Do the run in this process, and record whatever comes of it."""
     from fgnn.experiment import runner
     from fgnn.experiment.job import Job
@@ -59,7 +59,7 @@ class Worker:
         self._environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
         self._process: subprocess.Popen[str] | None = None
 
-    def carry_out(self, run: Run) -> Note:
+    def carry_out(self, run: PlannedRun) -> Note:
         if self._process is None or self._process.poll() is not None:
             self.stop()
             self._process = self._start()
@@ -107,7 +107,7 @@ def _cause_of_death(status: int) -> str:
     return cause
 
 
-def _fail(run: Run, error: str, trace: str, start: float) -> Note:
+def _fail(run: PlannedRun, error: str, trace: str, start: float) -> Note:
     """Record a failure that the run could not record itself."""
     result = run.expected | {"status": "failed", "error": error, "traceback": trace}
     metrics = {"run_seconds": time.monotonic() - start}
@@ -151,7 +151,7 @@ def _serve() -> None:
     for request in map(json.loads, iter(inbox.get, "")):
         busy.set()
         try:
-            reply = asdict(carry_out(Run(**request["run"]), request["sweep"]))
+            reply = asdict(carry_out(PlannedRun(**request["run"]), request["sweep"]))
         except DiskFullError as error:
             reply = {"disk_full": str(error)}
         busy.clear()

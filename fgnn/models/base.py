@@ -4,9 +4,6 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fgnn.graph import Graph
-from fgnn.models.probes import uses_edge_weights
-
-__all__ = ["GraphModel", "logits_of", "rows", "straight_through", "uses_edge_weights"]
 
 
 class GraphModel(nn.Module):

@@ -9,7 +9,8 @@ from torch.nn.utils import parametrizations
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.models.base import GraphModel
-from fgnn.models.layers import Dropout, Linear
+from fgnn.models.dropout import Dropout
+from fgnn.models.layers import Linear
 from fgnn.solvers.grid import ORDINARY_METHODS
 from fgnn.solvers.integrate import Solver
 from fgnn.solvers.order import LearnedOrder

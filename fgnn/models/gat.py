@@ -10,7 +10,8 @@ from fgnn import kernels
 from fgnn.errors import SettingError, check_integer
 from fgnn.graph import Features, Graph
 from fgnn.kernels.portable import softmax_shares
-from fgnn.models.layers import Dropout, glorot_linear, uniform
+from fgnn.models.dropout import Dropout
+from fgnn.models.layers import glorot_linear, uniform
 from fgnn.models.stack import Stack, layer_widths
 
 

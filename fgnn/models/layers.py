@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from fgnn import kernels
 from fgnn.features import Extended, Masked, Shifted
 from fgnn.graph import Features, Graph, SparseMatrix
-from fgnn.models.dropout import Dropout as Dropout
 
 
 class Linear(nn.Module):

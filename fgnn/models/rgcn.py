@@ -7,7 +7,8 @@ from torch.nn.functional import cross_entropy, elu
 from fgnn.errors import check_integer, check_number
 from fgnn.graph import Features, Graph
 from fgnn.models.base import GraphModel, rows
-from fgnn.models.layers import Dropout, glorot_linear, propagate
+from fgnn.models.dropout import Dropout
+from fgnn.models.layers import glorot_linear, propagate
 
 EPSILON = 1e-8
 

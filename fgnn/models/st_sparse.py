@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.models.base import GraphModel, rows, straight_through
-from fgnn.models.layers import Dropout, glorot_linear, propagate
+from fgnn.models.dropout import Dropout
+from fgnn.models.layers import glorot_linear, propagate
 
 # The width of `soft_top_k`'s sigmoid, in standard deviations of a node's units.
 SOFTNESS = 0.25

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from fgnn.errors import check_integer
 from fgnn.graph import Graph
 from fgnn.models.base import GraphModel, rows
-from fgnn.models.layers import Dropout
+from fgnn.models.dropout import Dropout
 
 
 class Stack(GraphModel):

@@ -64,9 +64,8 @@ class _Add(torch.autograd.Function):
         ctx.k, ctx.shape = k, term.shape
         # Only the gradient of the order needs the history to outlive the solve.
         ctx.history = history if ctx.needs_input_grad[2] else None
-        return history_sum(history, k, term, weights, base), term.new_zeros(()).expand(
-            history.shape
-        )
+        link = term.new_zeros(()).expand(history.shape)
+        return history_sum(history, k, term, weights, base), link
 
     @staticmethod
     @once_differentiable

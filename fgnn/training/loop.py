@@ -51,15 +51,13 @@ def examples_of(
     training and validation nodes.
     """
     if not inductive:
-        return Examples.select(graph, split.train, labels), Examples.select(
-            graph, split.val, labels
-        )
+        training, validation = (Examples.select(graph, x, labels) for x in (split.train, split.val))
+        return training, validation
     known, count = torch.cat([split.train, split.val]), len(split.train)
-    training = graph.subgraph(split.train.to(graph.device))
-    validation = graph.subgraph(known.to(graph.device))
+    smaller, larger = (graph.subgraph(x.to(graph.device)) for x in (split.train, known))
     return (
-        Examples.select(training, torch.arange(count), labels[known]),
-        Examples.select(validation, torch.arange(count, len(known)), labels[known]),
+        Examples.select(smaller, torch.arange(count), labels[known]),
+        Examples.select(larger, torch.arange(count, len(known)), labels[known]),
     )
 
 
@@ -99,10 +97,8 @@ def train(
         seconds = time.perf_counter() - start
         if not math.isfinite(train_loss + val_loss):
             raise DivergedError(f"The loss is not finite in epoch {number}.")
-        val_acc, diagnostics = (
-            correct / len(validation.nodes),
-            dict(zip(names, others, strict=True)),
-        )
+        val_acc = correct / len(validation.nodes)
+        diagnostics = dict(zip(names, others, strict=True))
         epoch = Epoch(number, train_loss, val_loss, val_acc, seconds, diagnostics)
         epochs.append(epoch)
         on_epoch(epoch)

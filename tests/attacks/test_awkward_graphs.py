@@ -15,7 +15,8 @@ from fgnn.attacks.modification.meta.search import best_flips
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
-from fgnn.data.dataset import UNLABELLED, Dataset, to_scipy
+from fgnn.data.dataset import UNLABELLED, Dataset
+from fgnn.data.matrices import to_scipy
 from fgnn.data.splits import stratified_split
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD

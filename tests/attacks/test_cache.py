@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from fgnn import seeds
+from fgnn.attacks.base import ThreatModelError
 from fgnn.attacks.modification import metattack
 from fgnn.attacks.modification.cache import cached_flips
-from fgnn.attacks.modification.flips import FlipAttack, Flips, ThreatModelError
+from fgnn.attacks.modification.flips import FlipAttack, Flips
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.target import Target

@@ -13,7 +13,7 @@ from fgnn.attacks.modification.flips import apply_flips
 from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
-from fgnn.data.dataset import to_scipy
+from fgnn.data.matrices import to_scipy
 from fgnn.defenses import SVD, Jaccard
 from fgnn.models.layers import propagate
 from tests.attacks.dense import as_matrix

@@ -6,7 +6,8 @@ import scipy.sparse as sp
 import torch
 
 from fgnn import Graph
-from fgnn.attacks.modification.flips import Flips, ThreatModelError, apply_flips
+from fgnn.attacks.base import ThreatModelError
+from fgnn.attacks.modification.flips import Flips, apply_flips
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.target import HIDDEN, Target

@@ -12,7 +12,7 @@ from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import MetaGradient, meta_gradient
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.target import Target
-from fgnn.data.dataset import to_scipy
+from fgnn.data.matrices import to_scipy
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
 from tests.attacks.dense import as_matrix

@@ -12,8 +12,8 @@ from torch_geometric.data import Data, HeteroData, InMemoryDataset
 from torch_geometric.datasets import KarateClub
 
 from fgnn.data import files, published, pyg
-from fgnn.data.dataset import to_scipy
 from fgnn.data.files import raw
+from fgnn.data.matrices import to_scipy
 from fgnn.data.synthetic import generate
 from fgnn.errors import DataError, FgnnError
 

@@ -7,8 +7,9 @@ from torch import nn
 from torch_geometric.nn import GCNConv
 
 from fgnn.attacks import surrogate
-from fgnn.experiment import steps
-from fgnn.experiment.app import ROOT
+from fgnn.defenses import SVD
+from fgnn.experiment import victims
+from fgnn.storage import ROOT
 from fgnn.training.settings import Training
 
 QUICK = "dataset.nodes=200 train.epochs=6"
@@ -42,13 +43,13 @@ def count_calls(monkeypatch, module, name):
 
 
 def test_three_attacks_share_one_victim_and_one_surrogate(fgnn, monkeypatch):
-    victims, surrogates = (count_calls(monkeypatch, x, "train") for x in (steps, surrogate))
+    trained, surrogates = (count_calls(monkeypatch, x, "train") for x in (victims, surrogate))
     done = fgnn(f"run -m protocol=inductive attack=none,pgd_gia,tdgia,metagia {ATTACK}")
-    assert (done.status, len(victims), len(surrogates)) == (0, 1, 1)
+    assert (done.status, len(trained), len(surrogates)) == (0, 1, 1)
     metrics = {x["config"]["attack"]["name"]: x["metrics"] for x in done.results}
     assert {x["clean_test_acc"] for x in metrics.values()} == {metrics["none"]["test_acc"]}
     assert all(x["best_epoch"] > 3 for x in metrics.values())
-    assert victims[0][1].graph.num_nodes == 120
+    assert trained[0][1].graph.num_nodes == 120
 
 
 def test_a_cached_victim_gives_what_a_fresh_one_does_and_a_damaged_one_is_retrained(fgnn, tmp_path):
@@ -164,3 +165,9 @@ def test_white_box_attacks_and_defences_run_on_a_card(attack, fgnn):
     done = fgnn(run, "defense=none,gnnguard,adversarial_training")
     assert [x["status"] for x in done.results] == ["ok"] * 3
     assert torch.cuda.max_memory_allocated() > 0
+
+
+def test_evasion_filters_the_clean_graph_once(fgnn, monkeypatch):
+    filtered = count_calls(monkeypatch, SVD, "__call__")
+    assert fgnn(f"run model=gcn protocol=evasion attack=dice defense=svd {QUICK}").status == 0
+    assert len(filtered) == 2  # the clean graph and the attacked one

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from fgnn import cli, load_graph
-from fgnn.experiment.app import ROOT
+from fgnn.storage import ROOT
 
 PAGE = (ROOT / "docs/extending.md").read_text()
 FILES = dict(re.findall(r"```(?:py|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))

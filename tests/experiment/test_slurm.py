@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fgnn.experiment import launching, share, submission, worker
-from fgnn.experiment.ledger import Ledger, Note, Run, Terms
+from fgnn.experiment.ledger import Ledger, Note, PlannedRun, Terms
 
 SWEEP = "run -m dataset.nodes=200 model=mlp seed=range(7) hydra/launcher=submitit_slurm"
 
@@ -67,7 +67,7 @@ def test_a_requeued_job_repeats_no_run_and_puts_the_interrupted_one_last(monkeyp
         return Note("ok", "")
 
     monkeypatch.setattr(worker, "carry_out", carry_out)
-    runs = [Run([], {"seed": seed, "rerun": True}, {}) for seed in range(8)]
+    runs = [PlannedRun([], {"seed": seed, "rerun": True}, {}) for seed in range(8)]
     ledger = Ledger.create(Path(tmp_path), Terms(None, 2, False, True, []), runs)
     with pytest.raises(SystemExit):
         share.work(ledger, job=1)

@@ -10,9 +10,9 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from fgnn import cli, console
-from fgnn.experiment import grids, runtime, settings, steps
-from fgnn.experiment.app import ROOT
+from fgnn.experiment import checks, grids, runtime, settings, victims
 from fgnn.experiment.composer import Composer, resolve
+from fgnn.storage import ROOT
 
 SMALL = "run -m dataset.nodes=200 train.epochs=2"
 SWEEPS = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
@@ -87,7 +87,7 @@ def test_shipped_sweeps_name_their_protocol_and_have_valid_settings(name, compos
     for run in expand(composer, shipped(name), "seed=0"):
         assert "protocol=" in run
         composed = composer.compose(run.split())
-        settings.check(composed.config)
+        checks.check(composed.config)
 
 
 @pytest.mark.parametrize(
@@ -141,11 +141,11 @@ def test_attack_seeds_matter_only_where_the_attack_draws(fgnn):
 
 def test_a_repeated_sweep_runs_only_what_is_new_damaged_or_failed(fgnn, output_dir, monkeypatch):
     def fail_once(*arguments):
-        monkeypatch.setattr(steps, "train", train)
+        monkeypatch.setattr(victims, "train", train)
         raise RuntimeError("out of luck")
 
-    train = steps.train
-    monkeypatch.setattr(steps, "train", fail_once)
+    train = victims.train
+    monkeypatch.setattr(victims, "train", fail_once)
     first = fgnn(f"{SMALL} model=gcn seed=0,1,2")
     assert first.status == 1
     assert "2 done, 0 skipped, 1 failed" in first.err

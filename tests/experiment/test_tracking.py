@@ -7,8 +7,8 @@ from unittest.mock import MagicMock
 import pytest
 import yaml
 
-from fgnn.experiment.app import ROOT
 from fgnn.experiment.settings import flatten
+from fgnn.storage import ROOT
 
 SMALL = "dataset.nodes=200 train.epochs=3"
 

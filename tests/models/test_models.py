@@ -9,7 +9,7 @@ from benchmarks import plain
 from fgnn import Graph, Solver, kernels, models
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
-from fgnn.models.layers import Dropout
+from fgnn.models.dropout import Dropout
 
 FRACTIONAL, INTEGER = Solver(0.6, 3, 0.5), Solver(1, 1.5, 0.5)
 DYNAMICS = {"f_grand": models.GRAND, "f_graphbel": models.GraphBel, "f_graphcon": models.GraphCON}

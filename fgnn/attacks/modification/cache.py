@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from fgnn import seeds
-from fgnn.attacks.base import REVISION as REVISION
 from fgnn.attacks.base import cache_entry, call_checked
 from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips, no_pairs
 from fgnn.attacks.target import Target
-from fgnn.cache import FORMAT as FORMAT
 from fgnn.cache import Arrays, Entry
 from fgnn.console import progress
 

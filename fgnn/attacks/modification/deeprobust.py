@@ -18,7 +18,8 @@ from fgnn.attacks.modification.dice import DICE
 from fgnn.attacks.modification.flips import FlipAttack, Flips, symmetric_difference
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
-from fgnn.data.dataset import UNLABELLED, to_scipy, undirected_pairs
+from fgnn.data.dataset import UNLABELLED
+from fgnn.data.matrices import to_scipy, undirected_pairs
 from fgnn.errors import NotApplicableError, SettingError, check_choice
 from fgnn.limits import require_memory
 

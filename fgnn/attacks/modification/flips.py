@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn.attacks.base import Attack
-from fgnn.attacks.base import ThreatModelError as ThreatModelError
+from fgnn.attacks.base import Attack, ThreatModelError
 from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_number
 from fgnn.graph import Graph

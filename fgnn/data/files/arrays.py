@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from fgnn.data.files.raw import PARTS, Places, Raw, check_limit
+from fgnn.data.files.raw import Places, Raw, check_limit
+from fgnn.data.matrices import CSR_PARTS
+from fgnn.data.splits import PARTS
 from fgnn.errors import DataError
 
 LABELS = ("y", "labels", "label", "node_labels", "node_label")
@@ -16,7 +18,6 @@ FEATURES = ("x", "features", "attr", "attr_matrix", "node_features", "node_feat"
 EDGES = ("edge_index", "edges")
 MATRICES = ("adj", "adj_matrix", "adjacency", "adj_t", "a")
 WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights")
-_CSR = ("data", "indices", "indptr", "shape")
 _PART_NAMES = {"train": ("train",), "val": ("val", "valid"), "test": ("test",)}
 _PART_KEYS = ("{}_mask", "{}_masks", "mask_{}", "idx_{}", "{}_idx", "{}_index", "{}_indices", "{}")
 
@@ -76,7 +77,7 @@ class _Arrays:
 
     def _array(self, key: str, kinds: str) -> Array:
         if key not in self._keys:
-            raise self.error(f"{key} is missing. A sparse matrix needs _{', _'.join(_CSR)}.")
+            raise self.error(f"{key} is missing. A sparse matrix needs _{', _'.join(CSR_PARTS)}.")
         self._read.add(key)
         value = self._content[self._keys[key]]
         try:
@@ -100,7 +101,7 @@ class _Arrays:
         return sp.csr_array((values, indices), shape=tuple(tensor.shape))
 
     def _csr(self, key: str) -> sp.csr_array:
-        data, indices, indptr, shape = (self._array(f"{key}_{part}", "biuf") for part in _CSR)
+        data, indices, indptr, shape = (self._array(f"{key}_{part}", "biuf") for part in CSR_PARTS)
         try:
             matrix = sp.csr_array((_as_float32(data), indices, indptr), shape=tuple(shape))
             matrix.check_format(full_check=True)  # SciPy's routines trust the indices

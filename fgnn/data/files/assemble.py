@@ -3,13 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 import torch
-from scipy.sparse.csgraph import connected_components
 
 from fgnn.console import say
-from fgnn.data.dataset import UNLABELLED, Dataset, to_graph
+from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.files.labels import number_classes
-from fgnn.data.files.raw import PARTS, Options, Raw
-from fgnn.data.splits import Split, stratified_split
+from fgnn.data.files.raw import Options, Raw
+from fgnn.data.matrices import largest_component, to_graph
+from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import DataError, SettingError
 from fgnn.limits import require_memory
 
@@ -21,7 +21,8 @@ def assemble(raw: Raw, options: Options, generated: bool = False) -> Dataset:
     pairs, weights = _merge_edges(raw, options.weights)
     kept = np.arange(len(raw.labels))
     if options.largest_component:
-        kept = _largest_component(pairs, len(kept))
+        links = sp.coo_array((np.ones(len(weights)), tuple(pairs)), shape=(len(kept), len(kept)))
+        kept = largest_component(links)
         raw.note("nodes outside the largest component, dropped", len(raw.labels) - len(kept))
         inside = np.isin(pairs[0], kept)
         pairs, weights = np.searchsorted(kept, pairs[:, inside]), weights[inside]
@@ -130,12 +131,6 @@ def _weights(raw: Raw, rule: str | None) -> np.ndarray:
             "Give finite weights of at least 0, or set dataset.weights=ignore."
         )
     return raw.weights
-
-
-def _largest_component(pairs: np.ndarray, nodes: int) -> np.ndarray:
-    adjacency = sp.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(nodes, nodes))
-    _, component = connected_components(adjacency, directed=False)
-    return np.flatnonzero(component == np.bincount(component).argmax())
 
 
 def _own_split(raw: Raw, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:

@@ -16,7 +16,6 @@ LIMITS = {
     "bytes in a table": 500_000_000,
     "bytes of arrays": 2_000_000_000,
 }
-PARTS = ("train", "val", "test")
 
 
 def check_limit(where: object, count: int, what: str) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from fgnn.data.files.labels import MISSING, without_point
-from fgnn.data.files.raw import PARTS, Places, Raw, check_limit
+from fgnn.data.files.raw import Places, Raw, check_limit
 from fgnn.data.files.text import Numbers, Table, plain
+from fgnn.data.splits import PARTS
 from fgnn.errors import DataError, SettingError
 
 SUFFIXES = (".csv", ".tsv", ".txt")

@@ -142,8 +142,8 @@ def _probes(runs: list[Run]) -> dict[str, Probe]:
     alike: dict[tuple[str, str, str], Cell] = defaultdict(list)
     for run in runs:
         if not run.is_clean and run.strength_key:
-            name = run.settings["protocol.name"], run.settings["attack.name"], _kind(run)
-            alike[name].append(run)
+            key = run.settings["protocol.name"], run.settings["attack.name"], _kind(run)
+            alike[key].append(run)
     probes = {}
     for (_, name, kind), group in alike.items():
         keys = [

@@ -10,7 +10,8 @@ CUTOFF = 0.004
 
 @dataclass(frozen=True)
 class Constraints:
-    """
+    """What keeps the attack unnoticeable.
+
     Attributes:
         clean_degrees: [nodes], before the attack.
         singletons: Whether a deletion must leave both its nodes an edge.

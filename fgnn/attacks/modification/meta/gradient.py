@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from fgnn import kernels
-from fgnn.data.dataset import to_scipy
+from fgnn.data.matrices import to_scipy
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.models.layers import multiply

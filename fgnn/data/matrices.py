@@ -1,0 +1,56 @@
+"""Between graphs and SciPy's sparse matrices."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from fgnn.features import dense
+from fgnn.graph import Features, Graph, SparseMatrix
+
+# Above this share of nonzero features, a dense product is the faster one.
+MAX_SPARSE_DENSITY = 0.25
+CSR_PARTS = ("data", "indices", "indptr", "shape")
+
+
+def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
+    """[2, edges]: each pair that is linked in either direction, once, without self-loops."""
+    linked = adjacency != 0
+    upper = sp.triu(linked + linked.T, k=1).tocoo()
+    return torch.from_numpy(np.stack([upper.row, upper.col])).long()
+
+
+def to_scipy(matrix: Features) -> sp.csr_array:
+    """For features or an adjacency on the CPU."""
+    if not isinstance(matrix, SparseMatrix):
+        return sp.csr_array(dense(matrix).numpy())
+    parts = matrix.values, matrix.pattern.col, matrix.pattern.indptr
+    return sp.csr_array(tuple(part.numpy() for part in parts), shape=matrix.shape, copy=True)
+
+
+def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None) -> Graph:
+    """The graph with these undirected edges. Features stay sparse where that is faster."""
+    x: Features
+    if features.nnz > MAX_SPARSE_DENSITY * features.shape[0] * features.shape[1]:
+        x = torch.from_numpy(features.toarray()).float()
+    else:
+        entries = features.tocoo()
+        row, col, values = map(torch.from_numpy, (entries.row, entries.col, entries.data))
+        x = SparseMatrix.from_entries(row, col, values.float(), features.shape)
+    return Graph.undirected(x, pairs, weights)
+
+
+def stored_matrix(arrays: Mapping[str, Any], name: str) -> sp.csr_array:
+    """From the four arrays in which an npz file of DeepRobust's layout keeps it."""
+    data, indices, indptr, shape = (arrays[f"{name}_{part}"] for part in CSR_PARTS)
+    return sp.csr_array((data, indices, indptr), shape=shape)
+
+
+def largest_component(adjacency: sp.sparray) -> np.ndarray:
+    """Its nodes, in their order."""
+    _, component = connected_components(adjacency, directed=False)
+    return np.flatnonzero(component == np.bincount(component).argmax())
