@@ -87,8 +87,13 @@ def their_training(name: str) -> Timer:
 def our_training(*overrides: str) -> Timer:
     def timer(target: Target) -> float:
         job, graph = prepare(["dataset=cora", *overrides])
-        steps = Steps(job, torch.device("cpu"), lambda epoch: None)
-        return median_seconds(lambda: steps.train(steps.defend(graph)), 1)
+
+        def run() -> None:
+            # New steps each time, as they keep the graphs that they have filtered.
+            steps = Steps(job, torch.device("cpu"), lambda epoch: None)
+            steps.train(steps.defend(graph))
+
+        return median_seconds(run, 1)
 
     return timer
 

@@ -6,11 +6,9 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.victim import Victim
-from fgnn.data.dataset import Dataset, fingerprint, graph_tensors
+from fgnn.data.dataset import UNLABELLED, Dataset, fingerprint, graph_tensors
 from fgnn.data.splits import Split
 from fgnn.graph import Graph
-
-HIDDEN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +17,7 @@ class Target:
 
     Attributes:
         graph: The clean graph.
-        labels: [nodes]; `HIDDEN` outside the training and validation nodes.
+        labels: [nodes]; `UNLABELLED` outside the training and validation nodes.
         split: Which nodes are which.
         num_classes: The number of classes.
         published: As `Dataset.published`.
@@ -42,7 +40,7 @@ class Target:
         split, labels = dataset.split, dataset.labels
         if not with_test_labels:
             known = torch.cat([split.train, split.val])
-            labels = torch.full_like(labels, HIDDEN).index_put((known,), labels[known])
+            labels = torch.full_like(labels, UNLABELLED).index_put((known,), labels[known])
         return Target(
             dataset.graph,
             labels,

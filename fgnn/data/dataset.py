@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fgnn.data.splits import Split
+from fgnn.errors import SettingError
 from fgnn.features import feature_tensors
 from fgnn.graph import Graph
 
@@ -36,6 +37,10 @@ class Dataset:
     fixed_split: bool = False
     inductive: bool = False
 
+    def __post_init__(self) -> None:
+        _check_undirected(self.graph)
+        _check_labels(self.labels, self.split, self.graph.num_nodes)
+
     @cached_property
     def num_classes(self) -> int:
         return int(self.labels.max()) + 1
@@ -46,6 +51,40 @@ class Dataset:
         split = self.split.train, self.split.val, self.split.test
         data = *graph_tensors(self.graph), self.labels, *(split if self.fixed_split else ())
         return {"data": fingerprint(*data), "split": fingerprint(*split)}
+
+
+def _check_undirected(graph: Graph) -> None:
+    """Attacks and filters rebuild a graph from its upper triangle, and would lose all else."""
+    pattern, weights = graph.adjacency.pattern, graph.adjacency.values
+    row, col, (transposed, order) = pattern.row, pattern.col, pattern.transposed
+    if (row == col).any():
+        fault = "self-loops"
+    elif ((row.diff() == 0) & (col.diff() == 0)).any():
+        fault = "repeated edges"
+    elif not (row.equal(transposed.row) and col.equal(transposed.col)):
+        fault = "edges in one direction only"
+    elif not weights.allclose(weights[order]):
+        fault = "edges whose two directions weigh differently"
+    else:
+        return
+    raise SettingError(
+        f"The dataset's graph has {fault}. Build it with Graph.undirected, from pairs of two "
+        "different nodes, each given once."
+    )
+
+
+def _check_labels(labels: Tensor, split: Split, nodes: int) -> None:
+    if labels.shape != (nodes,) or labels.dtype != torch.long:
+        raise SettingError(
+            f"The dataset's labels are {labels.dtype} of shape {list(labels.shape)}. "
+            f"Give one torch.long for each of the {nodes:,} nodes."
+        )
+    for part, members in vars(split).items():
+        if members.min() < 0 or members.max() >= nodes or (labels[members] < 0).any():
+            raise SettingError(
+                f"The split has a {part} node that is unlabelled, or not in the graph. "
+                f"List only nodes from 0 to {nodes - 1} that have a label."
+            )
 
 
 def fingerprint(*tensors: Tensor) -> str:

@@ -23,6 +23,11 @@ class Split:
 
     def __post_init__(self) -> None:
         for name, nodes in vars(self).items():
+            if nodes.dim() != 1 or nodes.dtype not in (torch.int32, torch.int64):
+                raise SettingError(
+                    f"The split's {name} part is {nodes.dtype} of shape {list(nodes.shape)}. "
+                    "Give the nodes' numbers; mask.nonzero().flatten() has those of a mask."
+                )
             if len(nodes) == 0:
                 raise SettingError(f"The split has no {name} nodes: give each part at least one.")
         everyone = torch.cat([self.train, self.val, self.test])

@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
             raise SettingError(str(error).partition("\n\nConfig search path")[0]) from error
         if extra := _LAUNCHER_EXTRAS.get(name if group == "hydra/launcher" else ""):
             raise SettingError(
-                f"{group}={name} needs fgnn's extra [{extra}]: pip install '.[{extra}]'"
+                f"{group}={name} needs fgnn's extra [{extra}]: pip install 'fgnn[{extra}]'"
             ) from error
         choices = ", ".join(error.options)
         raise SettingError(f"{group}={name} is unknown. Choose from: {choices}.") from error

@@ -8,7 +8,6 @@ from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment import checks, settings, store, summary
 from fgnn.experiment.composer import Composer
 from fgnn.experiment.settings import Config
-from fgnn.storage import ROOT as ROOT
 
 
 def run_alone(overrides: list[str], config_name: str) -> str:

@@ -70,7 +70,8 @@ class Steps:
         if graph not in self._filtered:
             start = time.perf_counter()
             self._filtered[graph] = self.job.defense(graph)
-            self.metrics["defense_seconds"] = time.perf_counter() - start
+            earlier = self.metrics.get("defense_seconds", 0)
+            self.metrics["defense_seconds"] = earlier + time.perf_counter() - start
         return self._filtered[graph]
 
     def train(self, graph: Graph) -> nn.Module:

@@ -16,6 +16,7 @@ TOLERANCE = 3  # points within which a cell counts as reproduced
 MISPRINT = "† The paper repeats its GCN column here; Pro-GNN, its source, has {}."
 # Pro-GNN's figures for GAT on Cora, by rate.
 _CORA_GAT = {0.1: 75.61, 0.15: 69.78, 0.2: 59.94, 0.25: 54.78}
+_PUBLISHED = "fgnn.data.published."  # a user's graph may be called cora too
 _CELL = ("table", "dataset", "attack", "rate", "model", "defense")
 # Table 6: injected nodes, and edges for each.
 _BUDGETS = {"cora": (60, 20), "citeseer": (90, 10), "pubmed": (200, 100), "computers": (300, 150)}
@@ -41,7 +42,7 @@ class Reported:
 
 def beside(cell: list[Run], table: str | None, metric: str = "test_acc") -> Reported | None:
     """The figure of the paper's `table` for the same experiment as the cell's."""
-    if not cell:
+    if not cell or not cell[0].settings.get("dataset._target_", _PUBLISHED).startswith(_PUBLISHED):
         return None
     if metric == "inference_seconds" and table == "4":
         return _inference(cell[0].settings)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
-from fgnn.experiment.settings import LOCATIONS, SEEDS, Config, result_settings
+from fgnn.experiment.settings import LOCATIONS, SEEDS, Config, is_users, result_settings
 from fgnn.experiment.store import Result
 
 # The papers' order and spelling. Other models follow, under their own names.
@@ -44,8 +44,14 @@ class Run:
         pooled = (*SEEDS, *LOCATIONS, self.ignored)
         shared = {key: value for key, value in self.settings.items() if key not in pooled}
         # A drawn split is another experiment than the published one.
-        shared["dataset.split"] = "drawn" if "dataset.split_seed" in self.settings else "fixed"
-        return shared | {"dataset.fingerprint": self.record["provenance"]["fingerprints"]["data"]}
+        drawn = isinstance(self.settings.get("dataset.split_seed"), int)
+        shared["dataset.split"] = "drawn" if drawn else "fixed"
+        fingerprints = self.record["provenance"]["fingerprints"]
+        shared["dataset.fingerprint"] = fingerprints["data"]
+        # A user's function may change its split, and no setting would tell.
+        if not drawn and is_users(self.record["config"]["dataset"]):
+            shared["dataset.fingerprint"] += f"/{fingerprints['split']}"
+        return shared
 
     @cached_property
     def strength_key(self) -> str | None:

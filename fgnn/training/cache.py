@@ -28,7 +28,7 @@ def train_once(
     `recipe` is all that decides them, apart from the examples, the model's code and the device.
     """
     data = [fingerprint(*graph_tensors(x.graph), x.nodes, x.labels) for x in (training, validation)]
-    entry = Entry("models", [recipe, data, code_of(model), kernels.name(training.graph.device)])
+    entry = Entry("models", [recipe, data, code_of(model), _arithmetic(training.graph.device)])
 
     def compute() -> Arrays:
         history = train()
@@ -44,6 +44,12 @@ def train_once(
     model.eval().load_state_dict(state)
     epochs = [Epoch(**epoch) for epoch in record["epochs"]]
     return History(epochs, epochs[record["best"] - 1])
+
+
+def _arithmetic(device: torch.device) -> str:
+    """What decides the rounding, which training amplifies, and the stored times."""
+    name, threads = kernels.name(device), torch.get_num_threads()
+    return name if threads == 1 or device.type != "cpu" else f"{name} on {threads} threads"
 
 
 def code_of(model: nn.Module) -> list[str]:

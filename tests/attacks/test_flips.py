@@ -10,8 +10,9 @@ from fgnn.attacks.base import ThreatModelError
 from fgnn.attacks.modification.flips import Flips, apply_flips
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.random import RandomFlips
-from fgnn.attacks.target import HIDDEN, Target
+from fgnn.attacks.target import Target
 from fgnn.data import published, sources
+from fgnn.data.dataset import UNLABELLED
 from fgnn.data.synthetic import generate
 
 
@@ -49,7 +50,7 @@ def test_random_flips_can_reach_every_pair(small):
 
 def test_an_attacker_sees_no_test_label(small):
     labels = Target.of(small).labels
-    assert (labels[small.split.test] == HIDDEN).all()
+    assert (labels[small.split.test] == UNLABELLED).all()
     assert torch.equal(labels[small.split.train], small.labels[small.split.train])
 
 

@@ -2,10 +2,11 @@ import pytest
 import torch
 
 from fgnn.data import published
-from fgnn.data.splits import stratified_split
+from fgnn.data.dataset import Dataset
+from fgnn.data.splits import Split, stratified_split
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
-from fgnn.graph import SparseMatrix
+from fgnn.graph import Graph, SparseMatrix
 
 
 @pytest.mark.real_data
@@ -65,3 +66,31 @@ def test_split_is_stratified_and_covers_every_node():
 def test_impossible_graphs_are_refused(options):
     with pytest.raises(SettingError, match=f"dataset.{next(iter(options))}"):
         generate(**options)
+
+
+def dataset_with(edges=((0, 1), (1, 0)), weights=None, labels=(0, 1, 0, -1), test=(2,)):
+    weights = weights and torch.tensor(weights)
+    graph = Graph.from_edges(torch.eye(4), torch.tensor(edges).t(), weights)
+    split = Split(torch.tensor([0]), torch.tensor([1]), torch.tensor(test))
+    return Dataset(graph, torch.tensor(labels), split)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"edges": [(0, 1), (1, 2), (2, 0)]}, "one direction only"),
+        ({"edges": [(0, 1), (1, 0), (2, 2)]}, "self-loops"),
+        ({"edges": [(0, 1), (1, 0)] * 2}, "repeated edges"),
+        ({"weights": [1.0, 2.0]}, "weigh differently"),
+        ({"labels": [0, 1, 0]}, "each of the 4 nodes"),
+        ({"labels": [0.0, 1.0, 0.0, 1.0]}, "torch.long"),
+        ({"test": [3]}, "test node that is unlabelled"),
+        ({"test": [4]}, "not in the graph"),
+        ({"test": [-2]}, "not in the graph"),
+        ({"test": [False, False, True, False]}, "mask.nonzero"),
+    ],
+)
+def test_a_dataset_that_would_give_wrong_numbers_is_refused(change, message):
+    assert dataset_with().num_classes == 2
+    with pytest.raises(SettingError, match=message):
+        dataset_with(**change)

@@ -171,3 +171,10 @@ def test_evasion_filters_the_clean_graph_once(fgnn, monkeypatch):
     filtered = count_calls(monkeypatch, SVD, "__call__")
     assert fgnn(f"run model=gcn protocol=evasion attack=dice defense=svd {QUICK}").status == 0
     assert len(filtered) == 2  # the clean graph and the attacked one
+
+
+def test_a_victim_is_not_shared_between_thread_counts(fgnn, monkeypatch):
+    trained = count_calls(monkeypatch, victims, "train")
+    for threads in (1, 2, 1):
+        fgnn(f"run model=mlp protocol=evasion kernels=portable threads={threads} {QUICK}")
+    assert len(trained) == 2

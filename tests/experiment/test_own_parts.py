@@ -14,7 +14,7 @@ from fgnn.storage import ROOT
 
 PAGE = (ROOT / "docs/extending.md").read_text()
 FILES = dict(re.findall(r"```(?:py|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
-*COMMANDS, SAVING = re.findall(r"^fgnn (run .*)", PAGE, re.MULTILINE)
+*COMMANDS, OWN_DATASET, SAVING = re.findall(r"^fgnn (run .*)", PAGE, re.MULTILINE)
 QUICK = "train.epochs=3 kernels=portable"
 SMALL = f"dataset.nodes=100 {QUICK}"
 
@@ -29,7 +29,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     yield folder
-    for module in ("my_model", "my_attack"):
+    for module in ("my_model", "my_attack", "my_data"):
         sys.modules.pop(module, None)
 
 
@@ -66,6 +66,11 @@ def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, tmp_p
     assert done.returncode == 0, done.stderr
     (path,) = tmp_path.rglob("result.json")
     assert summary(json.loads(path.read_text())) == "appnp 0.1 low_degree 2 12"
+
+
+def test_the_manuals_dataset(project, fgnn):
+    result = fgnn(f"{OWN_DATASET} {QUICK}").result
+    assert (result["status"], result["perturbation"]["spent"]) == ("ok", 7)  # a tenth of 78 edges
 
 
 def test_added_keys_go_only_to_the_part_that_is_named(fgnn):

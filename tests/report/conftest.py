@@ -14,7 +14,7 @@ from fgnn.report.study import find_studies
 def record(output_dir):
     """Stores a made-up result. Keywords change settings, with __ for the dot."""
 
-    def write(accuracy, status="ok", data="d", metrics=None, curves=None, **changes):
+    def write(accuracy, status="ok", data="d", split="s", metrics=None, curves=None, **changes):
         config = {
             "dataset": {"name": "cora", "split_seed": None},
             "protocol": {"name": "poisoning"},
@@ -27,9 +27,9 @@ def record(output_dir):
             "output_dir": str(output_dir),
         }
         for key, value in changes.items():
-            section, name = key.split("__")
+            section, name = key.split("__", 1)
             config[section][name] = value
-        fingerprints = {"data": data, "split": "s"}
+        fingerprints = {"data": data, "split": split}
         result = {
             "id": settings.run_id(config, fingerprints),
             "status": status,

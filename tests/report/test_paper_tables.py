@@ -114,3 +114,17 @@ def test_many_settings_go_into_the_rows(record, tables):
     assert table.header == ["dataset", "model", "metattack 0", "metattack 0.1"]
     assert table.rows[9] == ["cora", "MLP (hidden=10)", "40.00 (n=1)", "60.00 (n=1)"]
     assert table.marks == {(0, 2): 1, (1, 2): 2, (11, 3): 1, (10, 3): 2}
+
+
+@pytest.mark.parametrize(
+    ("loader", "rows"), [("fgnn.data.published.load", 2), ("fgnn.data.files.load", 1)]
+)
+def test_a_users_graph_called_cora_is_not_set_beside_the_papers(loader, rows, record, tables):
+    record(0.5, dataset___target_=loader)
+    assert len(tables()[0].rows) == rows
+
+
+def test_two_splits_of_a_users_function_are_not_pooled(record, tables):
+    for split in ("one", "two"):
+        record(0.5, split=split, dataset___target_="my_data.load")
+    assert [row[3] for row in tables()[0].rows] == ["50.00 (n=1)"] * 2

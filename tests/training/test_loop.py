@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fgnn import Solver, kernels, models
 from fgnn.errors import DivergedError
+from fgnn.models.dropout import Dropout
 from fgnn.training import loop
 from fgnn.training.loop import Examples, epoch_step, predict, train
 from fgnn.training.replay import WARM_UP, Replay
@@ -132,7 +133,7 @@ def test_replayed_epochs_on_the_card_match_the_cpu(name, small):
         torch.manual_seed(0)
         model = MODELS[name]().to(device)
         for module in model.modules():
-            if isinstance(module, models.layers.Dropout):
+            if isinstance(module, Dropout):
                 module.p = 0
         step = epoch_step(model, *examples(small, device), Training())
         return step, [step()[0].item() for _ in range(8)]

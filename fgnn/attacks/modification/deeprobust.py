@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
@@ -30,8 +31,8 @@ METHODS = {"Metattack": 30, "MetaApprox": 30, "PGDAttack": 20, "MinMax": 20, "DI
 def require_deeprobust() -> None:
     if find_spec("deeprobust") is None:
         raise SettingError(
-            "attack=deeprobust needs the extra fgnn[deeprobust]. In fgnn's folder, run: "
-            'pip install --constraint constraints.txt ".[deeprobust]"'
+            "attack=deeprobust needs an extra. This installs it, and keeps your PyTorch: "
+            f"pip install 'fgnn[deeprobust]' torch=={version('torch')}"
         )
 
 
