@@ -6,6 +6,7 @@ import torch
 
 from fgnn.data import inductive, published, sources
 from fgnn.data.dataset import UNLABELLED
+from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError
 from fgnn.features import Shifted, dense, feature_box
 from fgnn.training.loop import examples_of
@@ -38,7 +39,9 @@ def test_test_nodes_come_equally_from_three_bands_and_ties_go_by_index():
 def test_a_users_split_is_kept_and_unlabelled_nodes_join_no_part(small):
     assert inductive.prepare(replace(small, fixed_split=True)).split is small.split
     labels = small.labels.masked_fill(torch.arange(200) < 50, UNLABELLED)
-    split = inductive.prepare(replace(small, labels=labels)).split
+    split = inductive.prepare(
+        replace(small, labels=labels, split=stratified_split(labels, 0))
+    ).split
     assert torch.cat(list(vars(split).values())).sort().values.tolist() == list(range(50, 200))
 
 
