@@ -43,16 +43,19 @@ def time_left(seconds: float, done: int, total: int) -> timedelta:
 
 
 def _plain_lines(title: str, total: int | None) -> Advance:
-    start = last = time.monotonic()
+    """The pace is taken from the first step on, since that one may also compile the kernels."""
+    last, start, before = time.monotonic(), 0.0, None
 
     def advance(done: int, note: str) -> None:
-        nonlocal last
+        nonlocal last, start, before
         now = time.monotonic()
+        if before is None:
+            start, before = now, done
         if now - last < SECONDS_BETWEEN_LINES:
             return
         last = now
-        if total and done:
-            note = f"{note}, up to {time_left(now - start, done, total)} left"
+        if total and done > before:
+            note = f"{note}, up to {time_left(now - start, done - before, total - before)} left"
         say(f"{title}: {note}")
 
     return advance
