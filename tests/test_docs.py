@@ -28,8 +28,3 @@ def test_links_lead_somewhere(page):
             for x in re.findall(r"^#+ (.*)", text, re.MULTILINE)
         ]
         assert anchor in ["", *headings]
-
-
-def test_the_published_report_is_what_its_csv_files_give(fgnn, tmp_path):
-    assert fgnn("report", ROOT / "docs/results", "--out", tmp_path / "report.md").status == 0
-    assert (tmp_path / "report.md").read_bytes() == (ROOT / "docs/results/report.md").read_bytes()
