@@ -13,12 +13,12 @@ from fgnn.errors import DataError
 from fgnn.experiment import store
 
 FORMAT1 = Path(__file__).parents[1] / "fixtures/format1"
-(RESULT,) = FORMAT1.rglob("result.json")
+(RESULT,) = FORMAT1.glob("outputs/runs/*/result.json")
 SWEEP = "run -m dataset.nodes=200 train.epochs=2 model=gcn attack=random attack.rate=0.1"
 
 
 def test_format_1_opens_whole_and_is_reported(fgnn):
-    (manifest,) = FORMAT1.rglob("*.manifest.json")
+    (manifest,) = FORMAT1.glob("outputs/sweeps/*")
     assert store.read_result(RESULT) == json.loads(RESULT.read_text())
     assert store.read_manifest(manifest) == json.loads(manifest.read_text())
     assert "39.38 (n=1)" in fgnn("report", FORMAT1 / "outputs").out

@@ -1,0 +1,76 @@
+"""What release 1d522fb promised: its run ids, its names, and the files that it wrote."""
+
+import csv
+import json
+import pkgutil
+from pathlib import Path
+
+import pytest
+from torch_geometric.nn.models import GCN
+
+import fgnn as package
+
+FORMAT1 = Path(__file__).parent / "fixtures/format1"
+RUN_IDS = json.loads((FORMAT1 / "run_ids.json").read_text())
+SAVED_RUNS = sorted((FORMAT1 / "saved/runs").iterdir())
+
+DOCUMENTED = {
+    "fgnn": "GRAND Graph GraphBel GraphCON Solver load_graph load_model solve Graph.undirected "
+    "Graph.count_neighbours Graph.pairs",
+    "fgnn.attacks.base": "REVISION",
+    "fgnn.attacks.features": "apply_shift",
+    "fgnn.attacks.injection.attack": "InjectionAttack.against",
+    "fgnn.attacks.injection.nodes": "Injection apply_injection",
+    "fgnn.attacks.modification.flips": "FlipAttack.budget Flips GreedyAttack.extend apply_flips "
+    "pair_keys",
+    "fgnn.attacks.mount": "mount",
+    "fgnn.attacks.target": "Target.of",
+    "fgnn.attacks.victim": "Victim.logits",
+    "fgnn.cli": "main",
+    "fgnn.data.dataset": "Dataset",
+    "fgnn.data.splits": "Split",
+    "fgnn.defenses": "SVD AdversarialTraining Defense.adversary Defense.stand_in Defense.wrap "
+    "GNNGuard GraphFilter Jaccard",
+    "fgnn.experiment.bound": "bound check",
+    "fgnn.experiment.protocols": "evasion poisoning",
+    "fgnn.models": "GAT GCN GRAND MLP RGCN ContinuousModel GraphBel GraphCON GraphModel GraphSAGE "
+    "STSparseGCN logits_of",
+    "fgnn.report.document": "Figure Note Section Table",
+    "fgnn.training.loop": "Examples",
+}
+
+
+@pytest.mark.parametrize("module", DOCUMENTED)
+def test_documented_names_import(module):
+    for name in DOCUMENTED[module].split():
+        assert pkgutil.resolve_name(f"{module}:{name}") is not None
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [pytest.param(x, marks=[] if "nodes=" in x else pytest.mark.real_data) for x in RUN_IDS],
+)
+def test_run_ids(overrides, fgnn):
+    assert f"-{RUN_IDS[overrides]}/result.json" in fgnn(f"run {overrides} dry_run=true").err
+
+
+@pytest.mark.parametrize("run", SAVED_RUNS, ids=lambda run: run.name)
+def test_a_saved_model_on_its_saved_graph_gives_the_recorded_accuracy(run):
+    model = package.load_model(run, kind=GCN if "custom" in run.name else None)
+    data = package.load_graph(run)
+    right = model(data.x, data.edge_index, data.edge_weight).argmax(1) == data.y
+    recorded = json.loads((run / "result.json").read_text())["metrics"]["test_acc"]
+    assert right[data.test_mask].double().mean() == pytest.approx(recorded)
+
+
+@pytest.mark.parametrize("source", ["saved", "export.csv"])
+def test_results_and_their_export_open_whole(source, fgnn, tmp_path):
+    def rows(path):
+        return list(csv.DictReader(path.read_text().splitlines()))
+
+    assert fgnn("report", FORMAT1 / source, "--out", tmp_path / "runs.csv").status == 0
+    released = rows(FORMAT1 / "export.csv")
+    for old, new in zip(released, rows(tmp_path / "runs.csv"), strict=True):
+        assert {key: new.get(key, "") for key in old} == old
+    table = fgnn("report", FORMAT1 / source, "--sweep", "pinned").out
+    assert table.index("90.91 (n=1)") < table.index("97.73 (n=1)")
