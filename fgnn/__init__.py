@@ -3,11 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fgnn import released
+
 if TYPE_CHECKING:
     from fgnn.experiment.saved import load_graph, load_model
     from fgnn.graph import Graph
     from fgnn.models import GRAND, GraphBel, GraphCON
     from fgnn.solvers.integrate import Solver, solve
+
+released.install()
 
 __version__ = "0.1.0"
 __all__ = ["GRAND", "Graph", "GraphBel", "GraphCON", "Solver", "load_graph", "load_model", "solve"]

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from fgnn import kernels
-from fgnn.features import Extended, Masked, Shifted, dense, feature_box, select_rows
 from fgnn.graph import Graph
+from fgnn.graph.features import Extended, Masked, Shifted, dense, feature_box, select_rows
 from fgnn.models.dropout import Dropout
 from fgnn.models.layers import multiply
 

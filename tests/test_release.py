@@ -3,12 +3,16 @@
 import csv
 import json
 import pkgutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from torch_geometric.nn.models import GCN
 
 import fgnn as package
+from fgnn import released
+from fgnn.attacks.modification.dice import DICE
+from fgnn.attacks.target import Target
 
 FORMAT1 = Path(__file__).parent / "fixtures/format1"
 RUN_IDS = json.loads((FORMAT1 / "run_ids.json").read_text())
@@ -74,3 +78,22 @@ def test_results_and_their_export_open_whole(source, fgnn, tmp_path):
         assert {key: new.get(key, "") for key in old} == old
     table = fgnn("report", FORMAT1 / source, "--sweep", "pinned").out
     assert table.index("90.91 (n=1)") < table.index("97.73 (n=1)")
+
+
+@pytest.mark.parametrize("module", released.MOVED)
+def test_a_moved_module_still_imports(module):
+    home = import_module(f"fgnn.{released.MOVED[module].split()[-1]}")
+    public = {key: x for key, x in vars(home).items() if not key.startswith("_")}
+    assert public.items() <= vars(import_module(f"fgnn.{module}")).items()
+
+
+def test_an_attack_may_override_and_call_former_names(small):
+    class Picky(DICE):
+        unkeyed = ("rate",)
+
+        def settle(self, target):
+            self.check_room(10**6, target.graph)
+            return super().settle(target) | {"asked": True}
+
+    assert Picky(0.1).resolve_settings(Target.of(small, True)) == {"asked": True}
+    assert Picky.cache_ignore == ("rate",)

@@ -13,6 +13,7 @@ from fgnn.attacks.victim import Victim
 from fgnn.cache import Entry, code_revision
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.graph import Graph
+from fgnn.released import RenamedMembers
 
 # Raise this when a built-in attack comes to give another outcome, so that old ones are not reused.
 REVISION = 1
@@ -22,11 +23,18 @@ class ThreatModelError(RuntimeError):
     """An attack did something that its threat model forbids."""
 
 
-class Attack:
-    """One call, `attack(target, rng)`, returns a perturbation, which `mount` checks and applies."""
+class Attack(RenamedMembers):
+    """One call, `attack(target, rng)`, returns a perturbation, which `run_attack` checks."""
+
+    former_names: ClassVar[dict[str, str]] = {
+        "check_room": "check_budget",
+        "opponent": "attacked_model",
+        "settle": "resolve_settings",
+        "unkeyed": "cache_ignore",
+    }
 
     can_poison: ClassVar[bool] = True
-    unkeyed: ClassVar[tuple[str, ...]] = ()  # settings on which its cached outcome does not depend
+    cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
 
     def budget(self, graph: Graph) -> float:
         """With a budget of 0 the attack is not called."""
@@ -38,7 +46,7 @@ class Attack:
     def sees_victim(self) -> bool:
         return False
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         """Raise a `SettingError`, before any long work, if the attack cannot run on `target`.
 
         Return the settings that `target` decides, with None for one that then has no effect.
@@ -71,13 +79,13 @@ class ModelAttack(Attack):
     def sees_victim(self) -> bool:
         return self.white_box
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         return {"surrogate_hidden": None} if self.white_box else {}
 
     def targets(self, target: Target) -> Tensor:
         return target.split.test if self.target == "test" else target.split.val
 
-    def opponent(self, target: Target, rng: np.random.Generator) -> Victim:
+    def attacked_model(self, target: Target, rng: np.random.Generator) -> Victim:
         if not self.white_box:
             return Victim(shared_gcn(target, rng, self.surrogate_hidden, self.surrogate_layers))
         if target.victim is None:
@@ -102,7 +110,7 @@ def cache_entry(attack: Attack, target: Target, seed: int) -> Entry:
     settings = {
         key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
         for key, x in vars(attack).items()
-        if key not in attack.unkeyed
+        if key not in attack.cache_ignore
     }
     revision = code_revision(kind, REVISION)
     return Entry("attacks", [kind.__qualname__, revision, settings, target.fingerprint, seed])

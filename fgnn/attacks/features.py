@@ -45,14 +45,14 @@ class FeatureAttack(ModelAttack):
     def budget(self, graph: Graph) -> float:
         return self.epsilon
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         entries = target.graph.num_nodes * target.graph.num_features
         require_memory(BYTES_PER_FEATURE * entries, "attack=features", "attack=prbcd")
-        return super().settle(target)
+        return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Tensor:
         """[nodes, features]: the shift."""
-        victim = self.opponent(target, rng)
+        victim = self.attacked_model(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
             loss = MarginLoss(victim.logits(clean, targets))

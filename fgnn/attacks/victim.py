@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fgnn.features import Features
 from fgnn.graph import Graph
+from fgnn.graph.features import Features
 from fgnn.models import GraphModel, logits_of
 
 

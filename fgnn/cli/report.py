@@ -9,8 +9,8 @@ from fgnn.console import say
 from fgnn.storage import write_text
 
 if TYPE_CHECKING:
-    from fgnn.experiment.store import Manifest, Result
     from fgnn.report.document import Figure, Section
+    from fgnn.results.store import Manifest, Result
 
 # The formats, and their files where --out is a folder.
 _FILES = {"md": "report.md", "csv": "runs.csv", "latex": "report.tex", "html": "report.html"}

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
-from fgnn.features import feature_tensors
 from fgnn.graph import Graph
+from fgnn.graph.features import feature_tensors
 
 UNLABELLED = -1
 

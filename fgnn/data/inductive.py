@@ -11,8 +11,8 @@ from fgnn import seeds
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
-from fgnn.features import Features, Shifted, dense
-from fgnn.sparse import SparseMatrix
+from fgnn.graph.features import Features, Shifted, dense
+from fgnn.graph.sparse import SparseMatrix
 
 MIN_NODES = 10
 

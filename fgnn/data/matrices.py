@@ -9,8 +9,8 @@ import torch
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from fgnn.features import dense
 from fgnn.graph import Features, Graph, SparseMatrix
+from fgnn.graph.features import dense
 
 # Above this share of nonzero features, a dense product is the faster one.
 MAX_SPARSE_DENSITY = 0.25

@@ -14,8 +14,8 @@ from fgnn.attacks.injection.pgd import PGDInjection
 from fgnn.attacks.victim import Victim
 from fgnn.defenses.base import Defense
 from fgnn.errors import NotApplicableError, SettingError, check_choice, check_integer, check_number
-from fgnn.features import feature_box
 from fgnn.graph import Graph
+from fgnn.graph.features import feature_box
 from fgnn.models import GraphModel
 from fgnn.models.probes import has_feature_gradient
 from fgnn.training.loop import Adversary, Examples

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from fgnn.errors import NotApplicableError
-from fgnn.features import Features
 from fgnn.graph import Graph
+from fgnn.graph.features import Features
 from fgnn.training.loop import Adversary
 
 

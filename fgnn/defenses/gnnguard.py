@@ -11,8 +11,8 @@ from fgnn import kernels
 from fgnn.defenses.base import Defense
 from fgnn.defenses.similarity import edge_cosines
 from fgnn.errors import NotApplicableError, check_choice, check_number
-from fgnn.features import Features, dense
 from fgnn.graph import Graph, SparseMatrix
+from fgnn.graph.features import Features, dense
 from fgnn.models import GCN, ContinuousModel, GraphModel
 from fgnn.models.base import rows, straight_through
 from fgnn.models.gcn import GCNLayer

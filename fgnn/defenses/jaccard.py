@@ -9,8 +9,8 @@ from fgnn.data.matrices import to_scipy
 from fgnn.defenses.base import GraphFilter
 from fgnn.defenses.similarity import similarities
 from fgnn.errors import NotApplicableError, check_choice, check_number
-from fgnn.features import Features
 from fgnn.graph import Graph
+from fgnn.graph.features import Features
 
 
 @dataclass(frozen=True)

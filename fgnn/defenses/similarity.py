@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 
 from fgnn import kernels
 from fgnn.data.matrices import to_scipy
-from fgnn.features import Extended, Features, dense
 from fgnn.graph import Graph, Pattern, SparseMatrix
+from fgnn.graph.features import Extended, Features, dense
 
 PAIRS_AT_ONCE = 20_000
 

@@ -17,11 +17,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fgnn.console import say
 from fgnn.errors import SettingError
-from fgnn.experiment import checks, grids, settings, share, summary
+from fgnn.experiment import checks, grids, share, summary
 from fgnn.experiment.composer import resolve
 from fgnn.experiment.ledger import Ledger
-from fgnn.experiment.settings import Config
 from fgnn.experiment.single import run_alone, show_only
+from fgnn.results import settings
+from fgnn.results.settings import Config
 from fgnn.storage import ROOT
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}

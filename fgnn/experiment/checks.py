@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
-from fgnn.experiment.settings import CIRCUMSTANCES, IDENTITY, Config, flatten
+from fgnn.results.settings import IDENTITY, RUNTIME_KEYS, Config, flatten
 from fgnn.solvers.grid import check_order, count_steps
 from fgnn.training.settings import Training
 
@@ -34,7 +34,7 @@ def unknown_key(key: str, known: Iterable[str]) -> SettingError:
 def check(config: Config) -> None:
     """Refuse whatever can be seen to be wrong without the data."""
     _check_keys(config)
-    _check_circumstances(config)
+    _check_runtime(config)
     check_integer("seed", config["seed"])
     Training(**config["train"])
     attack, solver = config["attack"], config["solver"]
@@ -58,9 +58,9 @@ def check_range(key: str, value: object) -> None:
 def _check_keys(config: Config) -> None:
     """Hydra lets +key=value add anything. The parts' own keys are checked when they are built."""
     for key in config:
-        if key not in IDENTITY + CIRCUMSTANCES:
-            raise unknown_key(key, IDENTITY + CIRCUMSTANCES)
-    for key in set(IDENTITY + CIRCUMSTANCES) - config.keys():
+        if key not in IDENTITY + RUNTIME_KEYS:
+            raise unknown_key(key, IDENTITY + RUNTIME_KEYS)
+    for key in set(IDENTITY + RUNTIME_KEYS) - config.keys():
         raise SettingError(f"{key} cannot be removed: leave out ~{key}.")
     for section in ("dataset", "protocol", "attack", "defense", "model", "solver"):
         if not isinstance(config[section], dict) or "name" not in config[section]:
@@ -74,7 +74,7 @@ def _check_keys(config: Config) -> None:
             raise unknown_key(f"{section}.{key}", (f"{section}.{each}" for each in known))
 
 
-def _check_circumstances(config: Config) -> None:
+def _check_runtime(config: Config) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(config["device"])):
         check_choice("device", config["device"], ("auto", "cpu", "cuda", "cuda:N"))
     if config["threads"] != "auto":

@@ -8,8 +8,8 @@ from fgnn.attacks.base import Attack, ModelAttack
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense, GraphFilter
 from fgnn.errors import NotApplicableError, SettingError
-from fgnn.experiment.settings import Config
 from fgnn.models import GraphModel, probes
+from fgnn.results.settings import Config
 
 
 def check_timing(config: Config, attack: Attack | None) -> None:

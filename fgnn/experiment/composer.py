@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from fgnn.errors import SettingError
 from fgnn.experiment import usercode
 from fgnn.experiment.checks import check_range, unknown_key
-from fgnn.experiment.settings import Config, flatten
+from fgnn.results.settings import Config, flatten
 from fgnn.storage import ROOT
 
 _BLANK = "???"

@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Override
 
 from fgnn.errors import SettingError
 from fgnn.experiment.composer import Composer
-from fgnn.experiment.settings import CIRCUMSTANCES, Config
+from fgnn.results.settings import RUNTIME_KEYS, Config
 
 MAX_RUNS = 100_000
 
@@ -75,7 +75,7 @@ def _lines(override: Override) -> list[str]:
     if override.is_range_sweep():  # 3 · 0.05 is 0.15000000000000002, which would be another run
         values = [f"{float(value):.12g}" if "." in value else value for value in values]
     lines = [f"{override.get_key_element()}={value}" for value in dict.fromkeys(values)]
-    if len(lines) > 1 and override.key_or_group.partition(".")[0] in CIRCUMSTANCES:
+    if len(lines) > 1 and override.key_or_group.partition(".")[0] in RUNTIME_KEYS:
         raise SettingError(
             f"{override.input_line}: {override.key_or_group} is no part of a run's identity, so "
             "it cannot be an axis. Sweep once for each value, each with its own output_dir."

@@ -12,9 +12,10 @@ from fgnn.cache import code_revision
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import NotApplicableError
-from fgnn.experiment import checks, compatibility, parts, runtime, settings
-from fgnn.experiment.settings import Config
+from fgnn.experiment import checks, compatibility, parts, runtime
 from fgnn.models import GraphModel
+from fgnn.results import settings
+from fgnn.results.settings import Config
 from fgnn.storage import cache_folder, check_writable
 
 # What is left of an attack whose budget is 0.
@@ -95,7 +96,7 @@ def _settled(attack: Attack, part: Config, dataset: Dataset) -> Config:
     """The attack's settings that the data decides. Without a budget, none has an effect."""
     has_budget = attack.budget(dataset.graph) > 0
     target = Target.of(dataset, attack.sees_test_labels())
-    settled = attack.settle(target) if has_budget or part.get("rate") else {}
+    settled = attack.resolve_settings(target) if has_budget or part.get("rate") else {}
     if not has_budget:
         return dict.fromkeys(part.keys() - _SIZE_KEYS)
     if settled.get("source") != "published":

@@ -15,9 +15,9 @@ from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from fgnn.experiment import store
-from fgnn.experiment.settings import Config
-from fgnn.experiment.store import Result
+from fgnn.results import store
+from fgnn.results.settings import Config
+from fgnn.results.store import Result
 from fgnn.storage import write_atomically, write_text
 
 FOLDER = ".launches"

@@ -15,7 +15,7 @@ from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment.checks import unknown_key
-from fgnn.experiment.settings import SHARED_KEYS, Config, is_users
+from fgnn.results.settings import SHARED_KEYS, Config, is_users
 from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.

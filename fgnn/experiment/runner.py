@@ -7,13 +7,14 @@ from pathlib import Path
 
 from fgnn.console import say
 from fgnn.errors import DivergedError
-from fgnn.experiment import parts, runtime, store
+from fgnn.experiment import parts, runtime
 from fgnn.experiment.job import Job
 from fgnn.experiment.provenance import provenance
-from fgnn.experiment.settings import describe
 from fgnn.experiment.steps import Steps
-from fgnn.experiment.store import Result
 from fgnn.experiment.tracking import Tracker
+from fgnn.results import store
+from fgnn.results.settings import describe
+from fgnn.results.store import Result
 from fgnn.storage import DiskFullError
 from fgnn.training.loop import Epoch
 

@@ -10,7 +10,7 @@ import torch
 
 from fgnn import kernels
 from fgnn.errors import SettingError
-from fgnn.experiment.settings import Config
+from fgnn.results.settings import Config
 
 # Below this size threads gain little.
 MIN_NODES_FOR_THREADS = 10_000

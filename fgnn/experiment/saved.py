@@ -15,11 +15,12 @@ from fgnn.data.matrices import CSR_PARTS, stored_matrix, to_scipy
 from fgnn.data.splits import PARTS
 from fgnn.defenses import Defense
 from fgnn.errors import DataError, SettingError
-from fgnn.experiment import parts, store
+from fgnn.experiment import parts
 from fgnn.experiment.job import Job
-from fgnn.experiment.settings import Config, is_users
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
+from fgnn.results import store
+from fgnn.results.settings import Config, is_users
 from fgnn.storage import write_atomically
 
 FORMAT = 1

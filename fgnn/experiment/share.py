@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 
 from fgnn.experiment import worker
 from fgnn.experiment.ledger import Ledger, Note, PlannedRun, Terms
-from fgnn.experiment.settings import describe
 from fgnn.experiment.worker import Worker
+from fgnn.results.settings import describe
 from fgnn.storage import DiskFullError
 
 # Launchers reuse their processes, and each keeps its worker from one job to the next.

@@ -5,9 +5,10 @@ from omegaconf import OmegaConf
 
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment import checks, settings, store, summary
+from fgnn.experiment import checks, summary
 from fgnn.experiment.composer import Composer
-from fgnn.experiment.settings import Config
+from fgnn.results import settings, store
+from fgnn.results.settings import Config
 
 
 def run_alone(overrides: list[str], config_name: str) -> str:

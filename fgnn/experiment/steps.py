@@ -10,16 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from fgnn.attacks.base import cache_entry
-from fgnn.attacks.mount import mount
+from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
 from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.defenses import GraphFilter
 from fgnn.errors import DivergedError
-from fgnn.experiment import saved, settings
+from fgnn.experiment import saved
 from fgnn.experiment.job import Job
 from fgnn.experiment.victims import OnEpoch, Victims
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
+from fgnn.results import settings
 from fgnn.training.loop import History, examples_of, predict
 
 TIMED_INFERENCES = 5
@@ -55,7 +56,7 @@ class Steps:
         if attack is not None and config["rerun"] and settings.is_users(config["attack"]):
             # The cache cannot tell when a file has changed that the user's own one imports.
             cache_entry(attack, target, seed).path.unlink(missing_ok=True)
-        attacked = mount(attack, target, seed)
+        attacked = run_attack(attack, target, seed)
         self.metrics["attack_seconds"] = time.perf_counter() - start
         self.perturbation.update(
             attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))

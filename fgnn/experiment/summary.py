@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fgnn.experiment.settings import Config, describe
-from fgnn.experiment.store import Result
+from fgnn.results.settings import Config, describe
+from fgnn.results.store import Result
 
 
 def one_line(result: Result) -> str:

@@ -12,11 +12,12 @@ from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
-from fgnn.experiment import checks, grids, launching, settings, store, usercode
+from fgnn.experiment import checks, grids, launching, usercode
 from fgnn.experiment.composer import Composed, Composer
 from fgnn.experiment.ledger import PlannedRun
-from fgnn.experiment.settings import Config
-from fgnn.experiment.store import Manifest, Result
+from fgnn.results import settings, store
+from fgnn.results.settings import Config
+from fgnn.results.store import Manifest, Result
 from fgnn.storage import cache_folder, remove_leftovers
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from fgnn.console import say
-from fgnn.experiment.settings import Config, describe
-from fgnn.experiment.store import Result
+from fgnn.results.settings import Config, describe
+from fgnn.results.store import Result
 
 ONLINE_TIMEOUT_SECONDS = 30
 

@@ -11,9 +11,9 @@ from fgnn import seeds
 from fgnn.attacks.victim import Victim
 from fgnn.console import progress
 from fgnn.data.dataset import fingerprint
-from fgnn.experiment import settings
 from fgnn.experiment.job import Job
 from fgnn.models import GraphModel
+from fgnn.results import settings
 from fgnn.training.cache import code_of, train_once
 from fgnn.training.loop import Epoch, Examples, History, train
 from fgnn.training.settings import Training

@@ -22,9 +22,10 @@ from typing import TextIO
 
 from fgnn import console
 from fgnn.errors import DataError
-from fgnn.experiment import store, summary
+from fgnn.experiment import summary
 from fgnn.experiment.ledger import Note, PlannedRun, Terms
-from fgnn.experiment.store import Result
+from fgnn.results import store
+from fgnn.results.store import Result
 from fgnn.storage import DiskFullError
 
 GRACE_SECONDS = 2  # for an interrupted run to save its attack so far, and to close W&B

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from fgnn.features import unpack_mask
 from fgnn.graph import Pattern, SparseMatrix
+from fgnn.graph.features import unpack_mask
 
 # An edge of weight 0 may outscore the others by any amount. Only its own gradient sees the cap.
 MAX_SCORE_EXCESS = 20.0

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fgnn.errors import check_number
-from fgnn.features import Extended, Features, Masked, Shifted, dense
 from fgnn.graph import SparseMatrix
+from fgnn.graph.features import Extended, Features, Masked, Shifted, dense
 
 
 class Dropout(nn.Module):

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from fgnn import kernels
-from fgnn.features import Extended, Masked, Shifted
 from fgnn.graph import Features, Graph, SparseMatrix
+from fgnn.graph.features import Extended, Masked, Shifted
 
 
 class Linear(nn.Module):

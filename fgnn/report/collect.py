@@ -6,9 +6,9 @@ from typing import Any
 
 from fgnn.console import say
 from fgnn.errors import DataError
-from fgnn.experiment import store
-from fgnn.experiment.store import Manifest, Result
 from fgnn.report.read_csv import NotRunsError, read_runs
+from fgnn.results import store
+from fgnn.results.store import Manifest, Result
 
 
 def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:

@@ -5,8 +5,8 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from fgnn.experiment.settings import SEEDS
 from fgnn.report.runs import Run
+from fgnn.results.settings import SEEDS
 
 _Seeds = tuple[object, ...]  # the model's seed, then the attack's and the split's
 

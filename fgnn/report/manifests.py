@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from fgnn.experiment.store import Manifest
+from fgnn.results.store import Manifest
 from fgnn.storage import ROOT
 
 # Arguments that say where results go, and belong to one user's machine.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from fgnn.experiment.settings import Config
 from fgnn.report.runs import Run
+from fgnn.results.settings import Config
 
 CREDIT = (
     'Paper: Kang et al., "Coupling Graph Neural Networks with Fractional Order Continuous '

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from fgnn.errors import DataError, check_choice
-from fgnn.experiment.settings import IDENTITY, run_id, split_metrics
-from fgnn.experiment.store import Manifest, Result
 from fgnn.report.manifests import shipped_sweep
 from fgnn.report.write_csv import COLUMNS, FORMULA_STARTS, PROVENANCE
+from fgnn.results.settings import IDENTITY, run_id, split_metrics
+from fgnn.results.store import Manifest, Result
 
 REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
-from fgnn.experiment.settings import LOCATIONS, SEEDS, Config, is_users, result_settings
-from fgnn.experiment.store import Result
+from fgnn.results.settings import LOCATIONS, SEEDS, Config, is_users, result_settings
+from fgnn.results.store import Result
 
 # The papers' order and spelling. Other models follow, under their own names.
 MODELS = {

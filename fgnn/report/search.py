@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import yaml
 
-from fgnn.experiment.settings import SEEDS, Config
 from fgnn.report.cells import graph_labels, natural
 from fgnn.report.metrics import VALIDATION, Metric
 from fgnn.report.runs import Run, varying
 from fgnn.report.study import Study
+from fgnn.results.settings import SEEDS, Config
 
 # What a search may choose. It averages over all else: attacks, splits and seeds.
 _CHOSEN = ("model", "solver", "train", "defense")

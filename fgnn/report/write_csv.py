@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from fgnn.experiment.settings import result_settings, split_metrics
-from fgnn.experiment.store import Manifest, Result
 from fgnn.report.cells import natural
 from fgnn.report.manifests import merged
 from fgnn.report.metrics import curve_names
+from fgnn.results.settings import result_settings, split_metrics
+from fgnn.results.store import Manifest, Result
 
 # The first columns, by the setting that each holds. Other settings keep their dotted keys.
 COLUMNS = {

@@ -8,7 +8,7 @@ from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.modification.block import BlockAttack
 from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
-from fgnn.attacks.mount import mount
+from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
 from fgnn.data import published
@@ -38,7 +38,7 @@ def trained(model, data, epochs=30):
 
 def changed(attack, model, data):
     """The share of test predictions that the attack changes."""
-    graph = mount(attack, Target.of(data, victim=Victim(model)), 0).graph
+    graph = run_attack(attack, Target.of(data, victim=Victim(model)), 0).graph
     return (predict(model, graph) != predict(model, data.graph))[data.split.test].float().mean()
 
 

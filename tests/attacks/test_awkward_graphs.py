@@ -43,7 +43,7 @@ def awkward(x=None, weighted=True, unlabelled=True):
 
 def flips_of(attack, dataset):
     target = Target.of(dataset, attack.sees_test_labels())
-    attack.settle(target)
+    attack.resolve_settings(target)
     return attack(target, np.random.default_rng(0))
 
 

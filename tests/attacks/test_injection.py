@@ -13,12 +13,12 @@ from fgnn.attacks.injection.nodes import Injection, Limits, apply_injection, inj
 from fgnn.attacks.injection.objective import EarlyStop, Objective
 from fgnn.attacks.injection.pgd import PGDInjection
 from fgnn.attacks.injection.tdgia import TDGIA, deal_by_class
-from fgnn.attacks.mount import mount
+from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
 from fgnn.data import inductive
 from fgnn.data.synthetic import generate
-from fgnn.features import feature_box
+from fgnn.graph.features import feature_box
 from fgnn.models import GCN
 from fgnn.training.loop import examples_of, predict, train
 from fgnn.training.settings import Training
@@ -63,14 +63,14 @@ def test_a_pgd_step_follows_the_sign_of_the_dense_gradient(target):
 
 @pytest.mark.parametrize("kind", [PGDInjection, TDGIA, MetaGIA])
 def test_each_attack_spends_its_budget_within_its_limits_and_does_harm(kind, target):
-    attacked = mount(kind(**SIZE, steps=60), target, 0)
+    attacked = run_attack(kind(**SIZE, steps=60), target, 0)
     graph, model, nodes = attacked.graph, target.victim.model, target.split.test
     adjacency, (low, high) = graph.adjacency.to_dense(), feature_box(target.graph.x)
     assert torch.equal(adjacency[:200, :200], target.graph.adjacency.to_dense())
     assert torch.equal(graph.dense_x[:200], target.graph.dense_x)
     assert adjacency[200:].sum(1).tolist() == adjacency[200:, nodes].sum(1).tolist() == [6] * 10
     assert low <= graph.dense_x.min() <= graph.dense_x.max() <= high
-    start = mount(kind(**SIZE, steps=1), target, 0).graph
+    start = run_attack(kind(**SIZE, steps=1), target, 0).graph
     kept = [
         (predict(model, x)[nodes] == predict(model, target.graph)[nodes]).sum()
         for x in (graph, start)
@@ -81,16 +81,16 @@ def test_each_attack_spends_its_budget_within_its_limits_and_does_harm(kind, tar
 
 def test_the_reference_limits_are_looser_in_the_two_known_ways(target):
     low, high = feature_box(target.graph.x)
-    record = mount(TDGIA(**SIZE, steps=20, limits="reference"), target, 0).record
+    record = run_attack(TDGIA(**SIZE, steps=20, limits="reference"), target, 0).record
     assert -high <= record["feature_range"][0] < low
-    record = mount(MetaGIA(**SIZE, steps=20, limits="reference"), target, 0).record
+    record = run_attack(MetaGIA(**SIZE, steps=20, limits="reference"), target, 0).record
     assert record["most_edges"] > 6
     assert record["spent"] == 60
 
 
 def test_tdgia_shrinks_its_batches_rather_than_lose_edges(target):
     attack = TDGIA(nodes=10, edges=len(target.split.test) - 1, steps=1, white_box=True)
-    assert mount(attack, target, 0).record["spent"] == 10 * attack.edges
+    assert run_attack(attack, target, 0).record["spent"] == 10 * attack.edges
 
 
 def test_tdgia_links_its_first_batch_to_the_most_vulnerable_targets(target):
@@ -146,7 +146,7 @@ def test_the_early_stop_waits_201_steps_for_a_new_minimum():
 @pytest.mark.parametrize("kind", [PGDInjection, TDGIA])
 def test_the_homophily_term_makes_injected_nodes_like_their_neighbours(kind, target):
     def similarity(weight):
-        graph = mount(kind(**SIZE, steps=60, homophily=weight), target, 0).graph
+        graph = run_attack(kind(**SIZE, steps=60, homophily=weight), target, 0).graph
         adjacency = graph.adjacency.to_dense()
         scale = adjacency.sum(1).clamp(min=1).rsqrt()
         sums = (scale[:, None] * adjacency * scale) @ graph.dense_x
@@ -190,7 +190,7 @@ def test_an_attack_that_edits_the_original_graph_is_caught_and_not_kept(tmp_path
             return Injection(FEATURES, torch.empty(2, 0).long())
 
     with pytest.raises(ThreatModelError, match="in place"):
-        mount(Vandal(nodes=2, edges=1), Target.of(generate(nodes=100)), 0)
+        run_attack(Vandal(nodes=2, edges=1), Target.of(generate(nodes=100)), 0)
     assert not list(tmp_path.rglob("*.npz"))
 
 

@@ -116,7 +116,7 @@ def test_the_surrogates_weight_decay_reaches_the_attack(small):
 def test_a_budget_above_the_admissible_pairs_is_refused(small):
     single_edge = Graph.undirected(torch.ones(2, 1), torch.tensor([[0], [1]]))
     with pytest.raises(SettingError, match="only 0 pairs"):
-        Metattack(1).settle(replace(Target.of(small), graph=single_edge))
+        Metattack(1).resolve_settings(replace(Target.of(small), graph=single_edge))
 
 
 def test_metattack_hurts_more_than_random_flips(fgnn):

@@ -69,7 +69,9 @@ def test_dice_spends_its_budget_when_edges_inside_classes_run_out():
 def test_dice_refuses_a_budget_above_its_pairs(small):
     graph = Graph.undirected(torch.ones(3, 1), torch.tensor([[0, 0], [1, 2]]))
     with pytest.raises(SettingError, match="only 0 pairs"):
-        DICE(1).settle(replace(Target.of(small), graph=graph, labels=torch.tensor([0, 1, 1])))
+        DICE(1).resolve_settings(
+            replace(Target.of(small), graph=graph, labels=torch.tensor([0, 1, 1]))
+        )
 
 
 def test_pgd_runs_as_evasion_and_hurts(fgnn):

@@ -8,7 +8,7 @@ from fgnn.data import inductive, published, sources
 from fgnn.data.dataset import UNLABELLED
 from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError
-from fgnn.features import Shifted, dense, feature_box
+from fgnn.graph.features import Shifted, dense, feature_box
 from fgnn.training.loop import examples_of
 
 

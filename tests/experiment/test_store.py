@@ -10,7 +10,7 @@ import pytest
 
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.errors import DataError
-from fgnn.experiment import store
+from fgnn.results import store
 
 FORMAT1 = Path(__file__).parents[1] / "fixtures/format1"
 (RESULT,) = FORMAT1.glob("outputs/runs/*/result.json")

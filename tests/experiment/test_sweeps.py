@@ -10,8 +10,9 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from fgnn import cli, console
-from fgnn.experiment import checks, grids, runtime, settings, victims
+from fgnn.experiment import checks, grids, runtime, victims
 from fgnn.experiment.composer import Composer, resolve
+from fgnn.results import settings
 from fgnn.storage import ROOT
 
 SMALL = "run -m dataset.nodes=200 train.epochs=2"

@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 import pytest
 import yaml
 
-from fgnn.experiment.settings import flatten
+from fgnn.results.settings import flatten
 from fgnn.storage import ROOT
 
 SMALL = "dataset.nodes=200 train.epochs=3"

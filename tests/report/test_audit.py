@@ -5,12 +5,12 @@ from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
-from fgnn.experiment.store import read_manifest
 from fgnn.report import collect
 from fgnn.report.audit.frontier import when_reached
 from fgnn.report.document import Note, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
+from fgnn.results.store import read_manifest
 
 SMALL = (
     "run +sweeps=audit dataset.nodes=200 train.epochs=30 seed=0 attack.rate=0.2 "

@@ -5,9 +5,9 @@ import shutil
 import pandas as pd
 import pytest
 
-from fgnn.experiment import store
 from fgnn.report import terminal
 from fgnn.report.markdown import markdown
+from fgnn.results import store
 
 
 def test_a_cell_has_mean_deviation_and_count_above_the_papers_figure(record, tables):

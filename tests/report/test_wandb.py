@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from fgnn.cli.dashboard import workspace
-from fgnn.experiment.settings import flatten
+from fgnn.results.settings import flatten
 
 SWEEP = (
     "run -m dataset.nodes=200 train.epochs=2 kernels=portable device=cpu attack=random "

@@ -12,8 +12,8 @@ from fgnn.attacks.injection.nodes import Injection, Limits
 from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_integer, check_number
-from fgnn.features import feature_box
 from fgnn.graph import Graph
+from fgnn.graph.features import feature_box
 from fgnn.limits import require_memory
 
 BYTES_PER_FEATURE, BYTES_PER_EDGE = 32, 400  # with their gradients and the model's messages
@@ -52,7 +52,7 @@ class InjectionAttack(ModelAttack):
         """nΔ edges."""
         return self.nodes * self.edges
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         if self.edges > (count := len(self.targets(target))):
             raise SettingError(
                 f"attack.edges={self.edges} asks for more edges per injected node than there are "
@@ -60,13 +60,13 @@ class InjectionAttack(ModelAttack):
             )
         each = BYTES_PER_FEATURE * target.graph.num_features + BYTES_PER_EDGE * self.edges
         require_memory(self.nodes * each, f"attack.nodes={self.nodes:,}", "fewer nodes")
-        return super().settle(target)
+        return super().resolve_settings(target)
 
     def threat_model(self, target: Target) -> Limits:
         return Limits(self.nodes, self.edges, self.targets(target), feature_box(target.graph.x))
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Injection:
-        victim = self.opponent(target, rng)
+        victim = self.attacked_model(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
             objective = Objective(victim, clean, targets, rng, self.homophily)

@@ -70,7 +70,7 @@ class MetaGIA(InjectionAttack):
         weights = linked.to(injection.features).requires_grad_()
         every = Injection(injection.features, torch.cat([earlier, pairs.flatten(1)], dim=1))
         all_weights = torch.cat([weights.new_ones(earlier.shape[1]), weights.flatten()])
-        loss = objective.wired(every, all_weights)(injection.features).of_targets.mean()
+        loss = objective.loss_fn(every, all_weights)(injection.features).of_targets.mean()
         # The second term gives a model that never reads the edges its gradient of 0.
         (gradient,) = torch.autograd.grad(loss + 0 * weights.sum(), weights)
 

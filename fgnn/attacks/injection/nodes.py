@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.base import ThreatModelError
-from fgnn.features import Extended
 from fgnn.graph import Graph
+from fgnn.graph.features import Extended
 
 
 @dataclass(frozen=True)

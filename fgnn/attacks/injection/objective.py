@@ -13,8 +13,8 @@ from fgnn.attacks.injection.homophily import Homophily
 from fgnn.attacks.injection.nodes import Injection, inject
 from fgnn.attacks.victim import Victim
 from fgnn.errors import DivergedError
-from fgnn.features import Extended
 from fgnn.graph import Graph
+from fgnn.graph.features import Extended
 
 PATIENCE = 200
 # With the homophily term, a node whose prediction has sunk below this is attacked no further.
@@ -48,7 +48,7 @@ class Objective:
         self._most = -math.log(min(homophily, LOST)) if homophily else math.inf
         self._products: dict[Tensor, Tensor] = {}
 
-    def wired(
+    def loss_fn(
         self, injection: Injection, weights: Tensor | None = None
     ) -> Callable[[Tensor], Losses]:
         """The losses as a function of the features. What only the edges decide is derived once."""
@@ -66,6 +66,8 @@ class Objective:
 
         return losses
 
+    wired = loss_fn  # its former name
+
     def ascend(
         self,
         injection: Injection,
@@ -75,7 +77,7 @@ class Objective:
         first: int = 0,
     ) -> Injection:
         """Z ← clip(Z + size·sign ∇L), for the injected nodes from `first` on."""
-        losses_at, stop = self.wired(injection), EarlyStop()
+        losses_at, stop = self.loss_fn(injection), EarlyStop()
         fixed, z = injection.features[:first], injection.features[first:].clamp(*box)
         for _ in range(steps):
             losses = losses_at(torch.cat([fixed, z.requires_grad_()]))

@@ -55,7 +55,7 @@ class TDGIA(InjectionAttack):
 
     def vulnerability(self, objective: Objective, injection: Injection) -> Tensor:
         """[targets]: (q + 2)(0.9/d + 0.1/√(dΔ)), with q the probability of ŷ, d the degree + 1."""
-        q = (-objective.wired(injection)(injection.features).of_targets).exp()
+        q = (-objective.loss_fn(injection)(injection.features).of_targets).exp()
         d = inject(objective.clean, injection).count_neighbours()[objective.targets] + 1
         score: Tensor = (q + 2) * (0.9 / d + 0.1 / (d * self.edges).sqrt())
         return score
@@ -64,7 +64,7 @@ class TDGIA(InjectionAttack):
         self, objective: Objective, injection: Injection, box: tuple[float, float]
     ) -> Injection:
         """Adam on the angles Θ of the features, for the mean of max(0, 5 − ℓ_v)²."""
-        losses_at, stop = objective.wired(injection), EarlyStop()
+        losses_at, stop = objective.loss_fn(injection), EarlyStop()
         angles = to_angles(injection.features, box).requires_grad_()
         optimizer = torch.optim.Adam([angles], lr=self.step_size, fused=True)
         for _ in range(self.steps):

@@ -101,7 +101,7 @@ class DeepRobustAttack(FlipAttack):
     def sees_test_labels(self) -> bool:
         return self.method == "DICE"
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         if target.graph.is_weighted:
             raise NotApplicableError(
                 "DeepRobust's attacks take every edge to weigh 1, and this graph has weights. "
@@ -116,7 +116,7 @@ class DeepRobustAttack(FlipAttack):
         what = f"DeepRobust's {self.method} on {n:,} nodes"
         require_memory(4 * METHODS[self.method] * n * n, what, "attack=metattack or attack=dice")
         # Its DICE would search for absent pairs for ever.
-        return DICE(self.rate).settle(target) if self.method == "DICE" else {}
+        return DICE(self.rate).resolve_settings(target) if self.method == "DICE" else {}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         graph, state = target.graph, np.random.get_state()

@@ -22,9 +22,9 @@ class DICE(FlipAttack):
     def sees_test_labels(self) -> bool:
         return True
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         inside, _, absent = _census(target)
-        self.check_room(inside.shape[1] + absent, target.graph)
+        self.check_budget(inside.shape[1] + absent, target.graph)
         return {}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:

@@ -28,7 +28,7 @@ class Flips:
 class FlipAttack(Attack):
     """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean undirected edges."""
 
-    unkeyed: ClassVar[tuple[str, ...]] = ("source",)
+    cache_ignore: ClassVar[tuple[str, ...]] = ("source",)
 
     rate: float
 
@@ -47,8 +47,8 @@ class FlipAttack(Attack):
         """Choose the flips. It is not called with a budget of 0."""
         raise NotImplementedError
 
-    def check_room(self, admissible: int, graph: Graph) -> None:
-        """For `settle`: the budget must not exceed the pairs that this attack may flip."""
+    def check_budget(self, admissible: int, graph: Graph) -> None:
+        """Refuse a budget above the `admissible` pairs that this attack may flip."""
         if self.budget(graph) > admissible:
             raise SettingError(
                 f"attack.rate={self.rate} asks for {self.budget(graph):,} flips, but this attack "
@@ -60,7 +60,7 @@ class FlipAttack(Attack):
 class GreedyAttack(FlipAttack):
     """An attack whose flips at a lower rate are the first ones at a higher rate."""
 
-    unkeyed = ("source", "rate")
+    cache_ignore = ("source", "rate")
 
     def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
         """Go on from the flips `pairs`, whatever the rate, and yield all flips after each step."""

@@ -55,7 +55,7 @@ class Metattack(GreedyAttack):
         check_choice("attack.singleton_constraint", self.singleton_constraint, (True, False))
         check_choice("attack.degree_constraint", self.degree_constraint, (True, False))
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         misfit = self._why_not_published(target)
         if misfit and self.source == "published":
             raise SettingError(f"attack.source=published: {misfit}, or set attack.source=compute.")
@@ -122,7 +122,7 @@ class Metattack(GreedyAttack):
         graph, t = target.graph, len(target.split.train)
         n, degrees = graph.num_nodes, graph.count_neighbours()
         last_edges = int((degrees[graph.pairs] == 1).any(0).sum()) * self.singleton_constraint
-        self.check_room(n * (n - 1) // 2 - last_edges, graph)
+        self.check_budget(n * (n - 1) // 2 - last_edges, graph)
         floats = t * (5 * n + 4 * t + 4 * graph.num_features + 8 * WIDTH * self.inner_steps)
         what = f"attack=metattack on {n:,} nodes, {t:,} of them for training,"
         require_memory(4 * floats, what, "attack=dice or attack=random")

@@ -38,9 +38,9 @@ class PRBCD(FlipAttack, ModelAttack):
         check_integer("attack.iterations", self.iterations, 1)
         check_number("attack.lr", self.lr, above=True)
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         n, budget = target.graph.num_nodes, self.budget(target.graph)
-        self.check_room(n * (n - 1) // 4, target.graph)
+        self.check_budget(n * (n - 1) // 4, target.graph)
         if self.block_size < 2 * budget:
             raise SettingError(
                 f"attack.block_size={self.block_size} is too small for {budget:,} flips. "
@@ -48,12 +48,12 @@ class PRBCD(FlipAttack, ModelAttack):
             )
         what = f"attack.block_size={self.block_size:,}"
         require_memory(BYTES_PER_CANDIDATE * self.block_size, what, "a smaller block")
-        return super().settle(target)
+        return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         from fgnn.attacks.modification.block import BlockAttack  # PyG takes seconds to import
 
-        victim = self.opponent(target, rng)
+        victim = self.attacked_model(target, rng)
         with victim.frozen(), seeded_torch(rng):
             attack = BlockAttack(victim, target.graph, self.block_size, self.iterations, self.lr)
             return Flips(attack.flips(self.targets(target), self.budget(target.graph)))

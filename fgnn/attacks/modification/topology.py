@@ -52,7 +52,7 @@ class PGD(FlipAttack):
         check_integer("attack.iterations", self.iterations, 1)
         check_choice("attack.loss", self.loss, LOSSES)
 
-    def settle(self, target: Target) -> dict[str, Any]:
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
         n = target.graph.num_nodes
         what = f"A dense topology attack on {n:,} nodes"
         require_memory(BYTES_PER_PAIR * n * n, what, "attack=metattack or attack=dice")

@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fgnn.graph import SparseMatrix
+from fgnn.graph.neighbourhood import Neighbourhood, around
 from fgnn.kernels.cpu.buffers import empty
 from fgnn.kernels.cpu.fields import Beltrami, Diffusion
 from fgnn.kernels.cpu.recurrence import sum_earlier
-from fgnn.neighbourhood import Neighbourhood, around
 from fgnn.solvers.multistep import Multistep
 
 

@@ -9,7 +9,7 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from fgnn.graph import Pattern, SparseMatrix
+from fgnn.graph.sparse import Pattern, SparseMatrix
 
 KEPT_PER_PATTERN = 4  # training and validation ask for the same nodes in every epoch
 

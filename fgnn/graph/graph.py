@@ -10,10 +10,8 @@ import torch
 from torch import Tensor
 
 from fgnn.errors import SettingError
-from fgnn.features import Features, dense, select_rows
-from fgnn.sparse import Pattern, SparseMatrix
-
-__all__ = ["Features", "Graph", "Operator", "Pattern", "SparseMatrix"]
+from fgnn.graph.features import Features, dense, select_rows
+from fgnn.graph.sparse import SparseMatrix
 
 
 class Operator(Protocol):

@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from fgnn.sparse import SparseMatrix
+from fgnn.graph.sparse import SparseMatrix
 
 
 @dataclass(frozen=True, eq=False)

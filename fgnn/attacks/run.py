@@ -14,8 +14,8 @@ from fgnn.attacks.modification.cache import cached_flips
 from fgnn.attacks.modification.flips import FlipAttack, apply_flips
 from fgnn.attacks.target import Target
 from fgnn.cache import Arrays
-from fgnn.features import feature_box
 from fgnn.graph import Graph
+from fgnn.graph.features import feature_box
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Attacked:
     record: dict[str, Any]
 
 
-def mount(attack: Attack | None, target: Target, seed: int) -> Attacked:
+def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
     budget = 0 if attack is None else attack.budget(target.graph)
     if budget == 0:
         return Attacked(target.graph, {"budget": 0, "spent": 0, "source": "none"})

@@ -11,7 +11,7 @@ Config = dict[str, Any]
 
 # The sections that decide a result. The others say only where and how it is computed.
 IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
-CIRCUMSTANCES = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
+RUNTIME_KEYS = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
 # Where the data lies. Its fingerprint stands for it, so moving it changes no run.
 LOCATIONS = ("dataset.path", "dataset.root")
 # conf/config.yaml declares these for all attacks.

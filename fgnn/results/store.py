@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fgnn.errors import DataError
-from fgnn.experiment.settings import IDENTITY, Config, split_metrics
+from fgnn.results.settings import IDENTITY, Config, split_metrics
 from fgnn.storage import write_text
 
 FORMAT = 1

@@ -1,0 +1,1 @@
+"""Stored results: their files, their identity, and their table. Imports no torch."""
