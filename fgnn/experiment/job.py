@@ -13,6 +13,7 @@ from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import NotApplicableError
 from fgnn.experiment import checks, compatibility, parts, runtime
+from fgnn.experiment.advice import naming_keys
 from fgnn.models import GraphModel
 from fgnn.results import settings
 from fgnn.results.settings import Config
@@ -64,7 +65,8 @@ class Job:
         try:
             parts.check_protocol(config, job)
             if attack is not None:
-                config["attack"].update(_settled(attack, config["attack"], dataset))
+                with naming_keys({x: config[x] for x in ("attack", "dataset")}):
+                    config["attack"].update(_settled(attack, config["attack"], dataset))
             compatibility.check(model, attack, defense, dataset)
         except NotApplicableError as error:
             return replace(job, not_applicable=str(error))

@@ -14,6 +14,7 @@ from fgnn.data import files
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
+from fgnn.experiment.advice import naming_keys
 from fgnn.experiment.checks import unknown_key
 from fgnn.results.settings import SHARED_KEYS, Config, is_users
 from fgnn.solvers.integrate import Solver
@@ -45,7 +46,8 @@ def build(section: str, part: Config, **given: Any) -> Any:
         return None
     target = target_of(section, part)
     try:
-        built = target(**given, **arguments)
+        with naming_keys({section: part}):
+            built = target(**given, **arguments)
     except (TypeError, ValueError, RuntimeError) as error:
         if isinstance(error, FgnnError):
             raise
@@ -111,7 +113,9 @@ def _dataset(text: str, prepare: str | None, stamp: object) -> Dataset:
     part = json.loads(text)
     dataset: Dataset = build("dataset", part)
     if prepare is not None:
-        dataset = target_of("protocol", {"_target_": prepare})(dataset, part.get("split_seed") or 0)
+        with naming_keys({"dataset": part}):
+            seed = part.get("split_seed") or 0
+            dataset = target_of("protocol", {"_target_": prepare})(dataset, seed)
     return dataset
 
 
