@@ -13,6 +13,7 @@ MOVED = {
     "experiment.store": "results.store",
     "features": "graph.features",
     "neighbourhood": "graph.neighbourhood",
+    "report.collect": "results.collect",
     "sparse": "graph.sparse",
 }
 # The names in those modules that have changed.

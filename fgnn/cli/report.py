@@ -34,7 +34,8 @@ def add_arguments(report: argparse.ArgumentParser) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
-    from fgnn.report import collect, images, sections, study, terminal
+    from fgnn.report import images, sections, study, terminal
+    from fgnn.results import collect
 
     results, manifests = collect.collect(options.paths)
     if options.sweep:
@@ -78,7 +79,7 @@ def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path 
         return {options.format: None} if options.format else {}, options.figures
     out = Path(options.out)
     if out.is_dir() or options.out.endswith(("/", os.sep)):
-        from fgnn.report.collect import stored_files
+        from fgnn.results.collect import stored_files
 
         # A copy of CSV files, beside them, would be read with them and soon be out of date.
         stored = any(map(stored_files, options.paths))
@@ -89,7 +90,7 @@ def _outputs(options: argparse.Namespace) -> tuple[dict[str, Path | None], Path 
 
 def _csv(results: "list[Result]", manifests: "list[Manifest]", whole: bool) -> str:
     """A `whole` sweep also has a row for each run that is missing or not applicable."""
-    from fgnn.report import collect, write_csv
+    from fgnn.results import collect, write_csv
 
     absent = collect.unfinished(results, manifests)
     if absent and not whole:

@@ -1,11 +1,11 @@
 """Sort runs into the rows and columns of a table. A cell pools seeds and nothing else."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from pathlib import PureWindowsPath  # which splits at either slash
 
 from fgnn.report.runs import MODELS, Run, short, varying
+from fgnn.results.write_csv import natural
 
 _DATASETS = ("cora", "citeseer", "computers", "pubmed")
 _ATTACKS = ("none", "pgd_gia", "tdgia", "metagia")
@@ -123,9 +123,3 @@ def column_order(column: Column) -> tuple[object, ...]:
 def _in_order(label: str, names: tuple[str, ...]) -> tuple[object, ...]:
     name = label.partition(" ")[0]
     return names.index(name) if name in names else len(names), natural(label)
-
-
-def natural(text: str) -> list[str | float]:
-    """Sorts T=4 before T=10."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", text)
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]

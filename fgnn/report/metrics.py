@@ -38,7 +38,3 @@ class Metric:
     @property
     def _unit(self) -> tuple[str, int]:
         return next((unit for end, unit in _UNITS.items() if end in self.key), ("", 1))
-
-
-def curve_names(metrics: list[str]) -> list[str]:
-    return list(dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import yaml
 
-from fgnn.report.cells import graph_labels, natural
+from fgnn.report.cells import graph_labels
 from fgnn.report.metrics import VALIDATION, Metric
 from fgnn.report.runs import Run, varying
 from fgnn.report.study import Study
 from fgnn.results.settings import SEEDS, Config
+from fgnn.results.write_csv import natural
 
 # What a search may choose. It averages over all else: attacks, splits and seeds.
 _CHOSEN = ("model", "solver", "train", "defense")

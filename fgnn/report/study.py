@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fgnn.report.cells import Cells, Column, Row, column_order, natural, row_order, sort_into_cells
-from fgnn.report.manifests import merged, shipped_sweep
+from fgnn.report.cells import Cells, Column, Row, column_order, row_order, sort_into_cells
 from fgnn.report.runs import STRENGTHS, Run, short
+from fgnn.results.manifests import merged, shipped_sweep
 from fgnn.results.settings import split_metrics
 from fgnn.results.store import Manifest, Result
+from fgnn.results.write_csv import natural
 
 _UNNAMED = {"name": None, "title": "Runs", "paper_table": "1", "metric": "test_acc,dr"}
 

@@ -3,11 +3,11 @@ import json
 import matplotlib.figure
 import pytest
 
-from fgnn.report.collect import collect
 from fgnn.report.document import Figure, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
 from fgnn.results import settings, store
+from fgnn.results.collect import collect
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
-from fgnn.report import collect
 from fgnn.report.audit.frontier import when_reached
 from fgnn.report.document import Note, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
+from fgnn.results import collect
 from fgnn.results.store import read_manifest
 
 SMALL = (

@@ -4,7 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from fgnn.report.collect import collect
+from fgnn.results.collect import collect
 
 LISTED = (
     "dataset protocol model beta T attack rate white_box defense seed attack_seed split_seed "

@@ -5,10 +5,10 @@ import math
 import pytest
 from scipy.special import erfcx
 
-from fgnn.report.collect import collect
 from fgnn.report.document import Note, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
+from fgnn.results.collect import collect
 
 
 @pytest.fixture

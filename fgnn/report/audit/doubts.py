@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from fgnn.report.audit.evidence import (
@@ -27,12 +28,19 @@ _AIMS = {"edges": "on the edges", "features": "on the features", "injection": "b
 def doubts(subject: Subject, everyone: list[Subject]) -> Iterator[Note]:
     for text in (*_weak_attacks(subject), *_rises(subject), *_gaps(subject, everyone)):
         yield Note(f"{subject.label}: {text}", warning=True)
+    for text in sorted({x for run in subject.runs for x in run.record.get("warnings") or []}):
+        yield Note(f"{subject.label}: {text}", warning=True)
     left_out = defaultdict(list)
     for probe, cell in sorted((*subject.evasion.items(), *subject.poisoning.items())):
         if cell[0].status == "not applicable":
             left_out[cell[0].record["error"]].append(probe.label)
     for reason, labels in left_out.items():
         yield Note(f"{subject.label}: left out {', '.join(dict.fromkeys(labels))}. {reason}")
+
+
+def fails_checks(subject: Subject, threat: str) -> bool:
+    own = replace(subject, evasion={k: x for k, x in subject.evasion.items() if k.threat == threat})
+    return any((*_weak_attacks(own), *_rises(own)))
 
 
 def _weak_attacks(subject: Subject) -> Iterator[str]:

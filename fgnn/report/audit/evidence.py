@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from fgnn.report.cells import natural
 from fgnn.report.runs import MODELS, Run, short, varying
 from fgnn.results.settings import SEEDS
+from fgnn.results.write_csv import natural
 
 THREATS = {"attack.rate": "edges", "attack.epsilon": "features", "attack.nodes": "injection"}
 BUDGETS = {"edges": "Share of edges flipped", "features": "Radius ε", "injection": "Injected nodes"}

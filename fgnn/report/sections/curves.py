@@ -6,8 +6,9 @@ from functools import partial
 
 from fgnn.report import charts
 from fgnn.report.document import Figure
-from fgnn.report.metrics import Metric, curve_names
+from fgnn.report.metrics import Metric
 from fgnn.report.study import Study, row_labels
+from fgnn.results.write_csv import curve_names
 
 PLACE = 50
 

@@ -11,7 +11,6 @@ from fgnn.report.cells import (
     Row,
     attack_labels,
     column_order,
-    natural,
     row_order,
     sort_into_cells,
 )
@@ -20,6 +19,7 @@ from fgnn.report.document import Figure
 from fgnn.report.metrics import Metric
 from fgnn.report.runs import STRENGTHS, Run, measured, short, varying
 from fgnn.report.study import Study
+from fgnn.results.write_csv import natural
 
 PLACE = 40
 

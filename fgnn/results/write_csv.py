@@ -3,13 +3,12 @@
 import csv
 import io
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from fgnn.report.cells import natural
-from fgnn.report.manifests import merged
-from fgnn.report.metrics import curve_names
+from fgnn.results.manifests import merged
 from fgnn.results.settings import result_settings, split_metrics
 from fgnn.results.store import Manifest, Result
 
@@ -33,7 +32,7 @@ PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads",
 # A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
 FORMULA_STARTS = tuple("=+-@\t\r")
 
-_FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
+FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
 # Every run of ST-SparseGCN has these curves, and only a sweep that tabulates them shows them.
 _BULKY = ("active_share", "used_share")
 _ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
@@ -42,7 +41,7 @@ _ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
 def runs_csv(results: list[Result], manifests: Sequence[Manifest] = ()) -> str:
     """`results` may include a manifest's entries for runs that have none."""
     rows = run_rows(results, manifests)
-    columns = _FIRST + sorted({key for row in rows for key in row} - set(_FIRST))
+    columns = FIRST + sorted({key for row in rows for key in row} - set(FIRST))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_as_text, columns))
@@ -93,6 +92,16 @@ def _metric_column(key: str) -> str:
     """A metric may be named like another column, as the learned `beta` is."""
     taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep"}
     return f"metric.{key}" if key in taken or "." in key else key
+
+
+def natural(text: str) -> list[str | float]:
+    """Sorts T=4 before T=10."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", text)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def curve_names(metrics: list[str]) -> list[str]:
+    return list(dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key))
 
 
 def _joined(names: list[str]) -> str:

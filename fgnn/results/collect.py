@@ -6,8 +6,8 @@ from typing import Any
 
 from fgnn.console import say
 from fgnn.errors import DataError
-from fgnn.report.read_csv import NotRunsError, read_runs
 from fgnn.results import store
+from fgnn.results.read_csv import NotRunsError, read_runs
 from fgnn.results.store import Manifest, Result
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from fgnn.errors import DataError, check_choice
-from fgnn.report.manifests import shipped_sweep
-from fgnn.report.write_csv import COLUMNS, FORMULA_STARTS, PROVENANCE
+from fgnn.results.manifests import shipped_sweep
 from fgnn.results.settings import IDENTITY, run_id, split_metrics
 from fgnn.results.store import Manifest, Result
+from fgnn.results.write_csv import COLUMNS, FORMULA_STARTS, PROVENANCE
 
 REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 
