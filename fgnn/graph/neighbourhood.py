@@ -65,4 +65,5 @@ def _renumber(pattern: Pattern, nodes: Tensor) -> Neighbourhood:
     number = order.argsort()
     renumbered, entries = Pattern.sort(number[pattern.row], number[pattern.col], pattern.shape)
     counts = np.bincount(hops[np.isfinite(hops)].astype(int), minlength=1).cumsum().tolist()
-    return Neighbourhood(order, renumbered, entries, number[nodes], counts)
+    # Unlike number[nodes], this refuses a mask, which dijkstra has read as nodes 0 and 1.
+    return Neighbourhood(order, renumbered, entries, number.index_select(0, nodes), counts)

@@ -20,6 +20,7 @@ __all__ = [
     "diffuse",
     "distrust",
     "entry_dots",
+    "is_scalar",
     "masked_sums",
     "name",
     "unroller",
@@ -28,13 +29,13 @@ __all__ = [
 
 
 def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
-    """See `portable.aggregate`."""
+    """The sparse product MX, by the fastest path. `portable.aggregate` has the shapes."""
     _check_shapes(matrix, x)
     return (tuned_for(x) or portable).aggregate(matrix, x)
 
 
 def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
-    """See `portable.entry_dots`. Wide rows, such as input features, go in pieces."""
+    """x_i · x_j for each entry (i, j): [entries]. Wide rows, such as features, go in pieces."""
     if pattern.shape != (len(x), len(x)):
         raise SettingError(f"A pattern of shape {pattern.shape} does not fit {len(x)} nodes.")
     pieces = x.split(MAX_WIDTH // 4, dim=1)
@@ -42,7 +43,7 @@ def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
 
 
 def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:
-    """See `portable.masked_sums`. The mask's last word may have columns to spare."""
+    """MW, for the 0/1 matrix M in the bytes `mask`, whose last word may have bits to spare."""
     if mask.dtype != torch.uint8 or mask.shape[::2] != (-(-len(weight) // 32), 4):
         raise SettingError(
             f"A mask of shape {list(mask.shape)} does not fit {len(weight)} columns."
@@ -54,27 +55,65 @@ def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:
 def diffuse(
     adjacency: SparseMatrix, x: Tensor, weight: Tensor, bias: Tensor, heads: int, gate: Tensor
 ) -> Tensor:
-    """See `portable.diffuse`."""
-    _check_shapes(adjacency, x)
-    out: Tensor = _attention_path(x, weight).diffuse(adjacency, x, weight, bias, heads, gate)[0]
+    """GRAND's vector field g·(ĀX − X), [nodes, width]. `portable.diffuse` defines Ā.
+
+    Args:
+        adjacency: The edge weights, [nodes, nodes]. Row i holds the edges into node i.
+        x: The state X, [nodes, width].
+        weight: Maps x_i to its queries and then its keys, [2·heads·dim, width].
+        bias: That map's bias, [2·heads·dim].
+        heads: The number of attention heads.
+        gate: The factor g, usually a tensor of no dimensions.
+    """
+    path = _field_path(adjacency, x, weight, heads, gate)
+    out: Tensor = path.diffuse(adjacency, x, weight, bias, heads, gate)[0]
     return out
 
 
 def beltrami(
     adjacency: SparseMatrix, x: Tensor, weight: Tensor, bias: Tensor, heads: int, gate: Tensor
 ) -> Tensor:
-    """See `portable.beltrami`."""
-    _check_shapes(adjacency, x)
-    out: Tensor = _attention_path(x, weight).beltrami(adjacency, x, weight, bias, heads, gate)
+    """GraphBel's vector field g·Σ_j Ā_ij B_ij (x_j − x_i), [nodes, width].
+
+    `portable.diffuse` defines Ā, and `portable.beltrami_flow` defines B.
+
+    Args:
+        adjacency: The edge weights, [nodes, nodes]. Row i holds the edges into node i.
+        x: The state X, [nodes, width].
+        weight: Maps x_i to its queries and then its keys, [2·heads·dim, width].
+        bias: That map's bias, [2·heads·dim].
+        heads: The number of attention heads.
+        gate: The factor g, usually a tensor of no dimensions.
+    """
+    path = _field_path(adjacency, x, weight, heads, gate)
+    out: Tensor = path.beltrami(adjacency, x, weight, bias, heads, gate)
     return out
 
 
 def unroller(solver: Solver, x0: Tensor, weight: Tensor) -> Callable[..., Tensor] | None:
-    """`cpu.unroll`, where it can stand in for `solver` stepping through these fields."""
+    """`cpu.unroll`, if it can stand in for `solver` stepping through these fields, or else None.
+
+    Args:
+        solver: Only `Solver` itself with the predictor can be unrolled.
+        x0: The first state, whose device, dtype and width decide the kernels.
+        weight: The attention's projection, as for `diffuse`.
+    """
     path = _attention_path(x0, weight)
     if isinstance(path, Tuned) and has_recurrence(solver):
         return getattr(path.kernels, "unroll", None)
     return None
+
+
+def is_scalar(gate: object) -> bool:
+    """Whether the tuned kernels can take `gate`: they read one number from a tensor."""
+    return isinstance(gate, Tensor) and gate.dim() == 0
+
+
+def _field_path(matrix: SparseMatrix, x: Tensor, weight: Tensor, heads: int, gate: Tensor) -> Any:
+    """Shapes that the tuned kernels were not written for are left to the definition."""
+    _check_shapes(matrix, x)
+    is_usual = is_scalar(gate) and matrix.shape[0] == len(x) and len(weight) % (2 * heads) == 0
+    return _attention_path(x, weight) if is_usual else portable
 
 
 def _attention_path(x: Tensor, weight: Tensor) -> Any:

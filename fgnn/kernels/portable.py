@@ -65,10 +65,17 @@ def faded_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:
 def diffuse(
     adjacency: SparseMatrix, x: Tensor, weight: Tensor, bias: Tensor, heads: int, gate: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return g·(ĀX − X) [nodes, width] and the attention Ā [edges].
+    """Return GRAND's vector field g·(ĀX − X), [nodes, width], and the attention Ā, [edges].
 
-    `weight` [2·heads·dim, width] and `bias` map x_i to its queries, then its keys. Per head,
-    a_ij = w_ij · faded share of q_i·k_j, and Ā is the mean over the heads.
+    Per head, a_ij = w_ij · faded share of q_i·k_j, and Ā is the mean over the heads.
+
+    Args:
+        adjacency: The edge weights, [nodes, nodes]. Row i holds the edges into node i.
+        x: The state X, [nodes, width].
+        weight: Maps x_i to its queries and then its keys, [2·heads·dim, width].
+        bias: That map's bias, [2·heads·dim].
+        heads: The number of attention heads.
+        gate: The factor g, usually a tensor of no dimensions.
     """
     pattern = adjacency.pattern
     q, k = torch.addmm(bias, x, weight.t()).unflatten(1, (2, heads, -1)).unbind(1)
@@ -78,23 +85,43 @@ def diffuse(
 
 
 def beltrami(
+    adjacency: SparseMatrix, x: Tensor, weight: Tensor, bias: Tensor, heads: int, gate: Tensor
+) -> Tensor:
+    """Return GraphBel's vector field, [nodes, width]: `diffuse`, and then `beltrami_flow`.
+
+    Args:
+        adjacency: The edge weights, [nodes, nodes]. Row i holds the edges into node i.
+        x: The state X, [nodes, width].
+        weight: Maps x_i to its queries and then its keys, [2·heads·dim, width].
+        bias: That map's bias, [2·heads·dim].
+        heads: The number of attention heads.
+        gate: The factor g, usually a tensor of no dimensions.
+    """
+    delta, attention = diffuse(adjacency, x, weight, bias, heads, x.new_ones(()))
+    return beltrami_flow(adjacency, x, delta, attention, gate)
+
+
+def beltrami_flow(
     adjacency: SparseMatrix,
     x: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    heads: int,
+    delta: Tensor,
+    attention: Tensor,
     gate: Tensor,
-    *,
-    diffuse: Callable[..., tuple[Tensor, Tensor]] = diffuse,
     aggregate: Callable[[SparseMatrix, Tensor], Tensor] = aggregate,
 ) -> Tensor:
-    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), with Ā and ΔX = ĀX − X as in `diffuse`.
+    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), [nodes, width].
 
     B_ij is the faded share of s_i (s_i + s_j), where s_i = (Σ_d max(ΔX_id², 0.1))^(−1/2).
-    A backend without a kernel of its own passes its `diffuse` and `aggregate`.
+
+    Args:
+        adjacency: The edge weights w, [nodes, nodes].
+        x: The state X, [nodes, width].
+        delta: ΔX = ĀX − X, [nodes, width].
+        attention: Ā, [edges].
+        gate: The factor g.
+        aggregate: A backend without a kernel for the whole flow passes its own.
     """
     pattern = adjacency.pattern
-    delta, attention = diffuse(adjacency, x, weight, bias, heads, torch.ones_like(gate))
     s = delta.square().clamp(min=GRADIENT_FLOOR).sum(1, keepdim=True).rsqrt()
     s_i, s_j = s.index_select(0, pattern.row), s.index_select(0, pattern.col)
     flow = gate * attention * faded_shares(adjacency, s_i * (s_i + s_j)).squeeze(1)

@@ -1,41 +1,59 @@
 """The operations of `portable`, on the forward and backward kernels of `cpu` or `gpu`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fgnn.graph import Pattern, SparseMatrix
 from fgnn.kernels import portable
-
-Gradients = tuple[Tensor | None, ...]
+from fgnn.kernels.autograd import Gradients, Needs, apply_kernel
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """Each method stands in for the function of its name in `portable`."""
+    """Each method has the arguments and the result of the function of its name in `portable`."""
 
     kernels: ModuleType
 
     def aggregate(self, matrix: SparseMatrix, x: Tensor) -> Tensor:
-        values, pattern = matrix.values.to(x.dtype), matrix.pattern
+        values, pattern, kernels = matrix.values.to(x.dtype), matrix.pattern, self.kernels
         if x.dim() == 2:
             return self.aggregate(matrix.with_values(values[:, None]), x[:, None]).squeeze(1)
-        out: Tensor = _Aggregate.apply(self.kernels, pattern, values, x)  # type: ignore[no-untyped-call]
-        return out
+
+        def forward(values: Tensor, x: Tensor) -> Any:
+            return kernels.aggregate(pattern, values, None, x), ()
+
+        def backward(needs: Needs, values: Tensor, x: Tensor, grad: Tensor) -> Gradients:
+            grad_values = kernels.entry_dots(pattern, grad, x) if needs[0] else None
+            return grad_values, self._transposed(pattern, values, grad) if needs[1] else None
+
+        return apply_kernel(_on(pattern, portable.aggregate), forward, backward, values, x)
 
     def entry_dots(self, pattern: Pattern, x: Tensor) -> Tensor:
-        out: Tensor = _EntryDots.apply(self.kernels, pattern, x[:, None])  # type: ignore[no-untyped-call]
-        return out.squeeze(1)
+        def forward(x: Tensor) -> Any:
+            return self.kernels.entry_dots(pattern, x[:, None], x[:, None]).squeeze(1), ()
+
+        def backward(needs: Needs, x: Tensor, grad: Tensor) -> Gradients:
+            as_row = self.kernels.aggregate(pattern, grad[:, None], None, x[:, None])
+            return ((as_row + self._transposed(pattern, grad[:, None], x[:, None])).squeeze(1),)
+
+        return apply_kernel(lambda x: portable.entry_dots(pattern, x), forward, backward, x)
 
     def masked_sums(self, mask: Tensor, weight: Tensor) -> Tensor:
         if not hasattr(self.kernels, "masked_sums"):
             return portable.masked_sums(mask, weight)
-        out: Tensor = _MaskedSums.apply(self.kernels, mask, weight)  # type: ignore[no-untyped-call]
-        return out
+
+        def forward(mask: Tensor, weight: Tensor) -> Any:
+            return self.kernels.masked_sums(mask, weight), ()
+
+        def backward(needs: Needs, mask: Tensor, weight: Tensor, grad: Tensor) -> Gradients:
+            return None, self.kernels.masked_sums_backward(mask, grad)
+
+        return apply_kernel(portable.masked_sums, forward, backward, mask, weight)
 
     def diffuse(
         self,
@@ -46,10 +64,29 @@ class Tuned:
         heads: int,
         gate: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        edge_weight = adjacency.values.to(x.dtype)
-        out, attention = _Diffuse.apply(  # type: ignore[no-untyped-call]
-            self.kernels, adjacency.pattern, heads, edge_weight, x, weight, bias, gate.to(x.dtype)
-        )
+        kernels, pattern = self.kernels, adjacency.pattern
+
+        def definition(*inputs: Tensor) -> Any:
+            edges, x, weight, bias, gate = inputs
+            return portable.diffuse(SparseMatrix(pattern, edges), x, weight, bias, heads, gate)
+
+        def forward(edges: Tensor, x: Tensor, weight: Tensor, bias: Tensor, gate: Tensor) -> Any:
+            qk = torch.addmm(bias, x, weight.t())
+            out, attention, shares = _on(pattern, kernels.diffuse)(edges, x, qk, heads, gate)
+            return (out, attention), (qk, attention, shares)
+
+        def backward(needs: Needs, *tensors: Any) -> Gradients:
+            edges, x, weight, _, gate, qk, attention, shares, grad, grad_attention = tensors
+            grad = torch.zeros_like(x) if grad is None else grad
+            grad_edges, grad_x, grad_qk, grad_gate = kernels.diffuse_backward(
+                SparseMatrix(pattern, edges), x, qk, gate, attention, shares, grad, grad_attention
+            )
+            grad_x.addmm_(grad_qk, weight)
+            grad_weight = grad_qk.t() @ x if needs[2] else None
+            return grad_edges, grad_x, grad_weight, grad_qk.sum(0), grad_gate
+
+        inputs = adjacency.values.to(x.dtype), x, weight, bias, gate.to(x.dtype)
+        out, attention = apply_kernel(definition, forward, backward, *inputs)
         return out, attention
 
     def beltrami(
@@ -61,114 +98,27 @@ class Tuned:
         heads: int,
         gate: Tensor,
     ) -> Tensor:
-        inputs = adjacency, x, weight, bias, heads
-        if not hasattr(self.kernels, "beltrami"):
-            return portable.beltrami(*inputs, gate, diffuse=self.diffuse, aggregate=self.aggregate)
-        delta, attention = self.diffuse(*inputs, torch.ones_like(gate))
-        edge_weight = adjacency.values.to(x.dtype)
-        out: Tensor = _Beltrami.apply(  # type: ignore[no-untyped-call]
-            self.kernels, adjacency.pattern, edge_weight, x, delta, attention, gate.to(x.dtype)
-        )
-        return out
+        kernels, pattern = self.kernels, adjacency.pattern
+        delta, attention = self.diffuse(adjacency, x, weight, bias, heads, torch.ones_like(gate))
+        if not hasattr(kernels, "beltrami"):
+            return portable.beltrami_flow(adjacency, x, delta, attention, gate, self.aggregate)
+
+        def forward(*inputs: Tensor) -> Any:
+            out, *saved = _on(pattern, kernels.beltrami)(*inputs)
+            return out, saved
+
+        def backward(needs: Needs, *tensors: Tensor) -> Any:
+            return _on(pattern, kernels.beltrami_backward)(*tensors)
+
+        inputs = adjacency.values.to(x.dtype), x, delta, attention, gate.to(x.dtype)
+        return apply_kernel(_on(pattern, portable.beltrami_flow), forward, backward, *inputs)
+
+    def _transposed(self, pattern: Pattern, values: Tensor, x: Tensor) -> Any:
+        """MᵀX."""
+        transposed, order = pattern.transposed
+        return self.kernels.aggregate(transposed, values, order, x)
 
 
-class _Aggregate(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, kernels: Any, pattern: Pattern, values: Tensor, x: Tensor) -> Any:
-        ctx.kernels, ctx.pattern = kernels, pattern
-        ctx.save_for_backward(values, x)
-        return kernels.aggregate(pattern, values, None, x)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Gradients:
-        values, x = ctx.saved_tensors
-        grad_values = grad_x = None
-        if ctx.needs_input_grad[2]:
-            grad_values = ctx.kernels.entry_dots(ctx.pattern, grad, x)
-        if ctx.needs_input_grad[3]:
-            transposed, order = ctx.pattern.transposed
-            grad_x = ctx.kernels.aggregate(transposed, values, order, grad)
-        return None, None, grad_values, grad_x
-
-
-class _EntryDots(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, kernels: Any, pattern: Pattern, x: Tensor) -> Any:
-        ctx.kernels, ctx.pattern = kernels, pattern
-        ctx.save_for_backward(x)
-        return kernels.entry_dots(pattern, x, x)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Gradients:
-        (x,), (transposed, order) = ctx.saved_tensors, ctx.pattern.transposed
-        as_row = ctx.kernels.aggregate(ctx.pattern, grad, None, x)
-        return None, None, as_row + ctx.kernels.aggregate(transposed, grad, order, x)
-
-
-class _MaskedSums(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, kernels: Any, mask: Tensor, weight: Tensor) -> Any:
-        ctx.kernels, ctx.mask = kernels, mask
-        return kernels.masked_sums(mask, weight)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Gradients:
-        return None, None, ctx.kernels.masked_sums_backward(ctx.mask, grad)
-
-
-class _Diffuse(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        kernels: Any,
-        pattern: Pattern,
-        heads: int,
-        edge_weight: Tensor,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        gate: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        qk = torch.addmm(bias, x, weight.t())
-        adjacency = SparseMatrix(pattern, edge_weight)
-        out, attention, shares = kernels.diffuse(adjacency, x, qk, heads, gate)
-        ctx.kernels, ctx.pattern = kernels, pattern
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(edge_weight, weight, x, qk, gate, attention, shares)
-        return out, attention
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor | None, grad_attention: Tensor | None) -> Gradients:
-        edge_weight, weight, x, *saved = ctx.saved_tensors
-        grad_edges, grad_x, grad_qk, grad_gate = ctx.kernels.diffuse_backward(
-            SparseMatrix(ctx.pattern, edge_weight),
-            x,
-            *saved,
-            torch.zeros_like(x) if grad is None else grad,
-            grad_attention,
-        )
-        grad_x.addmm_(grad_qk, weight)
-        grad_weight = grad_qk.t() @ x if ctx.needs_input_grad[5] else None
-        return None, None, None, grad_edges, grad_x, grad_weight, grad_qk.sum(0), grad_gate
-
-
-class _Beltrami(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, kernels: Any, pattern: Pattern, edge_weight: Tensor, *inputs: Tensor
-    ) -> Any:
-        out, s, shares = kernels.beltrami(SparseMatrix(pattern, edge_weight), *inputs)
-        ctx.kernels, ctx.pattern = kernels, pattern
-        ctx.save_for_backward(edge_weight, *inputs, s, shares)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Gradients:
-        edge_weight, *saved = ctx.saved_tensors
-        adjacency = SparseMatrix(ctx.pattern, edge_weight)
-        return None, None, *ctx.kernels.beltrami_backward(adjacency, *saved, grad)
+def _on(pattern: Pattern, operation: Callable[..., Any]) -> Callable[..., Any]:
+    """`operation`, given values in place of its matrix, since autograd follows only tensors."""
+    return lambda values, *others: operation(SparseMatrix(pattern, values), *others)

@@ -1,14 +1,16 @@
 """The frame of the continuous models (Kang et al., 2024): encode, solve to T, decode."""
 
 import math
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrizations
 
+from fgnn import kernels
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.graph import Graph, SparseMatrix
-from fgnn.models.base import GraphModel
+from fgnn.models.base import GraphModel, rows
 from fgnn.models.dropout import Dropout
 from fgnn.models.layers import Linear
 from fgnn.solvers.grid import ORDINARY_METHODS
@@ -44,7 +46,8 @@ class Attention(nn.Module):
 class ContinuousModel(GraphModel):
     """dropout → linear → batch norm → solve D^β X = F(X) to T → ReLU → dropout → linear.
 
-    A subclass gives the dynamics. At β = 1 it is the integer-order model, with the same parameters.
+    A subclass gives the dynamics F by writing `equation`. At β = 1 it is the integer-order model,
+    with the same parameters.
 
     Args:
         in_channels: The number of input features.
@@ -57,6 +60,10 @@ class ContinuousModel(GraphModel):
         dropout: Dropout on the final state.
         learn_beta: Train β too, starting at the solver's.
     """
+
+    has_attention: ClassVar[bool] = True
+    # The one `equation` that `_unroll_arguments` was written for. Any other is stepped through.
+    _unrolled_equation: Any = None
 
     def __init__(
         self,
@@ -81,22 +88,54 @@ class ContinuousModel(GraphModel):
             Linear(in_channels, hidden),
             nn.BatchNorm1d(hidden, affine=False),
         )
-        self.attention = Attention(hidden, heads, head_dim)
+        if self.has_attention:
+            self.attention = Attention(hidden, heads, head_dim)
         self.decode = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(hidden, out_channels))
 
     def current_solver(self) -> Solver:
         """`solver`, at the learned order if there is one."""
         return self.solver if self.order is None else self.solver.with_order(self.order())
 
+    def projection(self) -> Any:
+        """The `attention` argument of `equation`: a `Projection`, or None without attention."""
+        return self.attention.projection() if self.has_attention else None
+
     def equation(
         self, x0: Tensor, adjacency: SparseMatrix, attention: Projection
     ) -> tuple[Field, Tensor]:
-        """The field F and the first state of the equation that `evolve` solves."""
-        raise NotImplementedError
+        """Define the equation D^β y = F(t, y) that `evolve` solves.
+
+        Args:
+            x0: The encoded features X(0), [nodes, hidden].
+            adjacency: The edge weights, [nodes, nodes]. Row i holds the edges into node i.
+            attention: The `weight`, `bias` and `heads` that `kernels.diffuse` takes.
+
+        Returns:
+            The vector field F and the first state y(0). The state is X, or several tensors that
+            are stacked along a new first dimension, with X first.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `equation`.")
 
     def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        """X(0) [all nodes, hidden] → the rows `nodes` of X(T)."""
-        raise NotImplementedError
+        """Solve `equation` from time 0 to T, and return X(T), [len(nodes), hidden].
+
+        Args:
+            x0: The encoded features X(0), [all nodes, hidden].
+            adjacency: The edge weights, [all nodes, all nodes].
+            nodes: The rows of X(T) to return; by default all.
+        """
+        solver, attention = self.current_solver(), self.projection()
+        # Bound methods are equal only for one function on one instance.
+        if self.equation == self._unrolled_equation:
+            unroll = kernels.unroller(solver, x0, attention[0])
+            if unroll and (arguments := self._unroll_arguments(solver, x0)):
+                return unroll(adjacency, x0, attention, nodes, **arguments)
+        state = solver(*self.equation(x0, adjacency, attention))
+        return rows(state if isinstance(state, Tensor) and state.dim() == 2 else state[0], nodes)
+
+    def _unroll_arguments(self, solver: Solver, x0: Tensor) -> dict[str, Any]:
+        """The keywords with which `kernels.cpu.unroll` solves the equation; none if it cannot."""
+        return {}
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         out: Tensor = self.decode(self.evolve(self.encode(graph.x), graph.adjacency, nodes))

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from fgnn import kernels
 from fgnn.errors import check_choice
 from fgnn.graph import SparseMatrix
-from fgnn.models.base import rows
 from fgnn.models.continuous import ContinuousModel, Projection
 from fgnn.solvers import multistep
+from fgnn.solvers.integrate import Solver
 from fgnn.solvers.schemes import Field
 
 
@@ -35,9 +35,8 @@ class GRAND(ContinuousModel):
         g = self.rate(x0)
         return lambda t, x: kernels.diffuse(adjacency, x, *attention, g), x0
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        solver, attention = self.current_solver(), self.attention.projection()
-        if unroll := kernels.unroller(solver, x0, attention[0]):
-            scheme, g = multistep.first_order(solver), self.rate(x0)
-            return unroll(scheme, adjacency, x0, attention, g, nodes)
-        return rows(solver(*self.equation(x0, adjacency, attention)), nodes)
+    _unrolled_equation = equation
+
+    def _unroll_arguments(self, solver: Solver, x0: Tensor) -> dict[str, Any]:
+        g = self.rate(x0)
+        return {"scheme": multistep.first_order(solver), "gate": g} if kernels.is_scalar(g) else {}

@@ -6,10 +6,9 @@ from torch import Tensor
 
 from fgnn import kernels
 from fgnn.graph import SparseMatrix
-from fgnn.models.base import rows
 from fgnn.models.continuous import Projection
 from fgnn.models.grand import GRAND
-from fgnn.solvers import multistep
+from fgnn.solvers.integrate import Solver
 from fgnn.solvers.schemes import Field
 
 
@@ -30,9 +29,8 @@ class GraphBel(GRAND):
         g = self.rate(x0)
         return lambda t, x: kernels.beltrami(adjacency, x, *attention, g), x0
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        solver, attention = self.current_solver(), self.attention.projection()
-        if unroll := kernels.unroller(solver, x0, attention[0]):
-            scheme, g = multistep.first_order(solver), self.rate(x0)
-            return unroll(scheme, adjacency, x0, attention, g, nodes, is_beltrami=True)
-        return rows(solver(*self.equation(x0, adjacency, attention)), nodes)
+    _unrolled_equation = equation
+
+    def _unroll_arguments(self, solver: Solver, x0: Tensor) -> dict[str, Any]:
+        arguments = super()._unroll_arguments(solver, x0)
+        return arguments and arguments | {"is_beltrami": True}

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from fgnn import kernels
 from fgnn.errors import SettingError, check_choice, check_number
 from fgnn.graph import SparseMatrix
-from fgnn.models.base import rows
 from fgnn.models.continuous import ContinuousModel, Projection
 from fgnn.solvers import multistep
+from fgnn.solvers.integrate import Solver
 from fgnn.solvers.schemes import Field
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}
@@ -79,15 +79,16 @@ class GraphCON(ContinuousModel):
 
         return gated, start
 
-    def evolve(self, x0: Tensor, adjacency: SparseMatrix, nodes: Tensor | None = None) -> Tensor:
-        solver, attention = self.current_solver(), self.attention.projection()
-        if self.gates is not None and (unroll := kernels.unroller(solver, x0, attention[0])):
-            speed, g2 = _factors(self.gates)
-            scheme = multistep.oscillator(solver)  # with V = speed·Y and S = g₂·X₀
-            velocity, source = speed * scheme.of_velocity, g2 * scheme.of_source
-            multiples = (velocity, source) if self.training else (velocity + source, None)
-            return unroll(scheme, adjacency, x0, attention, speed, nodes, multiples=multiples)
-        return rows(solver(*self.equation(x0, adjacency, attention))[0], nodes)
+    _unrolled_equation = equation
+
+    def _unroll_arguments(self, solver: Solver, x0: Tensor) -> dict[str, Any]:
+        if self.gates is None:
+            return {}
+        speed, g2 = _factors(self.gates)
+        scheme = multistep.oscillator(solver)  # with V = speed·Y and S = g₂·X₀
+        velocity, source = speed * scheme.of_velocity, g2 * scheme.of_source
+        multiples = (velocity, source) if self.training else (velocity + source, None)
+        return {"scheme": scheme, "gate": speed, "multiples": multiples}
 
 
 def _factors(gates: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, elu
+from torch.nn.functional import elu
 
 from fgnn.errors import check_integer, check_number
 from fgnn.graph import Features, Graph
@@ -24,7 +24,7 @@ class GaussianLayer(nn.Module):
         return elu(self.mean(mean)), self.variance(variance).relu()
 
 
-def spread(graph: Graph, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+def propagate_gaussians(graph: Graph, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
     """Â(M⊙G) and D⁻¹(A + I)D⁻¹(V⊙G²), with the attention G = exp(−V)."""
     attention, r = (-variance).exp(), graph.inverse_root_degrees
     return propagate(graph, mean * attention), r * propagate(graph, r * variance * attention**2)
@@ -53,20 +53,24 @@ class RGCN(GraphModel):
         self.dropout, self.penalty = Dropout(dropout), penalty
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        return self._forward(graph, nodes)[0]
-
-    def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
-        logits, mean, variance = self._forward(graph, nodes)
-        divergence = 0.5 * (mean**2 + variance - (variance + EPSILON).log()).mean(1).sum()
-        norms = sum(weight.square().sum() for weight in self.first.parameters())
-        return cross_entropy(logits, labels) + self.penalty * (divergence + norms)
-
-    def _forward(self, graph: Graph, nodes: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits, and the first layer's M and V."""
         x = self.dropout(graph.x)
-        first = self.first(x, x)
-        second = self.second(*map(self.dropout, spread(graph, *first)))
-        mean, variance = (rows(each, nodes) for each in spread(graph, *second))
+        second = self.second(*map(self.dropout, propagate_gaussians(graph, *self.first(x, x))))
+        mean, variance = (rows(each, nodes) for each in propagate_gaussians(graph, *second))
         if self.training:  # a low-rank graph has negative entries, and so may the variance
             mean = mean + torch.randn_like(mean) * (variance.relu() + EPSILON).sqrt()
-        return mean, first[0], first[1]
+        return mean
+
+    def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
+        """The cross-entropy of `logits`, plus the penalty on the first layer in that same pass."""
+        # A hook reads the layer's output, so that a subclass's `logits` is what gets trained.
+        gaussians: list[tuple[Tensor, Tensor]] = []
+        with self.first.register_forward_hook(lambda layer, x, out: gaussians.append(out)):
+            error = super().loss(graph, nodes, labels)
+        divergence = sum(_kl_divergence(*each) for each in gaussians[:1])
+        norms = sum(weight.square().sum() for weight in self.first.parameters())
+        return error + self.penalty * (divergence + norms)
+
+
+def _kl_divergence(mean: Tensor, variance: Tensor) -> Tensor:
+    """From N(0, 1), up to a constant: the mean over the units, summed over the nodes."""
+    return 0.5 * (mean**2 + variance - (variance + EPSILON).log()).mean(1).sum()

@@ -73,7 +73,7 @@ class Solution:
 
     def __init__(self, model: ContinuousModel, x0: Tensor, adjacency: SparseMatrix) -> None:
         self.model, self.x0, self.adjacency = model, x0, adjacency
-        field, start = model.equation(x0, adjacency, model.attention.projection())
+        field, start = model.equation(x0, adjacency, model.projection())
         self.field = partial(field, x0.new_zeros(()))  # no model's field depends on the time
         self.states = model.solver(field, start, trajectory=True)
         self.output = model.evolve(x0, adjacency)

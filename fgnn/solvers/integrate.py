@@ -29,8 +29,8 @@ def solve(
 ) -> State:
     """Solve the Caputo equation D^β y = f(t, y), y(0) = y₀, and return y(T).
 
-    The result has the dtype and the device of `y0`. It is differentiable, once, in `y0`, in
-    whatever `f` depends on, and in `beta` if that is a tensor.
+    The result has the dtype and the device of `y0`. It is differentiable, to any order, in `y0`,
+    in whatever `f` depends on, and in `beta` if that is a tensor.
 
     Args:
         f: The field. It gets t as a tensor of no dimensions, and returns the shape of y.

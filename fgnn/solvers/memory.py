@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 
 def history_sum(
@@ -60,7 +59,7 @@ class _Add(torch.autograd.Function):
         k: int,
     ) -> tuple[Tensor, Tensor]:
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(weights)
+        ctx.save_for_backward(weights, term if ctx.needs_input_grad[2] else None)
         ctx.k, ctx.shape = k, term.shape
         # Only the gradient of the order needs the history to outlive the solve.
         ctx.history = history if ctx.needs_input_grad[2] else None
@@ -68,9 +67,8 @@ class _Add(torch.autograd.Function):
         return history_sum(history, k, term, weights, base), link
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor | None, later: Tensor | None) -> tuple[Tensor | None, ...]:
-        (weights,) = ctx.saved_tensors
+        weights, term = ctx.saved_tensors
         k, steps_after = ctx.k, len(weights) - 1 - ctx.k
         if grad is None:
             grad = weights.new_zeros(ctx.shape)
@@ -80,10 +78,17 @@ class _Add(torch.autograd.Function):
             # the rows not yet written for NaNs.
             if steps_after or torch.is_anomaly_enabled():
                 later.zero_()
-        grad_term = history_sum(later, steps_after, grad, weights, None)
         grad_weights = None
-        if ctx.history is not None:
-            grad_weights = torch.zeros_like(weights)
-            grad_weights[: k + 1] = (ctx.history[: k + 1] @ grad.reshape(-1)).flip(0)
+        if torch.is_grad_enabled():  # create_graph=True: nothing may be written in place
+            later = later.select_scatter(grad.reshape(-1), 0, steps_after)
+            ahead = later[: steps_after + 1].flip(0)  # λ_k, λ_{k+1}, …
+            grad_term = (weights[: steps_after + 1] @ ahead).view(ctx.shape)
+            if term is not None:  # unlike the history, the term knows what it depends on
+                grad_weights = torch.cat([ahead @ term.reshape(-1), weights.new_zeros(k)])
+        else:
+            grad_term = history_sum(later, steps_after, grad, weights, None)
+            if ctx.history is not None:
+                grad_weights = torch.zeros_like(weights)
+                grad_weights[: k + 1] = (ctx.history[: k + 1] @ grad.reshape(-1)).flip(0)
         grad_link = later if ctx.needs_input_grad[3] else None
         return grad_term, grad, grad_weights, grad_link, None, None

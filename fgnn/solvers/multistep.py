@@ -44,8 +44,10 @@ class Multistep:
 
 
 def has_recurrence(solver: Solver) -> bool:
-    """Only the predictor has one."""
-    return solver.method == "predictor" and 2 <= solver.steps <= MAX_STEPS
+    """Whether `solver` is the predictor, at a length that suits it. A subclass may do anything."""
+    return (
+        type(solver) is Solver and solver.method == "predictor" and 2 <= solver.steps <= MAX_STEPS
+    )
 
 
 def _cached_at_fixed_order(build: Callable[[Solver], Multistep]) -> Callable[[Solver], Multistep]:

@@ -15,7 +15,7 @@ Order = float | Tensor
 def rectangle_weights(beta: Order, h: float, steps: int, device: torch.device) -> Tensor:
     """w_m = h^β ((m+1)^β − m^β) / Γ(β+1) for m < steps, in double precision."""
     m = torch.arange(steps + 1, dtype=torch.float64, device=device)
-    return (m**beta).diff() * (h**beta / _gamma(beta + 1))
+    return _power(m, beta).diff() * (h**beta / _gamma(beta + 1))
 
 
 def euler(f: Field, y0: Tensor, times: Tensor, h: float) -> Iterator[Tensor]:
@@ -45,8 +45,8 @@ def corrector(f: Field, y0: Tensor, times: Tensor, h: float, beta: Order) -> Ite
     steps = len(times) - 1
     m = torch.arange(steps + 2, dtype=torch.float64, device=y0.device)
     c = h**beta / _gamma(beta + 2)
-    a = c * (m ** (beta + 1)).diff(n=2)
-    a0 = c * (m ** (beta + 1) - (m - beta) * (m + 1) ** beta)[:steps]
+    a = c * _power(m, beta + 1).diff(n=2)
+    a0 = c * (_power(m, beta + 1) - (m - beta) * (m + 1) ** beta)[:steps]
     predicted = Memory(rectangle_weights(beta, h, steps, y0.device), y0)
     corrected = Memory(a, y0)
 
@@ -58,6 +58,11 @@ def corrector(f: Field, y0: Tensor, times: Tensor, h: float, beta: Order) -> Ite
         p = predicted.add(slope, to=y0)
         y = corrected.add(slope, to=y0 + c * f(times[k + 1], p) + first_excess * first_slope)
         yield y
+
+
+def _power(m: Tensor, exponent: Order) -> Tensor:
+    """m^exponent for whole m ≥ 0. At m = 0, PyTorch's second derivative in the exponent is NaN."""
+    return m.clamp(min=1) ** exponent * m.sign()
 
 
 def _gamma(z: Order) -> Order:

@@ -22,7 +22,7 @@ class _SymmetricProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, _SymmetricProduct.forward(ctx, ctx.matrix, grad)
+        return None, _SymmetricProduct.apply(ctx.matrix, grad)  # type: ignore[no-untyped-call]
 
 
 @dataclass

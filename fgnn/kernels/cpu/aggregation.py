@@ -9,9 +9,13 @@ from fgnn.kernels.cpu.simd import Lanes, full, load, store, total
 
 
 def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor) -> Tensor:
-    """out_ih = Σ_j m_ijh x_jh, where entry e has the values in row `order[e]`, or else e.
+    """The sparse product out_ih = Σ_j m_ijh x_jh, [rows, heads, width].
 
-    Shapes: values [entries, heads], x [columns, heads, width], out [rows, heads, width].
+    Args:
+        pattern: The positions of the entries.
+        values: Their values m, [entries, heads].
+        order: If given, entry e has the values in row `order[e]`, as for a transpose.
+        x: [columns, heads, width].
     """
     _, heads, width = x.shape
     out = x.new_empty(pattern.shape[0], heads, width)
@@ -20,7 +24,13 @@ def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor)
 
 
 def entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
-    """left_ih · right_jh for each entry (i, j): [entries, heads]."""
+    """left_ih · right_jh for each entry (i, j): [entries, heads].
+
+    Args:
+        pattern: The positions of the entries.
+        left: [rows, heads, width].
+        right: [columns, heads, width].
+    """
     _, heads, width = left.shape
     out = left.new_empty(len(pattern.col), heads)
     _entry_dots(len(out), pattern.row, pattern.col, left, right, out, heads, lanes(width))

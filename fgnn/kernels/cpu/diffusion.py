@@ -41,8 +41,14 @@ def diffuse(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return g·(ĀX − X), the attention [edges] and the shares [edges, heads].
 
-    Only the first `rows` are computed, or those of `add_to`, which is added to in place. Their
-    neighbours must be rows of `x`.
+    Args:
+        adjacency: The edge weights, [nodes, nodes].
+        x: The state X, [nodes, width].
+        qk: Each node's queries and then its keys, [nodes, 2·heads·dim].
+        heads: The number of attention heads.
+        gate: The factor g, of no dimensions.
+        rows: Compute only so many first rows, whose neighbours must be rows of `x`.
+        add_to: Compute only its rows, and add to it in place.
     """
     pattern, weight = adjacency.pattern, adjacency.values
     (nodes, width), (edges,) = x.shape, weight.shape
@@ -67,7 +73,16 @@ def diffuse_backward(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return the gradients of the edge weights, x (apart from its part in qk), qk and the gate.
 
-    `grad` has the rows that were computed. The gradient of x is added to `add_to`, if given.
+    Args:
+        adjacency: The edge weights, [nodes, nodes].
+        x: The state X, [nodes, width].
+        qk: Each node's queries and then its keys, [nodes, 2·heads·dim].
+        gate: The factor g, of no dimensions.
+        attention: As `diffuse` returned it, [edges].
+        shares: As `diffuse` returned them, [edges, heads].
+        grad: The gradient of the rows that were computed.
+        grad_attention: The gradient of the attention, if it has one.
+        add_to: If given, the gradient of x is added to it in place.
     """
     pattern, weight = adjacency.pattern, adjacency.values
     transposed, order = pattern.transposed

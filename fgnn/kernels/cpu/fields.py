@@ -25,16 +25,28 @@ class Diffusion:
     grad_edges: Tensor | None = None
 
     def add(self, x: Tensor, qk: Tensor, out: Tensor, neighbours: int) -> list[Tensor]:
-        """Add the field at x to `out`, whose rows have the first `neighbours` rows as neighbours.
+        """Add the field at x to `out`, and return the tensors that `add_gradient` needs.
 
-        Returns what `add_gradient` needs.
+        Args:
+            x: The first rows of a state, [rows, width].
+            qk: Their queries and keys.
+            out: The first rows of a later state.
+            neighbours: How many first rows hold all the neighbours of `out`'s.
         """
         return list(diffuse(self.adjacency, x, qk, self.heads, self.gate, add_to=out)[1:])
 
     def add_gradient(
         self, x: Tensor, qk: Tensor, saved: list[Tensor], grad: Tensor, grad_x: Tensor
     ) -> Tensor:
-        """Given `grad` for `out`, add to `grad_x` and return the gradient of qk."""
+        """The backward pass of `add`. Returns the gradient of qk.
+
+        Args:
+            x: The state that `add` was given.
+            qk: Its queries and keys.
+            saved: What `add` returned.
+            grad: The gradient of `out`.
+            grad_x: The gradient of x is added to it in place.
+        """
         a, shares = saved
         edges, _, grad_qk, gate = diffuse_backward(
             self.adjacency, x, qk, self.gate, a, shares, grad, None, add_to=grad_x

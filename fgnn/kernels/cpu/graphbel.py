@@ -1,4 +1,4 @@
-"""GraphBel's field, given ΔX and the attention: the rest of `portable.beltrami`.
+"""GraphBel's field, given ΔX and the attention: `portable.beltrami_flow`.
 
 B_ij is the faded share of s_i·s_j, since s_i² is constant along a row. The floor keeps these scores
 at or below 10, so the softmax needs no shift.
@@ -35,9 +35,15 @@ def beltrami(
     gate: Tensor,
     add_to: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), s and B [edges].
+    """Return g·Σ_j Ā_ij B_ij (x_j − x_i), s [len(delta)] and B [edges].
 
-    With `add_to`, only its rows are computed and added to. Their neighbours must be in `delta`.
+    Args:
+        adjacency: The edge weights, [nodes, nodes].
+        x: The state X, [nodes, width].
+        delta: ΔX = ĀX − X, for the computed rows and their neighbours.
+        attention: Ā, [edges].
+        gate: The factor g, of no dimensions.
+        add_to: Compute only its rows, and add to it in place.
     """
     pattern, weight, width = adjacency.pattern, adjacency.values, lanes(x.shape[1])
     out = x.new_empty(x.shape) if add_to is None else add_to
@@ -61,7 +67,16 @@ def beltrami_backward(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Return the gradients of the edge weights, x, ΔX, the attention and the gate.
 
-    `grad` has the rows that were computed. The gradient of x is added to `add_to`, if given.
+    Args:
+        adjacency: The edge weights, [nodes, nodes].
+        x: The state X, [nodes, width].
+        delta: ΔX = ĀX − X, for the computed rows and their neighbours.
+        attention: Ā, [edges].
+        gate: The factor g, of no dimensions.
+        s: As `beltrami` returned it.
+        shares: The B that `beltrami` returned.
+        grad: The gradient of the rows that were computed.
+        add_to: If given, the gradient of x is added to it in place.
     """
     pattern, weight, width = adjacency.pattern, adjacency.values, lanes(x.shape[1])
     transposed, order = pattern.transposed

@@ -17,9 +17,13 @@ BLOCK = 256  # vectors of each state that stay in cache while the older states s
 
 
 def sum_earlier(states: Tensor, coupling: Tensor, k: int, rows: list[int]) -> None:
-    """Write the sum into the first `rows[k]` rows of `states[k]`. Calls come in the order of k.
+    """Write Σ_{j<k} C_kj X_j into `states[k]`. Calls must come in the order of k.
 
-    Shapes: states [steps + 1, nodes, width], coupling [steps + 1, steps + 1].
+    Args:
+        states: X, [steps + 1, nodes, width].
+        coupling: C, [steps + 1, steps + 1].
+        k: The step.
+        rows: For each state, how many first rows are needed.
     """
     count, nodes, width = states.shape
     vector = math.gcd(width, 64)

@@ -89,7 +89,7 @@ def load(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Vector) -> Any:
-    """The reverse of `load`."""
+    """Write `vector` as vector number `index` of the array, read as a flat sequence of vectors."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, vector), align=4)

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fgnn.graph import SparseMatrix
 from fgnn.graph.neighbourhood import Neighbourhood, around
+from fgnn.kernels import portable
+from fgnn.kernels.autograd import differentiable_gradients
 from fgnn.kernels.cpu.buffers import empty
 from fgnn.kernels.cpu.fields import Beltrami, Diffusion
 from fgnn.kernels.cpu.recurrence import sum_earlier
@@ -21,20 +22,28 @@ from fgnn.solvers.multistep import Multistep
 
 
 def unroll(
-    scheme: Multistep,
     adjacency: SparseMatrix,
     x0: Tensor,
     attention: tuple[Tensor, Tensor, int],
-    gate: Tensor,
     nodes: Tensor | None,
     *,
+    scheme: Multistep,
+    gate: Tensor,
     is_beltrami: bool = False,
     multiples: tuple[Tensor | None, Tensor | None] = (None, None),
 ) -> Tensor:
-    """The rows `nodes` of the last state, for the field `portable.diffuse` or `portable.beltrami`.
+    """Run a recurrence from X₀, and return its last state, [len(nodes), width].
 
-    `attention` and `gate` are the field's arguments. The `multiples`, both [steps + 1], add to each
-    state a multiple of X₀ and a multiple of X₀ detached.
+    Args:
+        adjacency: The edge weights, [all nodes, all nodes].
+        x0: The first state X₀, [all nodes, width].
+        attention: The field's `weight`, `bias` and `heads`.
+        nodes: The rows to return, or None for all.
+        scheme: The recurrence.
+        gate: The field's factor, of no dimensions.
+        is_beltrami: Whether the field is `portable.beltrami`, or else `portable.diffuse`.
+        multiples: Both [steps + 1]. They add to each state a multiple of X₀, and one of X₀
+            detached.
     """
     if adjacency.shape != (len(x0), len(x0)):
         raise ValueError(f"An adjacency of shape {adjacency.shape} does not fit {len(x0)} nodes.")
@@ -58,6 +67,31 @@ class _Plan:
         """How many rows of state k the output depends on."""
         evaluations = (len(self.scheme.coupling) - 1 - k) // self.scheme.delay
         return self.near.within(evaluations * self.field.hops + extra_hops)
+
+    def portable_solve(
+        self,
+        x0: Tensor,
+        edge_weight: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        gate: Tensor,
+        *rest: Any,
+    ) -> Tensor:
+        """What `_Unroll` computes from the same inputs, in plain PyTorch."""
+        coupling, of_x0, of_detached = rest
+        coupling, delay = _coupling(coupling, x0, of_x0), self.scheme.delay
+        adjacency = SparseMatrix(self.near.pattern, edge_weight)
+        states = [x0.index_select(0, self.near.order)]
+        for k in range(1, len(coupling)):
+            state: Any = sum(c * x for c, x in zip(coupling[k, :k], states, strict=True))
+            if of_detached is not None:
+                state = state + of_detached[k] * states[0].detach()
+            if k >= delay:
+                field = adjacency, states[k - delay], weight, bias, self.heads, gate
+                is_beltrami = self.field is Beltrami
+                state += portable.beltrami(*field) if is_beltrami else portable.diffuse(*field)[0]
+            states.append(state)
+        return states[-1][: self.rows(len(coupling) - 1)]
 
 
 class _Unroll(torch.autograd.Function):
@@ -89,18 +123,18 @@ class _Unroll(torch.autograd.Function):
             saved += [qk, *for_backward] if keep else []
         if ctx.needs_input_grad[6]:  # that gradient reads whole states
             _clear_unused_rows(states, rows)
-        ctx.plan, ctx.rows, ctx.nodes = plan, rows, len(x0)
-        ctx.save_for_backward(
-            states, edge_weight, weight, gate, plain_coupling, multiples[0], *saved
-        )
+        ctx.plan, ctx.rows = plan, rows
+        inputs = x0, edge_weight, weight, bias, gate, plain_coupling, *multiples
+        ctx.save_for_backward(*inputs, states, *saved)
         return states[-1, : rows[-1]].clone()
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         """λ_j = Σ_{k>j} C_kj λ_k + J_jᵀ λ_{j+delay}: the same recurrence, backwards in time."""
-        states, edge_weight, weight, gate, plain_coupling, of_x0, *saved = ctx.saved_tensors
-        plan, rows, last = ctx.plan, ctx.rows, len(ctx.rows) - 1
+        plan, rows, last, tensors = ctx.plan, ctx.rows, len(ctx.rows) - 1, ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return None, *differentiable_gradients(plan.portable_solve, tensors[:8], [grad])
+        x0, edge_weight, weight, _, gate, plain_coupling, of_x0, _, states, *saved = tensors
         field = plan.field(SparseMatrix(plan.near.pattern, edge_weight), plan.heads, gate)
         field.grad_gate = torch.zeros_like(gate)
         field.grad_edges = torch.zeros_like(edge_weight) if ctx.needs_input_grad[2] else None
@@ -122,7 +156,7 @@ class _Unroll(torch.autograd.Function):
                 grad_weight.addmm_(grad_qk.t(), x)
             grad_bias += grad_qk.sum(0)
 
-        grad_x0 = grad.new_zeros(ctx.nodes, grad.shape[1])
+        grad_x0 = grad.new_zeros(x0.shape)
         grad_x0.index_copy_(0, plan.near.order[: rows[0]], cotangents[last])
         gradients = grad_x0, field.grad_edges, grad_weight, grad_bias, field.grad_gate
         return None, *gradients, *_coupling_gradients(states, cotangents, *ctx.needs_input_grad[6:])

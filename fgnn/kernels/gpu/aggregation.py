@@ -9,7 +9,7 @@ from fgnn.kernels.gpu.blocks import EDGES, launch, load_row, load_rows, store_ro
 
 
 def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor) -> Tensor:
-    """As `fgnn.kernels.cpu.aggregate`."""
+    """The sparse product [rows, heads, width], with the arguments of `cpu.aggregate`."""
     _, heads, width = x.shape
     out = x.new_empty(pattern.shape[0], heads, width)
     launch(
@@ -19,7 +19,7 @@ def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor)
 
 
 def entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
-    """As `fgnn.kernels.cpu.entry_dots`."""
+    """left_ih · right_jh for each entry (i, j), with the arguments of `cpu.entry_dots`."""
     rows, heads, width = left.shape
     out = left.new_empty(len(pattern.col), heads)
     launch(_entry_dots, (rows, heads), pattern.indptr, pattern.col, left, right, out, WIDTH=width)

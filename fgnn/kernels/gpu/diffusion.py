@@ -24,7 +24,7 @@ _MAX_EXCESS = tl.constexpr(MAX_SCORE_EXCESS)
 def diffuse(
     adjacency: SparseMatrix, x: Tensor, qk: Tensor, heads: int, gate: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As `fgnn.kernels.cpu.diffuse`."""
+    """Return g·(ĀX − X), the attention and the shares, with the arguments of `cpu.diffuse`."""
     pattern, weight = adjacency.pattern, adjacency.values
     out = x.new_empty(x.shape)
     attention, shares = x.new_empty(len(weight)), x.new_empty(len(weight), heads)
@@ -43,7 +43,7 @@ def diffuse_backward(
     grad: Tensor,
     grad_attention: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """As `fgnn.kernels.cpu.diffuse_backward`."""
+    """Return the gradients of the edge weights, x, qk and the gate, as `cpu.diffuse_backward`."""
     pattern, weight, sizes = adjacency.pattern, adjacency.values, _sizes(x, qk, shares.shape[1])
     transposed, order = pattern.transposed
     grad_weight, grad_scores = x.new_empty(weight.shape), x.new_empty(shares.shape)
