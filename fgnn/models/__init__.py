@@ -2,6 +2,7 @@
 
 from fgnn.models.base import GraphModel, logits_of
 from fgnn.models.continuous import ContinuousModel
+from fgnn.models.fractional import FractionalGNN
 from fgnn.models.gat import GAT
 from fgnn.models.gcn import GCN
 from fgnn.models.grand import GRAND
@@ -19,6 +20,7 @@ __all__ = [
     "MLP",
     "RGCN",
     "ContinuousModel",
+    "FractionalGNN",
     "GraphBel",
     "GraphCON",
     "GraphModel",

@@ -11,7 +11,9 @@ from fgnn.experiment import runtime
 from fgnn.storage import ROOT
 
 SMALL = "run dataset.nodes=200 train.epochs=5"
-MODELS = sorted({path.stem for path in (ROOT / "conf/model").glob("*.yaml")} - {"custom"})
+MODELS = sorted(
+    {path.stem for path in (ROOT / "conf/model").glob("*.yaml")} - {"custom", "f_custom"}
+)
 
 
 def measured(result):
