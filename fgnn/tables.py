@@ -75,8 +75,9 @@ class Table:
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-        )
-        return cells.set_axis(lines).iloc[lines > 0, : len(self.header)].map(str.strip)
+        ).to_numpy()
+        stripped = np.frompyfunc(str.strip, 1, 1)(cells[lines > 0, : len(self.header)])
+        return pd.DataFrame(stripped, lines[lines > 0], dtype=object, copy=False)
 
     def _find_header(
         self, required: Sequence[str], key: Callable[[str], str]

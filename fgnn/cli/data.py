@@ -1,4 +1,4 @@
-"""`fgnn data`."""
+"""`fgnn data`: list the published files, or download them ahead of time."""
 
 import argparse
 
@@ -7,6 +7,7 @@ from fgnn.storage import cache_folder
 
 
 def add_arguments(data: argparse.ArgumentParser) -> None:
+    """Add the actions `list` and `fetch` to the command's parser."""
     actions = data.add_subparsers(required=True, metavar="ACTION")
     actions.add_parser("list", help="say which files are here").set_defaults(command=_list_data)
     fetch = actions.add_parser("fetch", help="download graphs, splits and published attacks")

@@ -18,7 +18,10 @@ MIN_NODES = 10
 
 
 def prepare(dataset: Dataset, split_seed: int = 0) -> Dataset:
-    """The same graph with mapped features, and with a new split unless it came with its own."""
+    """Ready a dataset for inductive training: arctan features, and a split by degree.
+
+    A user's own split is kept. `split_seed` seeds any other.
+    """
     graph, split = dataset.graph, dataset.split
     if not dataset.fixed_split:
         labelled = (dataset.labels != UNLABELLED).nonzero().squeeze(1)
@@ -28,7 +31,10 @@ def prepare(dataset: Dataset, split_seed: int = 0) -> Dataset:
 
 
 def arctan(x: Features) -> Features:
-    """(2/π)·arctan((x − μ)/σ), with μ and σ over all entries. Zeros all map to one constant."""
+    """Map features to (2/π)·arctan((x − μ)/σ), with μ and σ taken over all entries.
+
+    Sparse features stay sparse, since all zeros map to one constant.
+    """
     values = (x.values if isinstance(x, SparseMatrix) else dense(x)).double()
     count = x.shape[0] * x.shape[1]
     mean = values.sum() / count
@@ -44,9 +50,14 @@ def arctan(x: Features) -> Features:
 
 
 def degree_split(nodes: Tensor, degrees: Tensor, seed: int) -> Split:
-    """60/10/30. The test nodes come equally from a low, a middle and a high band of degree.
+    """Split 60/10/30, with test nodes equally from a low, a middle and a high band of degree.
 
     The bands leave out the lowest 5% and the highest 9.5%, which may still train or validate.
+
+    Args:
+        nodes: The labelled nodes.
+        degrees: The degree of each of them.
+        seed: Seeds the draw.
     """
     n, rng = len(nodes), seeds.generator("split", seed)
     if n < MIN_NODES:

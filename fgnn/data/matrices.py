@@ -1,4 +1,4 @@
-"""Between graphs and SciPy's sparse matrices."""
+"""Convert between graphs and SciPy's sparse matrices."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,14 +18,14 @@ CSR_PARTS = ("data", "indices", "indptr", "shape")
 
 
 def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
-    """[2, edges]: each pair that is linked in either direction, once, without self-loops."""
+    """Each pair that is linked in either direction, once and without self-loops [2, edges]."""
     linked = adjacency != 0
     upper = sp.triu(linked + linked.T, k=1).tocoo()
     return torch.from_numpy(np.stack([upper.row, upper.col])).long()
 
 
 def to_scipy(matrix: Features) -> sp.csr_array:
-    """For features or an adjacency on the CPU."""
+    """Copy features or an adjacency on the CPU into a SciPy matrix."""
     if not isinstance(matrix, SparseMatrix):
         return sp.csr_array(dense(matrix).numpy())
     parts = matrix.values, matrix.pattern.col, matrix.pattern.indptr
@@ -33,7 +33,13 @@ def to_scipy(matrix: Features) -> sp.csr_array:
 
 
 def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None) -> Graph:
-    """The graph with these undirected edges. Features stay sparse where that is faster."""
+    """Build an undirected graph. Features stay sparse where that is faster.
+
+    Args:
+        features: [nodes, features].
+        pairs: [2, edges], each edge once, without self-loops.
+        weights: [edges]. None gives every edge the weight 1.
+    """
     x: Features
     if features.nnz > MAX_SPARSE_DENSITY * features.shape[0] * features.shape[1]:
         x = torch.from_numpy(features.toarray()).float()
@@ -45,12 +51,12 @@ def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = Non
 
 
 def stored_matrix(arrays: Mapping[str, Any], name: str) -> sp.csr_array:
-    """From the four arrays in which an npz file of DeepRobust's layout keeps it."""
+    """Rebuild the CSR matrix `name` from its four arrays, as DeepRobust's npz files store it."""
     data, indices, indptr, shape = (arrays[f"{name}_{part}"] for part in CSR_PARTS)
     return sp.csr_array((data, indices, indptr), shape=shape)
 
 
 def largest_component(adjacency: sp.sparray) -> np.ndarray:
-    """Its nodes, in their order."""
+    """The nodes of the largest connected component, in ascending order."""
     _, component = connected_components(adjacency, directed=False)
     return np.flatnonzero(component == np.bincount(component).argmax())

@@ -10,9 +10,16 @@ class TooFewPairsError(ValueError):
 
 
 def draw_pairs(labels: np.ndarray, count: int, inside: bool, rng: np.random.Generator) -> Tensor:
-    """[2, count]: distinct unordered pairs in random order, inside the classes or between them.
+    """Draw distinct unordered pairs of nodes [2, count], in random order.
 
-    An unlabelled node is in no class, and so in no pair.
+    Args:
+        labels: [nodes]. A node with a negative label is in no class, and so in no pair.
+        count: How many pairs to draw.
+        inside: Whether the two nodes are of the same class, or of different ones.
+        rng: The source of randomness.
+
+    Raises:
+        TooFewPairsError: If fewer than `count` such pairs exist.
     """
     labelled = np.flatnonzero(labels >= 0)
     labels = labels[labelled]

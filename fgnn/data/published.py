@@ -50,7 +50,7 @@ def load_whole(source: str, split_seed: int = 0) -> Dataset:
 
 
 def metattack_pairs(source: str, rate: float) -> Tensor:
-    """[2, edges]: all edges of a published attacked graph."""
+    """All edges [2, edges] of the graph that Pro-GNN published for Metattack at `rate`."""
     path = sources.fetch(sources.metattack_file(source, rate))
     return undirected_pairs(sp.csr_array(sp.load_npz(path)))
 

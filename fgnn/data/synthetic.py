@@ -26,7 +26,7 @@ def generate(
     graph_seed: int = 0,
     split_seed: int = 0,
 ) -> Dataset:
-    """Classes of equal size, whose members tend to link to each other and to use the same words.
+    """Generate a graph whose nodes tend to link, and to share words, within their class.
 
     Args:
         nodes: The number of nodes.

@@ -7,7 +7,7 @@ from fgnn.data.dataset import Dataset
 from fgnn.data.files import archives, tables
 from fgnn.data.files.arrays import from_arrays
 from fgnn.data.files.assemble import assemble
-from fgnn.data.files.raw import Options, Raw, as_texts
+from fgnn.data.files.raw import Options, RawGraph, as_texts
 from fgnn.errors import DataError, SettingError, check_choice
 
 _LAYOUTS = "an npz file, a saved PyG Data, or a folder with nodes.csv and edges.csv"
@@ -16,7 +16,14 @@ _LAYOUTS = "an npz file, a saved PyG Data, or a folder with nodes.csv and edges.
 def load(
     path: str | Path, skip_columns: object = None, decimal: str | None = None, **options: Any
 ) -> Dataset:
-    """Read the graph at `path`, and say what was dropped or merged. `options` are `Options`."""
+    """Read a user's graph, and print what was found, dropped and merged.
+
+    Args:
+        path: An npz file, a saved PyG `Data`, or a folder with nodes.csv and edges.csv.
+        skip_columns: The name, or a list of names, of columns in nodes.csv that are no features.
+        decimal: The tables' decimal mark, `point` or `comma`. None infers it.
+        **options: How to tidy the graph: the fields of `Options`.
+    """
     settings = Options(**options)
     check_choice("dataset.decimal", decimal, (None, "point", "comma"))
     location = _locate(path)
@@ -30,7 +37,7 @@ def load(
 
 
 def stamp(path: str | Path) -> list[tuple[str, int, int, int]]:
-    """Changes whenever the files at `path` do. For those who keep a loaded dataset."""
+    """The sizes and times of the files at `path`, which tell whether a loaded dataset is stale."""
     location = _locate(path).absolute()
     try:
         files = tables.find(location) if location.is_dir() else [location]
@@ -41,12 +48,12 @@ def stamp(path: str | Path) -> list[tuple[str, int, int, int]]:
 
 
 def _locate(path: str | Path) -> Path:
-    """Either table stands for its folder."""
+    """The file or folder to read. The path of either table stands for its folder."""
     location = Path(str(path)).expanduser()
     return location.parent if tables.is_table(location) and location.is_file() else location
 
 
-def _read(path: Path, skip_columns: list[str], decimal: str | None) -> Raw:
+def _read(path: Path, skip_columns: list[str], decimal: str | None) -> RawGraph:
     if path.is_dir():
         return tables.read(path, skip_columns, decimal)
     if skip_columns or decimal:

@@ -18,7 +18,10 @@ from fgnn.errors import DataError
 
 @contextmanager
 def opened(path: Path) -> Iterator[Mapping[str, Any]]:
-    """The file's content tells what it is, and not its name."""
+    """Open a file of arrays, whose content tells its format.
+
+    An npz file is read only as its arrays are asked for, since published ones also hold pickles.
+    """
     check_limit(path, path.stat().st_size, "bytes of arrays")
     with path.open("rb") as file:
         try:
@@ -28,34 +31,9 @@ def opened(path: Path) -> Iterator[Mapping[str, Any]]:
         check_limit(path, sum(member.file_size for member in members), "bytes of arrays")
         file.seek(0)
         if any(member.filename.endswith(".npy") for member in members):
-            yield _Npz(path, np.lib.npyio.NpzFile(file, allow_pickle=False))
+            yield np.lib.npyio.NpzFile(file, allow_pickle=False)
         else:
             yield graph_attributes(_load_saved(path, file), str(path))
-
-
-class _Npz(Mapping[str, Any]):
-    """Reads an array only when it is asked for: the published files hold pickles beside theirs."""
-
-    def __init__(self, path: Path, arrays: Mapping[str, Any]) -> None:
-        self._path, self._arrays = path, arrays
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
-
-    def __len__(self) -> int:
-        return len(self._arrays)
-
-    def __getitem__(self, key: str) -> Any:
-        try:
-            return self._arrays[key]
-        except Exception as error:  # a damaged archive raises errors of many kinds
-            if "allow_pickle" in str(error):
-                raise DataError(
-                    f"{self._path}: {key} holds Python objects, which could run code when read. "
-                    "Save it as an array of numbers or of str, and a sparse matrix as its "
-                    "_data, _indices, _indptr and _shape."
-                ) from error
-            raise DataError(f"{self._path}: {key} is damaged ({error}). Save it again.") from error
 
 
 def _load_saved(path: Path, file: Any) -> object:
@@ -80,7 +58,7 @@ def _load_saved(path: Path, file: Any) -> object:
 
 
 def _plain_classes() -> list[Any]:
-    """What a `Data` consists of. All of them only hold values."""
+    """The classes that a saved `Data` consists of. None of them runs code when it is loaded."""
     from torch_geometric.data.data import Data, DataEdgeAttr, DataTensorAttr
     from torch_geometric.data.storage import GlobalStorage
 
@@ -91,7 +69,12 @@ def _plain_classes() -> list[Any]:
 
 
 def graph_attributes(saved: object, name: str) -> Mapping[str, Any]:
-    """Of a `Data`, its dictionary, a list of one, or the tuple that a PyG dataset stores."""
+    """The attributes of one graph, by name.
+
+    Args:
+        saved: A `Data`, its dictionary, a list of one, or the tuple that a PyG dataset stores.
+        name: What messages call it.
+    """
     from torch_geometric.data import Data
 
     if isinstance(saved, list | tuple) and saved and all(x is None for x in saved[1:2]):

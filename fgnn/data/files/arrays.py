@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from fgnn.data.files.raw import Places, Raw, check_limit
+from fgnn.data.files.raw import Locations, RawGraph, check_limit
 from fgnn.data.matrices import CSR_PARTS
 from fgnn.data.splits import PARTS
 from fgnn.errors import DataError
@@ -24,15 +24,16 @@ _PART_KEYS = ("{}_mask", "{}_masks", "mask_{}", "idx_{}", "{}_idx", "{}_index", 
 Array: TypeAlias = np.ndarray | sp.csr_array
 
 
-def from_arrays(content: Mapping[str, Any], name: str) -> Raw:
+def from_arrays(content: Mapping[str, Any], name: str) -> RawGraph:
+    """Find the graph among `content`'s arrays or tensors. Messages call it `name`."""
     arrays = _Arrays(content, name)
     labels = _labels(arrays)
     n = len(labels)
     edges, weights, counts_links = _edges(arrays, n)
-    raw = Raw(
+    raw = RawGraph(
         name=name,
-        nodes=Places(name, "node", range(n)),
-        links=Places(name, "edge", range(edges.shape[1])),
+        node_locations=Locations(name, "node", range(n)),
+        edge_locations=Locations(name, "edge", range(edges.shape[1])),
         labels=labels,
         features=_features(arrays, n),
         edges=edges,
@@ -79,7 +80,15 @@ class _Arrays:
         if key not in self._keys:
             raise self.error(f"{key} is missing. A sparse matrix needs _{', _'.join(CSR_PARTS)}.")
         self._read.add(key)
-        value = self._content[self._keys[key]]
+        try:
+            value = self._content[self._keys[key]]
+        except Exception as error:  # a damaged npz file raises errors of many kinds
+            if "allow_pickle" not in str(error):
+                raise self.error(f"{key} is damaged ({error}). Save it again.") from error
+            raise self.error(
+                f"{key} holds Python objects, which could run code when read. Save it as an array "
+                "of numbers or of str, and a sparse matrix as its _data, _indices, _indptr, _shape."
+            ) from error
         try:
             array = self._from_tensor(value) if torch.is_tensor(value) else np.asarray(value)
         except (ValueError, TypeError, RuntimeError) as error:
@@ -121,7 +130,7 @@ def _dense(arrays: _Arrays, array: Array) -> np.ndarray:
 
 
 def _labels(arrays: _Arrays) -> np.ndarray:
-    """[nodes], as text."""
+    """Each node's label as text [nodes], from numbers, text or one-hot rows."""
     if not (found := arrays.find(LABELS, "biufUS")):
         raise arrays.lacks("labels", "y or labels")
     key, y = found[0], _dense(arrays, found[1])
@@ -156,7 +165,7 @@ def _features(arrays: _Arrays, n: int) -> sp.csr_array | None:
 
 
 def _edges(arrays: _Arrays, n: int) -> tuple[np.ndarray, np.ndarray | None, bool]:
-    """As `Raw` has them: the edges, the weights, and whether those count links."""
+    """The edges [2, edges], their weights if any, and whether those seem to count links."""
     if not (found := arrays.find(EDGES)):
         return _edges_of_matrix(arrays, n)
     key, edges = found[0], _dense(arrays, found[1])
@@ -221,7 +230,7 @@ def _masks(arrays: _Arrays, n: int) -> dict[str, np.ndarray]:
 
 
 def _mask(arrays: _Arrays, key: str, given: np.ndarray, n: int) -> np.ndarray:
-    """[splits, nodes], from masks or from a list of nodes."""
+    """One part of a split as masks [splits, nodes], from masks or from a list of nodes."""
     if given.size and given.ndim <= 2 and n in given.shape and np.isin(given, (0, 1)).all():
         return (given.T if len(given) == n else given).reshape(-1, n).astype(bool)
     if given.dtype == bool or given.squeeze().ndim > 1:

@@ -7,7 +7,7 @@ import torch
 from fgnn.console import say
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.files.labels import number_classes
-from fgnn.data.files.raw import Options, Raw
+from fgnn.data.files.raw import Options, RawGraph
 from fgnn.data.matrices import largest_component, to_graph
 from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import DataError, SettingError
@@ -16,8 +16,16 @@ from fgnn.limits import require_memory
 _DRAW = "set dataset.split_seed=0 to draw a split"
 
 
-def assemble(raw: Raw, options: Options, generated: bool = False) -> Dataset:
-    """Nodes keep their order. Says what the graph is, and what was dropped or merged."""
+def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Dataset:
+    """Make the graph undirected, number its classes and split it. Nodes keep their order.
+
+    Prints the graph's sizes, and what was dropped or merged.
+
+    Args:
+        raw: The graph as it was read. Its notes are added to.
+        options: How to tidy it.
+        generated: Whether the graph is made up, which all output then says.
+    """
     pairs, weights = _merge_edges(raw, options.weights)
     kept = np.arange(len(raw.labels))
     if options.largest_component:
@@ -33,7 +41,7 @@ def assemble(raw: Raw, options: Options, generated: bool = False) -> Dataset:
     fixed = options.split_seed is None and any(mask.any() for mask in raw.masks.values())
     labels = torch.from_numpy(number_classes(raw, kept, options.unlabelled, to_split=not fixed))
     if fixed:
-        split = _own_split(raw, kept, labels.numpy(), options.split_index)
+        split = _stored_split(raw, kept, labels.numpy(), options.split_index)
     elif options.split_index is None:
         split = stratified_split(labels, options.split_seed or 0)
     else:
@@ -48,7 +56,7 @@ def assemble(raw: Raw, options: Options, generated: bool = False) -> Dataset:
 
 
 def _sizes(dataset: Dataset) -> str:
-    """Not those of a drawn split, since a protocol may draw its own."""
+    """The dataset's sizes in words, but not a drawn split's, as a protocol may draw its own."""
     graph = dataset.graph
     parts = " / ".join(f"{len(nodes):,}" for nodes in vars(dataset.split).values())
     split = f"its own split of {parts}" if dataset.fixed_split else "the split is drawn"
@@ -59,7 +67,7 @@ def _sizes(dataset: Dataset) -> str:
     )
 
 
-def _features(raw: Raw) -> sp.csr_array:
+def _features(raw: RawGraph) -> sp.csr_array:
     if raw.features is None:
         raw.notes.append("no features, so each node gets one of its own (the identity)")
         return sp.eye_array(len(raw.labels), format="csr")
@@ -68,8 +76,8 @@ def _features(raw: Raw) -> sp.csr_array:
     entries = raw.features.tocoo()
     for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
         raise DataError(
-            f"{raw.nodes[entries.row[at]]}: feature {entries.col[at]} is {entries.data[at]} as a "
-            "32-bit number. Give every feature a finite value."
+            f"{raw.node_locations[entries.row[at]]}: feature {entries.col[at]} is "
+            f"{entries.data[at]} as a 32-bit number. Give every feature a finite value."
         )
     return raw.features
 
@@ -86,7 +94,7 @@ def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
     return x
 
 
-def _merge_edges(raw: Raw, rule: str | None) -> tuple[np.ndarray, np.ndarray]:
+def _merge_edges(raw: RawGraph, rule: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Each undirected edge once [2, edges], and its weight."""
     n, given = len(raw.labels), _weights(raw, rule)
     loops = raw.edges[0] == raw.edges[1]
@@ -94,7 +102,7 @@ def _merge_edges(raw: Raw, rule: str | None) -> tuple[np.ndarray, np.ndarray]:
     raw.note("edges of weight 0, dropped", (~loops & (given == 0)).sum())
     listed = np.flatnonzero(~loops & (given != 0))
     if len(listed) == 0:
-        raise DataError(f"{raw.links.file} has no edge between two nodes. Add the graph's edges.")
+        raise DataError(f"{raw.edge_locations.file} has no edge between two nodes. Add some.")
 
     (source, target), given = raw.edges[:, listed], given[listed]
     keys = np.minimum(source, target) * n + np.maximum(source, target)
@@ -110,15 +118,16 @@ def _merge_edges(raw: Raw, rule: str | None) -> tuple[np.ndarray, np.ndarray]:
         weights = np.bincount(edge, given) / (np.bincount(edge) if rule == "mean" else 1)
     else:
         for at in np.flatnonzero(~np.isclose(given, weights[edge], rtol=1e-5, atol=0))[:1]:
+            earlier = raw.edge_locations.short(listed[first[edge[at]]])
             raise DataError(
-                f"{raw.links[listed[at]]}: the edge weighs {given[at]:g}, but "
-                f"{weights[edge[at]]:g} at {raw.links.short(listed[first[edge[at]]])}, and the "
-                "graph is undirected. Set dataset.weights to max, mean, sum or ignore."
+                f"{raw.edge_locations[listed[at]]}: the edge weighs {given[at]:g}, but "
+                f"{weights[edge[at]]:g} at {earlier}, and the graph is undirected. "
+                "Set dataset.weights to max, mean, sum or ignore."
             )
     return np.stack([keys // n, keys % n]), weights.astype(np.float32)
 
 
-def _weights(raw: Raw, rule: str | None) -> np.ndarray:
+def _weights(raw: RawGraph, rule: str | None) -> np.ndarray:
     if raw.weights is None:
         return np.ones(raw.edges.shape[1], np.float32)
     if rule is None and raw.counts_links:
@@ -127,13 +136,13 @@ def _weights(raw: Raw, rule: str | None) -> np.ndarray:
         return np.asarray(raw.weights != 0, np.float32)
     for at in np.flatnonzero(~np.isfinite(raw.weights) | (raw.weights < 0))[:1]:
         raise DataError(
-            f"{raw.links[at]}: the weight is {raw.weights[at]:g}. "
+            f"{raw.edge_locations[at]}: the weight is {raw.weights[at]:g}. "
             "Give finite weights of at least 0, or set dataset.weights=ignore."
         )
     return raw.weights
 
 
-def _own_split(raw: Raw, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
+def _stored_split(raw: RawGraph, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
     stored = max(len(mask) for mask in raw.masks.values())
     if index is not None and index >= stored:
         raise SettingError(
@@ -146,12 +155,12 @@ def _own_split(raw: Raw, kept: np.ndarray, labels: np.ndarray, index: int | None
     memberships, labelled = np.sum(list(masks.values()), axis=0), labels != UNLABELLED
     for at in np.flatnonzero(memberships > 1)[:1]:
         both = " and ".join(part for part, mask in masks.items() if mask[at])
-        raise DataError(f"{raw.nodes[kept[at]]} is in {both}. Keep it in one part, or {_DRAW}.")
+        node = raw.node_locations[kept[at]]
+        raise DataError(f"{node} is in {both}. Keep it in one part, or {_DRAW}.")
     for part in PARTS:
         if part not in masks or not (masks[part] & labelled).any():
-            raise DataError(
-                f"{raw.nodes.file}: the split has no labelled {part} node. Add some, or {_DRAW}."
-            )
+            file = raw.node_locations.file
+            raise DataError(f"{file}: the split has no labelled {part} node. Add some, or {_DRAW}.")
     raw.note("unlabelled nodes, taken out of the split", memberships[~labelled].sum())
     raw.note("labelled nodes in no part of the split", (memberships[labelled] == 0).sum())
     untrained = np.setdiff1d(labels[labelled], labels[masks["train"]])

@@ -1,4 +1,4 @@
-"""Labels, as text or as numbers → classes numbered from 0."""
+"""Number the classes from 0, and find the nodes that have no label."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from fgnn.data.dataset import UNLABELLED
-from fgnn.data.files.raw import Raw, as_texts, check_limit
+from fgnn.data.files.raw import RawGraph, as_texts, check_limit
 from fgnn.data.splits import MIN_CLASS_SIZE
 from fgnn.errors import DataError
 
@@ -18,27 +18,36 @@ _VAGUE = ("none", "unknown", "unlabeled", "unlabelled")
 
 
 def without_point(text: str) -> str:
-    """3.0 → 3. One empty cell is enough for pandas to write a whole column so."""
+    """Spell 3.0 as 3. pandas writes whole numbers with a point if their column has a gap."""
     return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", text)) else text
 
 
-def number_classes(raw: Raw, kept: np.ndarray, unlabelled: object, to_split: bool) -> np.ndarray:
-    """[kept nodes]: the classes in sorted order, or `UNLABELLED`."""
+def number_classes(
+    raw: RawGraph, kept: np.ndarray, unlabelled: object, to_split: bool
+) -> np.ndarray:
+    """Each kept node's class, numbered in the labels' sorted order, or `UNLABELLED`.
+
+    Args:
+        raw: The graph as it was read. Its notes are added to.
+        kept: The numbers of the nodes that stay in the graph.
+        unlabelled: The label, or a list of labels, that means "no label". None takes the usual.
+        to_split: Whether a split will be drawn, which needs a few nodes of each class.
+    """
     texts = [without_point(text) for text in raw.labels[kept]]
     sizes = Counter(texts)
 
-    def place(label: str) -> str:
-        return f"{raw.nodes[kept[texts.index(label)]]}: the label {label!r}"
+    def locate(label: str) -> str:
+        return f"{raw.node_locations[kept[texts.index(label)]]}: the label {label!r}"
 
     marks = {"", *(_usual_marks(list(sizes)) if unlabelled is None else as_texts(unlabelled))}
     classes = sorted(sizes.keys() - marks)
-    check_limit(raw.nodes.file, len(classes), "classes")
+    check_limit(raw.node_locations.file, len(classes), "classes")
     if all(map(_is_whole, classes)):
         classes.sort(key=int)
     if len(classes) < 2:
         taken = "".join(f", and {x!r} means no label" for x in sorted(marks & sizes.keys()) if x)
         raise DataError(
-            f"{raw.nodes.file} has fewer than two classes{taken}. Label its nodes; "
+            f"{raw.node_locations.file} has fewer than two classes{taken}. Label its nodes; "
             "dataset.unlabelled=[] makes every label a class."
         )
 
@@ -46,16 +55,16 @@ def number_classes(raw: Raw, kept: np.ndarray, unlabelled: object, to_split: boo
     for label in classes:
         if unlabelled is None and label.casefold() in MISSING:
             raise DataError(
-                f"{place(label)} may be a class, or mean that there is none. Set "
+                f"{locate(label)} may be a class, or mean that there is none. Set "
                 f"dataset.unlabelled=[] for a class, or \"dataset.unlabelled=['{label}']\"."
             )
         if (twin := commonest[_spelling(label)]) != label:
             if sizes[label] < MIN_CLASS_SIZE:
-                raise DataError(f"{place(label)} is nearly {twin!r}. Spell a class in one way.")
+                raise DataError(f"{locate(label)} is nearly {twin!r}. Spell a class in one way.")
             raw.notes.append(f"{label!r} and {twin!r} are two classes")
         if to_split and sizes[label] < MIN_CLASS_SIZE:
             raise DataError(
-                f"{place(label)} is on only {sizes[label]} of the nodes, and a class needs "
+                f"{locate(label)} is on only {sizes[label]} of the nodes, and a class needs "
                 f"{MIN_CLASS_SIZE} to be split. Merge it into another, or list it in "
                 "dataset.unlabelled."
             )
@@ -68,7 +77,7 @@ def number_classes(raw: Raw, kept: np.ndarray, unlabelled: object, to_split: boo
 
 
 def _usual_marks(labels: list[str]) -> list[str]:
-    """Among numbers, the negative ones and the words for a missing value; among words, −1."""
+    """The labels that mean "no label": among numbers, negative ones and NA; among words, −1."""
     words = [label for label in labels if label and not _is_whole(label)]
     if any(word.casefold() not in MISSING + _VAGUE for word in words):
         return ["-1"]

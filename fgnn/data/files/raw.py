@@ -19,6 +19,13 @@ LIMITS = {
 
 
 def check_limit(where: object, count: int, what: str) -> None:
+    """Refuse an input that is too large.
+
+    Args:
+        where: The file, for the message.
+        count: How much it has.
+        what: Of what: a key of `LIMITS`.
+    """
     if count > LIMITS[what]:
         raise DataError(
             f"{where} has {count:,} {what}, and the limit is {LIMITS[what]:,}. Use a smaller graph."
@@ -26,14 +33,14 @@ def check_limit(where: object, count: int, what: str) -> None:
 
 
 def as_texts(value: object) -> list[str]:
-    """A setting that is null, one value or a list."""
+    """Turn a setting that is None, one value or a list into a list of texts."""
     values = value if isinstance(value, list | tuple) else [] if value is None else [value]
     return [str(each) for each in values]
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keys that `dataset=files` and `dataset=pyg` share.
+    """How to tidy a user's graph, whether it comes from files or from PyG.
 
     Attributes:
         split_seed: Draws a stratified split. None takes the data's own, or else draws with 0.
@@ -61,7 +68,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Places:
+class Locations:
     """Where each node or each edge stands in the user's data, for messages."""
 
     file: str
@@ -72,17 +79,18 @@ class Places:
         return f"{self.file}, {self.short(index)}"
 
     def short(self, index: int | np.integer) -> str:
+        """The location without its file, such as `line 7`."""
         return f"{self.unit} {self.numbers[int(index)]}"
 
 
 @dataclass
-class Raw:
+class RawGraph:
     """A graph as its file has it.
 
     Attributes:
         name: Its file or folder.
-        nodes: Where each node stands.
-        links: Where each edge stands.
+        node_locations: Where each node stands.
+        edge_locations: Where each edge stands.
         labels: [nodes], as text; empty for none.
         features: [nodes, features], if there are any.
         edges: [2, edges], in any direction, perhaps with repeats and self-loops.
@@ -93,8 +101,8 @@ class Raw:
     """
 
     name: str
-    nodes: Places
-    links: Places
+    node_locations: Locations
+    edge_locations: Locations
     labels: np.ndarray
     features: sp.csr_array | None
     edges: np.ndarray
@@ -104,5 +112,6 @@ class Raw:
     notes: list[str] = field(default_factory=list)
 
     def note(self, what: str, count: int | np.integer) -> None:
+        """Record how often something was done to the graph, unless it never was."""
         if count:
             self.notes.append(f"{what}: {count:,}")

@@ -1,0 +1,82 @@
+"""Read a table's columns as numbers, with a decimal point or a decimal comma."""
+
+import math
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from fgnn.tables import Table
+
+MAX_FLOAT32 = 3.4e38
+_BLOCK = 10_000  # cells that are converted at once
+# A spreadsheet separates with semicolons where its decimal mark is the comma.
+_MARK_BY_SEPARATOR = {";": ",", ",": "."}
+_MAY_BE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?")
+
+
+def read_numbers(table: Table, cells: pd.DataFrame, decimal: str | None, remedy: str) -> np.ndarray:
+    """Convert text cells to a float32 array of the same shape.
+
+    pandas' own conversion has to be told the decimal mark, and takes an empty cell for NaN.
+
+    Args:
+        table: The table that the cells come from.
+        cells: Some columns of `table.read_cells()`. All must use the same decimal mark.
+        decimal: `point` or `comma`. None infers it, and refuses to guess.
+        remedy: What to advise for a cell that is no finite number.
+    """
+    texts = cells.to_numpy().ravel().tolist()
+    comma = decimal == "comma" if decimal else _infer_decimal_mark(table, cells, texts) == ","
+    blocks = [_parse(texts[at : at + _BLOCK], comma) for at in range(0, len(texts), _BLOCK)]
+    values = np.concatenate([[], *blocks]).reshape(cells.shape)
+    for row, column in np.argwhere(~(abs(values) < MAX_FLOAT32))[:1]:
+        cell, name = cells.iat[row, column], table.header[cells.columns[column]]
+        found = f"holds {cell[:40]!r}, which is no finite number" if cell else "is empty"
+        found += f" with dataset.decimal={decimal}" if cell and decimal else ""
+        raise table.error(cells.index[row], f"the column {name!r} {found}. {remedy}")
+    return values.astype(np.float32)
+
+
+def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> str:
+    """A mark may group thousands, unless the separator or a number such as 0.5 rules that out."""
+    joined, examples = "".join(texts), {}
+    for mark in (mark for mark in ",." if mark in joined):
+        last_mark = re.compile(rf"[-+−\d\s.,']*[{mark}]\d*([eE][-+−]?\d+)?")  # . in 1,234.5
+        for at, text in enumerate(texts):
+            if mark in text and last_mark.fullmatch(text):
+                certain = not _MAY_BE_THOUSANDS.fullmatch(text)
+                certain |= mark == _MARK_BY_SEPARATOR.get(table.separator)
+                if certain or mark not in examples:
+                    examples[mark] = cells.index[at // cells.shape[1]], text, mark, certain
+                if certain:
+                    break
+    if not examples:
+        return "."
+    (line, text, mark, certain), *others = sorted(examples.values())
+    if certain and not others:
+        return mark
+    cause = f"the {mark!r} in {text} may mark decimals or thousands"
+    for other_line, other, *_ in others:
+        cause = f"both commas and points occur, in {text} here and {other} in line {other_line}"
+    raise table.error(line, f"{cause}. Set dataset.decimal to comma or point.")
+
+
+def _parse(texts: list[str], comma: bool) -> np.ndarray:
+    """Convert cells to floats, with NaN for what is no number."""
+    # They are normalised as one text, for speed. Python would read 4_5 as 45.
+    text = unicodedata.normalize("NFKC", "\0".join(texts)).replace("−", "-").replace("_", "?")
+    if comma:
+        text = text.translate(str.maketrans(",.", ".,"))
+    return np.fromiter(map(_to_float, text.split("\0")), float, len(texts))
+
+
+def _to_float(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        if _GROUPED.fullmatch(text):
+            return float(re.sub(r"[, ']", "", text))
+        return {"true": 1, "false": 0}.get(text.casefold(), math.nan)
