@@ -1,13 +1,15 @@
 """The published files: where they come from, and how they are fetched and checked."""
 
 import hashlib
+import io
 import os
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from filelock import FileLock
 
-from fgnn.console import progress, say
+from fgnn.console import Advance, progress, say
 from fgnn.errors import DataError
 from fgnn.storage import cache_folder, write_atomically
 
@@ -26,6 +28,7 @@ COMPUTERS = "amazon/amazon_electronics_computers.npz"
 BLOB_IDS = {COMPUTERS: "8120e4148a330b3fafe37c4476823302d9d834b9"}
 PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
 TIMEOUT_SECONDS = 15
+RETRIES = 2
 MAX_BYTES = 64 * 2**20  # far above the largest file
 
 
@@ -37,14 +40,17 @@ def checksums() -> dict[str, str]:
 
 
 def split_file(dataset: str) -> str:
+    """The name of the file with Pro-GNN's split."""
     return f"prognn/splits/{dataset}_prognn_splits.json"
 
 
 def metattack_file(dataset: str, rate: float) -> str:
+    """The name of the file with Pro-GNN's graph after Metattack at `rate`."""
     return f"prognn/meta/{dataset}_meta_adj_{rate}.npz"
 
 
 def planetoid_files(dataset: str) -> list[str]:
+    """The names of the files of Planetoid's version, if there is one."""
     return [name for name in checksums() if name.startswith(f"planetoid/ind.{dataset}.")]
 
 
@@ -91,50 +97,70 @@ def fetch(name: str) -> Path:
     """The checked file, downloaded first if it is not here."""
     if path := find(name):
         return path
-    path, lock = _cached(name), cache_folder() / "download.lock"
-    with FileLock(lock):
-        if find(name) is None:  # another worker may have been first
-            content = _download(name)
-            with write_atomically(path) as file:
-                file.write(content)
-    return path
+    with FileLock(cache_folder() / "download.lock"):
+        return find(name) or _download(name)  # another worker may have been first
 
 
 def _cached(name: str) -> Path:
     return cache_folder() / "data" / name
 
 
-def _matches(name: str, content: bytes | bytearray) -> bool:
+def _matches(name: str, content: bytes) -> bool:
     if hashlib.sha256(content).hexdigest() == checksums()[name]:
         return True
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == BLOB_IDS.get(name)
 
 
-def _download(name: str) -> bytearray:
+def _download(name: str) -> Path:
+    """Download into the cache, and try again after a fault that may pass."""
+    import pooch
     import requests
 
-    url, content = address(name), bytearray()
-    say(f"Downloading {name}")
+    def attempt(url: str, output: str, _: object) -> None:
+        say(f"Downloading {name}")
+        with progress(name, None) as advance:
+            buffer = _LimitedBuffer(name, advance)
+            pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**16)(url, buffer, None)
+        _check_download(name, buffer.getvalue())
+        with write_atomically(Path(output)) as file:  # pooch's own file is its owner's alone
+            file.write(buffer.getvalue())
+
+    path = _cached(name)
+    path.unlink(missing_ok=True)  # it is damaged, and pooch would keep it
+    pooch.get_logger().setLevel("WARNING")
+    store = pooch.Pooch(path.parent, "", {path.name: None}, {path.name: address(name)}, RETRIES)
     try:
-        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
-            if not response.ok:
-                raise _failure(name, f"the server answered {response.status_code}")
-            size = response.headers.get("Content-Length", "")
-            with progress(name, int(size) if size.isdigit() else None) as advance:
-                for chunk in response.iter_content(2**16):
-                    content += chunk
-                    advance(len(content), f"{len(content) / 1e6:.1f} MB")
-                    if len(content) > MAX_BYTES:
-                        raise _failure(name, "the server sent far more than the file holds")
+        return Path(store.fetch(path.name, downloader=attempt))
+    except requests.HTTPError as error:
+        raise _failure(name, f"the server answered {error.response.status_code}") from error
     except requests.exceptions.ChunkedEncodingError as error:
         raise _failure(name, "the download was cut short") from error
     except requests.RequestException as error:
         raise _failure(name, f"the network failed ({type(error).__name__})") from error
+    except ValueError as error:
+        raise _failure(name, str(error)) from error
+
+
+class _LimitedBuffer(io.BytesIO):
+    """Takes a download and reports its progress. pooch has no limit on the size."""
+
+    def __init__(self, name: str, advance: Advance) -> None:
+        self._name, self._advance = name, advance
+
+    def write(self, chunk: Any) -> int:
+        self._advance(self.tell(), f"{self.tell() / 1e6:.1f} MB")
+        if self.tell() + len(chunk) > MAX_BYTES:
+            raise _failure(self._name, "the server sent far more than the file holds")
+        return super().write(chunk)
+
+
+def _check_download(name: str, content: bytes) -> None:
+    """Check the hash, since pooch knows no git blob ids. It tries again after a `ValueError`."""
     if _matches(name, content):
-        return content
+        return
     if content.lstrip().startswith(b"<"):
         raise _failure(name, "the server sent an HTML page, perhaps a proxy's or a login page")
-    raise _failure(name, f"its checksum is wrong ({len(content):,} bytes: cut short or altered)")
+    raise ValueError(f"its checksum is wrong ({len(content):,} bytes: cut short or altered)")
 
 
 def _failure(name: str, cause: str) -> DataError:

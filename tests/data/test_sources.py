@@ -2,6 +2,7 @@ import hashlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,12 +12,17 @@ from fgnn.errors import DataError
 NAME, CONTENT = "gnn-meta-attack/cora.npz", b"PK" + bytes(200_000)
 
 
+@pytest.fixture(autouse=True)
+def no_pause_between_attempts(monkeypatch):
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
+
+
 @pytest.fixture
 def server(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.requests.append(self.path)
-            status, body, length = self.server.answer
+            status, body, length = next(self.server.faults, self.server.answer)
             self.send_response(status)
             if length is not None:
                 self.send_header("Content-Length", str(length))
@@ -28,6 +34,7 @@ def server(monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.answer = [], (200, CONTENT, len(CONTENT))
+        server.faults = iter([])
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("FGNN_MIRROR", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.delenv("FGNN_DATA", raising=False)
@@ -58,7 +65,35 @@ def test_a_bad_download_leaves_nothing(answer, cause, server, tmp_path):
     server.answer = answer
     with pytest.raises(DataError, match=cause):
         sources.fetch(NAME)
-    assert not (tmp_path / "cache/data").exists()
+    assert not any((tmp_path / "cache/data" / NAME).parent.iterdir())
+
+
+@pytest.mark.parametrize(
+    "fault", [(503, b"busy", 4), (200, CONTENT[:999], len(CONTENT)), (200, CONTENT[:999], None)]
+)
+def test_a_passing_fault_is_tried_again(fault, server):
+    server.faults = iter([fault] * sources.RETRIES)
+    assert sources.fetch(NAME).read_bytes() == CONTENT
+    assert len(server.requests) == sources.RETRIES + 1
+
+
+def test_an_oversized_download_stops_for_good(server, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_BYTES", len(CONTENT) - 1)
+    with pytest.raises(DataError, match="far more than the file holds"):
+        sources.fetch(NAME)
+    assert len(server.requests) == 1
+
+
+def test_a_file_may_be_known_by_its_git_blob_id(server, monkeypatch):
+    server.answer = 200, b"hello\n", 6
+    monkeypatch.setitem(sources.BLOB_IDS, NAME, "ce013625030ba8dba906f756967f9e9ca394464a")
+    assert sources.fetch(NAME).read_bytes() == sources.fetch(NAME).read_bytes() == b"hello\n"
+    assert len(server.requests) == 1
+
+
+def test_a_download_has_the_permissions_of_any_new_file(server, tmp_path):
+    (tmp_path / "new").touch()
+    assert sources.fetch(NAME).stat().st_mode == (tmp_path / "new").stat().st_mode
 
 
 def test_a_damaged_cache_entry_is_downloaded_again(server):
