@@ -76,8 +76,9 @@ class Table:
             skip_blank_lines=False,
             skipinitialspace=True,
         ).to_numpy()
-        stripped = np.frompyfunc(str.strip, 1, 1)(cells[lines > 0, : len(self.header)])
-        return pd.DataFrame(stripped, lines[lines > 0], dtype=object, copy=False)
+        cells = cells[lines > 0, : len(self.header)]
+        np.frompyfunc(str.strip, 1, 1)(cells, out=cells)
+        return pd.DataFrame(cells, lines[lines > 0], dtype=object, copy=False)
 
     def _find_header(
         self, required: Sequence[str], key: Callable[[str], str]
@@ -136,9 +137,9 @@ def _as_utf8(path: Path) -> bytes:
     """The file's text with composed accents and Unix line ends."""
     content = path.read_bytes()
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"]
-    text = encoding and io.TextIOWrapper(io.BytesIO(content), encoding, "backslashreplace").read()
-    if text is None or "\0" in text:
+    if (encoding := found["encoding"]) is None:
         raise NotTableError(f"{path} is not a text file. Save it as CSV UTF-8.")
-    # Files that were joined have a byte-order mark at each seam.
-    return unicodedata.normalize("NFC", text.replace("\ufeff", "")).encode()
+    text = io.TextIOWrapper(io.BytesIO(content), encoding, "backslashreplace").read()
+    # Joined files have a byte-order mark at each seam, and pandas would end a cell at a NUL.
+    text = text.replace("\ufeff", "").replace("\0", "␀")
+    return unicodedata.normalize("NFC", text).encode()

@@ -66,3 +66,7 @@ def test_a_damaged_row_is_refused(text, message, table):
 def test_another_kind_of_file_is_named_as_such(content, message, table):
     with pytest.raises(NotTableError, match=message):
         table(content)
+
+
+def test_a_nul_character_does_not_end_its_cell(table):
+    assert rows(table("id,name\n" + "1,a\n" * 99 + "2,a\0b\n"))[101] == ["2", "a␀b"]
