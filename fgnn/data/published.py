@@ -26,12 +26,12 @@ def load(source: str, split_seed: int | None = None) -> Dataset:
     Without `split_seed` it has Pro-GNN's stored split, the only one for which the published
     attacks were made. A seed draws another stratified 10/10/80 split.
     """
-    check_choice("dataset.source", source, sources.catalogue())
+    check_choice("source", source, sources.catalogue())
     graph, labels = _connected_graph(source)
     if split_seed is not None:
         return Dataset(graph, labels, stratified_split(labels, split_seed))
     if sources.split_file(source) not in sources.checksums():
-        raise SettingError(f"dataset={source} has no stored split: give dataset.split_seed=0.")
+        raise SettingError(f"{source} has no stored split: give split_seed=0.")
     stored = json.loads(sources.fetch(sources.split_file(source)).read_text())
     split = Split(*(torch.tensor(stored[f"idx_{part}"]) for part in PARTS))
     return Dataset(graph, labels, split, published=source)
@@ -39,7 +39,7 @@ def load(source: str, split_seed: int | None = None) -> Dataset:
 
 def load_whole(source: str, split_seed: int = 0) -> Dataset:
     """All components of a published graph, in Planetoid's version where there is one."""
-    check_choice("dataset.source", source, sources.catalogue())
+    check_choice("source", source, sources.catalogue())
     adjacency, features, labels = _read(
         source, sources.planetoid_files(source) or sources.graph_files(source)
     )

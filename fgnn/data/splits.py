@@ -37,7 +37,7 @@ class Split:
 
 def stratified_split(labels: Tensor, seed: int) -> Split:
     """Split each class 10/10/80, with at least one node in each part. Unlabelled nodes get none."""
-    check_integer("dataset.split_seed", seed)
+    check_integer("split_seed", seed)
     rng = seeds.generator("split", seed)
     parts: tuple[list[np.ndarray], ...] = ([], [], [])
     for label in labels[labels >= 0].unique().tolist():

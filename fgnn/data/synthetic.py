@@ -39,15 +39,15 @@ def generate(
         graph_seed: Seeds the labels, edges and features.
         split_seed: Seeds the stratified 10/10/80 split.
     """
-    check_integer("dataset.classes", classes, 2)
-    check_integer("dataset.words", words, 1)
-    check_integer("dataset.nodes", nodes, 3 * classes, MAX_ENTRIES // words)
+    check_integer("classes", classes, 2)
+    check_integer("words", words, 1)
+    check_integer("nodes", nodes, 3 * classes, MAX_ENTRIES // words)
     edges = 5 * nodes // 2 if edges is None else edges
-    check_integer("dataset.edges", edges, 0, MAX_ENTRIES)
-    check_integer("dataset.features", features, classes, 10**6)
-    check_number("dataset.homophily", homophily, 0, 1)
-    check_number("dataset.signal", signal, 0, 1)
-    check_integer("dataset.graph_seed", graph_seed)
+    check_integer("edges", edges, 0, MAX_ENTRIES)
+    check_integer("features", features, classes, 10**6)
+    check_number("homophily", homophily, 0, 1)
+    check_number("signal", signal, 0, 1)
+    check_integer("graph_seed", graph_seed)
 
     rng = seeds.generator("graph", graph_seed)
     labels = rng.permutation(nodes) % classes
@@ -64,9 +64,9 @@ def _draw_edges(labels: np.ndarray, count: int, inside: bool, rng: np.random.Gen
         return draw_pairs(labels, count, inside, rng)
     except TooFewPairsError as error:
         raise SettingError(
-            f"dataset.edges and dataset.homophily ask for {count:,} edges "
+            f"`edges` and `homophily` ask for {count:,} edges "
             f"{'inside' if inside else 'between'} the classes. {error} "
-            "Lower dataset.edges or raise dataset.nodes."
+            "Lower `edges` or raise `nodes`."
         ) from error
 
 

@@ -64,7 +64,7 @@ def test_split_is_stratified_and_covers_every_node():
     "options", [{"nodes": 5}, {"nodes": 10**12}, {"nodes": 20, "edges": 150}, {"homophily": 2}]
 )
 def test_impossible_graphs_are_refused(options):
-    with pytest.raises(SettingError, match=f"dataset.{next(iter(options))}"):
+    with pytest.raises(SettingError, match=f"(^|`){next(iter(options))}[=`]"):
         generate(**options)
 
 

@@ -231,3 +231,20 @@ def test_points_that_may_group_thousands_are_not_guessed_at(load):
         load(edges=edges)
     with pytest.raises(DataError, match=r"2\.000"):
         load(NODES.replace("\ne,", "\n2,").replace("\nf,", "\n2000,"), "source,target\n2.000,g\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "in_python", "on_the_command_line"),
+    [
+        (",45,", ",old,", "in `skip_columns`.", "in dataset.skip_columns."),
+        (",val,", ",,", "set split_seed=0 ", "set dataset.split_seed=0 "),
+        ("g,,", "g,NA,", "or unlabelled=['NA']", "or dataset.unlabelled=['NA']"),
+    ],
+)
+def test_advice_names_the_argument_or_the_key(
+    old, new, in_python, on_the_command_line, load, fgnn, tmp_path
+):
+    with pytest.raises(DataError) as error:
+        load(NODES.replace(old, new))
+    assert in_python in str(error.value)
+    assert on_the_command_line in fgnn("run dataset=files", f"dataset.path='{tmp_path}'").err

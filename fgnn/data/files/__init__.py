@@ -25,14 +25,14 @@ def load(
         **options: How to tidy the graph: the fields of `Options`.
     """
     settings = Options(**options)
-    check_choice("dataset.decimal", decimal, (None, "point", "comma"))
+    check_choice("decimal", decimal, (None, "point", "comma"))
     location = _locate(path)
     try:
         return assemble(_read(location, as_texts(skip_columns), decimal), settings)
     except OSError as error:
         raise DataError(
             f"{error.filename or location} cannot be read: {error.strerror}. "
-            f"Point dataset.path at {_LAYOUTS}."
+            f"Point `path` at {_LAYOUTS}."
         ) from error
 
 
@@ -58,10 +58,10 @@ def _read(path: Path, skip_columns: list[str], decimal: str | None) -> RawGraph:
         return tables.read(path, skip_columns, decimal)
     if skip_columns or decimal:
         raise SettingError(
-            f"dataset.skip_columns and dataset.decimal are for tables, and {path} is no folder "
-            "of them. Leave them out."
+            f"`skip_columns` and `decimal` are for tables, and {path} is no folder of them. "
+            "Leave them out."
         )
     if path.suffix.lower() in (*tables.SUFFIXES, ".xlsx") or (path.exists() and not path.is_file()):
-        raise DataError(f"{path} is not a whole graph. Point dataset.path at {_LAYOUTS}.")
+        raise DataError(f"{path} is not a whole graph. Point `path` at {_LAYOUTS}.")
     with archives.opened(path) as arrays:
         return from_arrays(arrays, str(path))

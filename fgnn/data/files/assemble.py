@@ -13,7 +13,7 @@ from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import DataError, SettingError
 from fgnn.limits import require_memory
 
-_DRAW = "set dataset.split_seed=0 to draw a split"
+_DRAW = "set split_seed=0 to draw a split"
 
 
 def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Dataset:
@@ -46,8 +46,8 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
         split = stratified_split(labels, options.split_seed or 0)
     else:
         raise SettingError(
-            f"dataset.split_index chooses a stored split, but that of {raw.name} is drawn. "
-            "Leave out dataset.split_index or dataset.split_seed."
+            f"`split_index` chooses a stored split, but that of {raw.name} is drawn. "
+            "Leave out `split_index` or `split_seed`."
         )
 
     dataset = Dataset(graph, labels, split, generated=generated, fixed_split=fixed)
@@ -87,7 +87,7 @@ def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
         norms = abs(x).astype(float).sum(1)
         return sp.csr_array(x.multiply(1 / np.where(norms > 0, norms, 1)[:, None]))
     if scale == "columns":
-        require_memory(40 * x.shape[0] * x.shape[1], "dataset.scale=columns", "dataset.scale=rows")
+        require_memory(40 * x.shape[0] * x.shape[1], "scale='columns'", "scale='rows'")
         dense = x.toarray().astype(float)
         spread = dense.std(0)
         return sp.csr_array((dense - dense.mean(0)) / np.where(spread > 0, spread, 1))
@@ -122,7 +122,7 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> tuple[np.ndarray, np.ndarra
             raise DataError(
                 f"{raw.edge_locations[listed[at]]}: the edge weighs {given[at]:g}, but "
                 f"{weights[edge[at]]:g} at {earlier}, and the graph is undirected. "
-                "Set dataset.weights to max, mean, sum or ignore."
+                "Set `weights` to max, mean, sum or ignore."
             )
     return np.stack([keys // n, keys % n]), weights.astype(np.float32)
 
@@ -131,13 +131,13 @@ def _weights(raw: RawGraph, rule: str | None) -> np.ndarray:
     if raw.weights is None:
         return np.ones(raw.edges.shape[1], np.float32)
     if rule is None and raw.counts_links:
-        raw.notes.append("link counts in a directed matrix, read as 1; dataset.weights keeps them")
+        raw.notes.append("link counts in a directed matrix, read as 1 unless `weights` is set")
     if rule == "ignore" or (rule is None and raw.counts_links):
         return np.asarray(raw.weights != 0, np.float32)
     for at in np.flatnonzero(~np.isfinite(raw.weights) | (raw.weights < 0))[:1]:
         raise DataError(
             f"{raw.edge_locations[at]}: the weight is {raw.weights[at]:g}. "
-            "Give finite weights of at least 0, or set dataset.weights=ignore."
+            "Give finite weights of at least 0, or set weights='ignore'."
         )
     return raw.weights
 
@@ -145,11 +145,9 @@ def _weights(raw: RawGraph, rule: str | None) -> np.ndarray:
 def _stored_split(raw: RawGraph, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
     stored = max(len(mask) for mask in raw.masks.values())
     if index is not None and index >= stored:
-        raise SettingError(
-            f"dataset.split_index={index}, but {raw.name} has the splits 0 to {stored - 1}."
-        )
+        raise SettingError(f"split_index={index}, but {raw.name} has the splits 0 to {stored - 1}.")
     if index is None and stored > 1:
-        raw.notes.append(f"the first of {stored} stored splits; dataset.split_index takes another")
+        raw.notes.append(f"the first of {stored} stored splits; set `split_index` for another")
     # A part that is stored once serves every split, as the test nodes of WikiCS do.
     masks = {part: x[(index or 0) % len(x)][kept] for part, x in raw.masks.items()}
     memberships, labelled = np.sum(list(masks.values()), axis=0), labels != UNLABELLED

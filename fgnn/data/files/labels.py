@@ -48,15 +48,15 @@ def number_classes(
         taken = "".join(f", and {x!r} means no label" for x in sorted(marks & sizes.keys()) if x)
         raise DataError(
             f"{raw.node_locations.file} has fewer than two classes{taken}. Label its nodes; "
-            "dataset.unlabelled=[] makes every label a class."
+            "unlabelled=[] makes every label a class."
         )
 
     commonest = {_spelling(label): label for label in sorted(classes, key=sizes.__getitem__)}
     for label in classes:
         if unlabelled is None and label.casefold() in MISSING:
             raise DataError(
-                f"{locate(label)} may be a class, or mean that there is none. Set "
-                f"dataset.unlabelled=[] for a class, or \"dataset.unlabelled=['{label}']\"."
+                f"{locate(label)} may be a class, or mean that there is none. Set unlabelled=[] "
+                f"for a class, or unlabelled=[{label!r}] (in a shell, inside double quotes)."
             )
         if (twin := commonest[_spelling(label)]) != label:
             if sizes[label] < MIN_CLASS_SIZE:
@@ -65,8 +65,7 @@ def number_classes(
         if to_split and sizes[label] < MIN_CLASS_SIZE:
             raise DataError(
                 f"{locate(label)} is on only {sizes[label]} of the nodes, and a class needs "
-                f"{MIN_CLASS_SIZE} to be split. Merge it into another, or list it in "
-                "dataset.unlabelled."
+                f"{MIN_CLASS_SIZE} to be split. Merge it into another, or list it in `unlabelled`."
             )
     if rare := [repr(label) for label in classes if sizes[label] < MIN_CLASS_SIZE]:
         raw.notes.append(f"classes of fewer than {MIN_CLASS_SIZE} nodes: {', '.join(rare[:8])}")

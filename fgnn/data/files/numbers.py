@@ -9,7 +9,6 @@ import pandas as pd
 
 from fgnn.tables import Table
 
-MAX_FLOAT32 = 3.4e38
 _BLOCK = 10_000  # cells that are converted at once
 # A spreadsheet separates with semicolons where its decimal mark is the comma.
 _MARK_BY_SEPARATOR = {";": ",", ",": "."}
@@ -31,13 +30,13 @@ def read_numbers(table: Table, cells: pd.DataFrame, decimal: str | None, remedy:
     texts = cells.to_numpy().ravel().tolist()
     comma = decimal == "comma" if decimal else _infer_decimal_mark(table, cells, texts) == ","
     blocks = [_parse(texts[at : at + _BLOCK], comma) for at in range(0, len(texts), _BLOCK)]
-    values = np.concatenate([[], *blocks]).reshape(cells.shape)
-    for row, column in np.argwhere(~(abs(values) < MAX_FLOAT32))[:1]:
+    values = np.concatenate(blocks or [np.empty(0, np.float32)]).reshape(cells.shape)
+    for row, column in np.argwhere(~np.isfinite(values))[:1]:
         cell, name = cells.iat[row, column], table.header[cells.columns[column]]
         found = f"holds {cell[:40]!r}, which is no finite number" if cell else "is empty"
-        found += f" with dataset.decimal={decimal}" if cell and decimal else ""
+        found += f" with decimal={decimal!r}" if cell and decimal else ""
         raise table.error(cells.index[row], f"the column {name!r} {found}. {remedy}")
-    return values.astype(np.float32)
+    return values
 
 
 def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> str:
@@ -61,16 +60,17 @@ def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> 
     cause = f"the {mark!r} in {text} may mark decimals or thousands"
     for other_line, other, *_ in others:
         cause = f"both commas and points occur, in {text} here and {other} in line {other_line}"
-    raise table.error(line, f"{cause}. Set dataset.decimal to comma or point.")
+    raise table.error(line, f"{cause}. Set `decimal` to comma or point.")
 
 
 def _parse(texts: list[str], comma: bool) -> np.ndarray:
-    """Convert cells to floats, with NaN for what is no number."""
+    """Convert cells to float32, with NaN for what is no number."""
     # They are normalised as one text, for speed. Python would read 4_5 as 45.
     text = unicodedata.normalize("NFKC", "\0".join(texts)).replace("−", "-").replace("_", "?")
     if comma:
         text = text.translate(str.maketrans(",.", ".,"))
-    return np.fromiter(map(_to_float, text.split("\0")), float, len(texts))
+    with np.errstate(over="ignore"):  # too large a number is refused as infinite
+        return np.fromiter(map(_to_float, text.split("\0")), np.float32, len(texts))
 
 
 def _to_float(text: str) -> float:

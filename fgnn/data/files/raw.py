@@ -61,10 +61,10 @@ class Options:
     def __post_init__(self) -> None:
         for key in ("split_seed", "split_index"):
             if getattr(self, key) is not None:
-                check_integer(f"dataset.{key}", getattr(self, key))
-        check_choice("dataset.weights", self.weights, (None, "ignore", "max", "mean", "sum"))
-        check_choice("dataset.scale", self.scale, (None, "rows", "columns"))
-        check_choice("dataset.largest_component", self.largest_component, (True, False))
+                check_integer(key, getattr(self, key))
+        check_choice("weights", self.weights, (None, "ignore", "max", "mean", "sum"))
+        check_choice("scale", self.scale, (None, "rows", "columns"))
+        check_choice("largest_component", self.largest_component, (True, False))
 
 
 @dataclass(frozen=True)

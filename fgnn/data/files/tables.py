@@ -49,7 +49,7 @@ def find(folder: Path) -> list[Path]:
         named = [path for path in present if path.stem.lower() == stem]
         named = [path for path in named if path.suffix.lower() == ".csv"] or named
         if not named:
-            raise DataError(f"{folder} has no {stem}.csv. Add it, or point dataset.path elsewhere.")
+            raise DataError(f"{folder} has no {stem}.csv. Add it, or point `path` elsewhere.")
         if len(named) > 1:
             raise DataError(f"{folder} has both {named[0].name} and {named[1].name}. Keep one.")
         files.append(named[0])
@@ -133,7 +133,7 @@ def _feature_columns(table: _GraphTable, skip_columns: list[str]) -> list[int]:
     names = {column: _plain(table.header[column]) for column in table.others}
     for name in skip_columns:
         if _plain(name) not in names.values():
-            raise SettingError(f"dataset.skip_columns: {table.path} has no feature {name!r}.")
+            raise SettingError(f"{table.path} has no feature {name!r}. Correct `skip_columns`.")
     skipped = set(map(_plain, skip_columns))
     columns = [column for column, name in names.items() if name not in skipped]
     check_limit(table.path, len(columns), "features")
@@ -167,7 +167,7 @@ def _masks(table: _GraphTable, nodes: pd.DataFrame) -> dict[str, np.ndarray]:
 def _features(
     table: _GraphTable, nodes: pd.DataFrame, columns: list[int], decimal: str | None
 ) -> sp.csr_array:
-    remedy = "Give a number, or list the column in dataset.skip_columns."
+    remedy = "Give a number, or list the column in `skip_columns`."
     x = read_numbers(table, nodes[columns], decimal, remedy)
     last_label = nodes[table.roles["label"]].iat[-1]
     if not last_label and x[-1].any() and np.allclose(x[-1], x[:-1].sum(0), rtol=1e-4):
