@@ -38,16 +38,16 @@ class FeatureAttack(ModelAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("attack.epsilon", self.epsilon)
-        check_choice("attack.norm", self.norm, NORMS)
-        check_integer("attack.steps", self.steps, 1)
+        check_number("epsilon", self.epsilon)
+        check_choice("norm", self.norm, NORMS)
+        check_integer("steps", self.steps, 1)
 
     def budget(self, graph: Graph) -> float:
         return self.epsilon
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         entries = target.graph.num_nodes * target.graph.num_features
-        require_memory(BYTES_PER_FEATURE * entries, "attack=features", "attack=prbcd")
+        require_memory(BYTES_PER_FEATURE * entries, "FeatureAttack()", "PRBCD()")
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Tensor:

@@ -79,12 +79,12 @@ class ContinuousModel(GraphModel):
     ) -> None:
         super().__init__()
         for key, size in {"hidden": hidden, "heads": heads, "head_dim": head_dim}.items():
-            check_integer(f"model.{key}", size, 1)
-        check_choice("model.learn_beta", learn_beta, (True, False, None))
+            check_integer(key, size, 1)
+        check_choice("learn_beta", learn_beta, (True, False, None))
         self.solver = solver
         self.order = _learned_order(solver) if learn_beta else None
         self.encode = nn.Sequential(
-            Dropout(input_dropout, "model.input_dropout"),
+            Dropout(input_dropout, "input_dropout"),
             Linear(in_channels, hidden),
             nn.BatchNorm1d(hidden, affine=False),
         )
@@ -154,7 +154,7 @@ class ContinuousModel(GraphModel):
 def _learned_order(solver: Solver) -> LearnedOrder:
     if solver.method in ORDINARY_METHODS:
         raise SettingError(
-            f"model.learn_beta=true cannot work with {solver.method}, which solves only order 1. "
-            "Choose solver=predictor or solver=corrector."
+            f"learn_beta=True cannot work with {solver.method}, which solves only order 1. "
+            "Choose predictor or corrector as the solver."
         )
     return LearnedOrder(float(solver.beta))

@@ -15,7 +15,7 @@ from fgnn.graph.features import Extended, Features, Masked, Shifted, dense
 class Dropout(nn.Module):
     """Drops each entry independently. On a sparse matrix it draws only for the stored values."""
 
-    def __init__(self, p: float, key: str = "model.dropout") -> None:
+    def __init__(self, p: float, key: str = "dropout") -> None:
         super().__init__()
         check_number(key, p, 0, 1, below=True)
         self.p = p

@@ -26,7 +26,7 @@ class GATLayer(nn.Module):
             uniform(math.sqrt(6 / (heads + width)), heads, width) for _ in range(2)
         )
         self.bias = nn.Parameter(torch.zeros(out_channels))
-        self.dropout = Dropout(dropout, "model.attention_dropout")
+        self.dropout = Dropout(dropout, "attention_dropout")
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         looped = graph.adjacency.with_loops()
@@ -54,11 +54,10 @@ class GAT(Stack):
         attention_dropout: float = 0.5,
     ) -> None:
         *inner, last = layer_widths(in_channels, hidden, out_channels, layers)
-        check_integer("model.heads", heads, 1)
+        check_integer("heads", heads, 1)
         if hidden % heads:
             raise SettingError(
-                f"model.hidden={hidden} cannot be shared among model.heads={heads}: "
-                f"give a multiple of {heads}."
+                f"hidden={hidden} cannot be shared among heads={heads}: give a multiple of {heads}."
             )
         stack = [GATLayer(*pair, heads, attention_dropout) for pair in inner]
         stack.append(GATLayer(*last, 1, attention_dropout))

@@ -22,7 +22,7 @@ class GRAND(ContinuousModel):
 
     def __init__(self, *args: Any, gated: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        check_choice("model.gated", gated, (True, False))
+        check_choice("gated", gated, (True, False))
         self.gate = nn.Parameter(torch.zeros(())) if gated else None
 
     def rate(self, like: Tensor) -> Tensor:

@@ -41,14 +41,14 @@ class GraphCON(ContinuousModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        check_choice("model.form", form, ("gated", "printed"))
-        check_choice("model.activation", activation, ACTIVATIONS)
-        check_number("model.gamma", gamma)
-        check_number("model.alpha", alpha)
+        check_choice("form", form, ("gated", "printed"))
+        check_choice("activation", activation, ACTIVATIONS)
+        check_number("gamma", gamma)
+        check_number("alpha", alpha)
         if form == "gated" and (activation, gamma, alpha) != ("relu", 1, 1):
             raise SettingError(
-                f"model.activation={activation}, model.gamma={gamma} and model.alpha={alpha} "
-                "would be ignored by model.form=gated. Set model.form=printed."
+                f"activation={activation}, gamma={gamma} and alpha={alpha} "
+                "would be ignored by form=gated. Set form=printed."
             )
         self.gates = nn.Parameter(torch.zeros(2)) if form == "gated" else None
         self.activation, self.gamma, self.alpha = ACTIVATIONS[activation](), gamma, alpha

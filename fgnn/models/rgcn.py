@@ -46,8 +46,8 @@ class RGCN(GraphModel):
         penalty: float = 5e-4,
     ) -> None:
         super().__init__()
-        check_integer("model.hidden", hidden, 1)
-        check_number("model.penalty", penalty)
+        check_integer("hidden", hidden, 1)
+        check_number("penalty", penalty)
         self.first = GaussianLayer(in_channels, hidden)
         self.second = GaussianLayer(hidden, out_channels)
         self.dropout, self.penalty = Dropout(dropout), penalty

@@ -37,11 +37,11 @@ def soft_top_k(scores: Tensor, mask: Tensor) -> Tensor:
 
 
 def _units_kept(alpha: float, hidden: int) -> int:
-    check_number("model.alpha", alpha, 0, 1, above=True)
+    check_number("alpha", alpha, 0, 1, above=True)
     if kept := math.floor(Fraction(str(alpha)) * hidden):
         return kept
     raise SettingError(
-        f"model.alpha={alpha} keeps no unit of model.hidden={hidden}: "
+        f"alpha={alpha} keeps no unit of hidden={hidden}: "
         f"raise it to at least {math.ceil(1e6 / hidden) / 1e6}, or widen the model."
     )
 
@@ -80,19 +80,19 @@ class STSparseGCN(GraphModel):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        check_integer("model.hidden", hidden, 1)
-        check_choice("model.activation", activation, ("topk", "relu"))
-        check_choice("model.temporal", temporal, ("scaling", "selection", "none"))
+        check_integer("hidden", hidden, 1)
+        check_choice("activation", activation, ("topk", "relu"))
+        check_choice("temporal", temporal, ("scaling", "selection", "none"))
         self.k = _units_kept(alpha, hidden) if activation == "topk" else None
         if temporal == "none":
             gamma = tau = 0
         elif gamma is None:
             gamma = 5.0 if temporal == "selection" else 1.0
-        check_number("model.gamma", gamma)
-        check_number("model.tau", tau, 0, 1, below=True)
+        check_number("gamma", gamma)
+        check_number("tau", tau, 0, 1, below=True)
         if activation == "relu" and temporal == "selection":
             raise SettingError(
-                "model.activation=relu selects nothing: set model.temporal to none or scaling."
+                "activation=relu selects nothing: set `temporal` to none or scaling."
             )
         self.temporal, self.gamma, self.tau = temporal, gamma, tau
         self.first, self.second = glorot_linear(in_channels, hidden), glorot_linear(hidden, hidden)

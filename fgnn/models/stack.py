@@ -23,7 +23,7 @@ class Stack(GraphModel):
     ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
-        self.before = Dropout(input_dropout, "model.input_dropout")
+        self.before = Dropout(input_dropout, "input_dropout")
         self.between = nn.Sequential(activation, Dropout(dropout))
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
@@ -36,6 +36,6 @@ class Stack(GraphModel):
 
 def layer_widths(inputs: int, hidden: int, outputs: int, layers: int) -> list[tuple[int, int]]:
     """Each layer's input and output width."""
-    check_integer("model.hidden", hidden, 1)
-    check_integer("model.layers", layers, 1)
+    check_integer("hidden", hidden, 1)
+    check_integer("layers", layers, 1)
     return list(pairwise([inputs, *[hidden] * (layers - 1), outputs]))

@@ -195,3 +195,19 @@ def test_dropout_drops_its_share_and_keeps_the_mean(p):
 def test_settings_that_a_form_would_ignore_are_refused():
     with pytest.raises(SettingError, match=r"model\.form=printed"):
         models.GraphCON(10, 4, FRACTIONAL, gamma=2)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "start"),
+    [
+        (models.GCN, {"hidden": 0}, "hidden=0 is not allowed"),
+        (models.GAT, {"heads": 7}, "hidden=64 cannot be shared among heads=7"),
+        (models.GAT, {"attention_dropout": 1}, "attention_dropout=1 is not allowed"),
+        (models.STSparseGCN, {"activation": "relu"}, "activation=relu .* set `temporal` to"),
+        (models.GraphCON, {"solver": FRACTIONAL, "gamma": 2}, "activation=relu, gamma=2 and"),
+        (models.GRAND, {"solver": Solver(1, 1, 1, "rk4"), "learn_beta": True}, "learn_beta=True"),
+    ],
+)
+def test_errors_name_pythons_arguments(model, settings, start):
+    with pytest.raises(SettingError, match=f"^{start}"):
+        model(3, 2, **settings)

@@ -109,8 +109,8 @@ def test_false_keeps_the_order_fixed(fgnn):
         ("model=grand", "model=f_grand"),
         ("model=graphbel", "f_graphbel"),
         ("model=graphcon", "f_graphcon"),
-        ("solver=rk4 solver.beta=1", "solver=predictor"),
-        ("solver=dopri5 solver.beta=1", "solver=predictor"),
+        ("solver=rk4 solver.beta=1", "predictor or corrector"),
+        ("solver=dopri5 solver.beta=1", "predictor or corrector"),
     ],
 )
 def test_what_has_only_order_one_refuses(settings, advice, fgnn):

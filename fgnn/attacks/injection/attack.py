@@ -42,11 +42,11 @@ class InjectionAttack(ModelAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_integer("attack.nodes", self.nodes)
-        check_integer("attack.edges", self.edges)
-        check_integer("attack.steps", self.steps, 1)
-        check_number("attack.step_size", self.step_size, above=True)
-        check_number("attack.homophily", self.homophily)
+        check_integer("nodes", self.nodes)
+        check_integer("edges", self.edges)
+        check_integer("steps", self.steps, 1)
+        check_number("step_size", self.step_size, above=True)
+        check_number("homophily", self.homophily)
 
     def budget(self, graph: Graph) -> int:
         """nΔ edges."""
@@ -55,11 +55,11 @@ class InjectionAttack(ModelAttack):
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if self.edges > (count := len(self.targets(target))):
             raise SettingError(
-                f"attack.edges={self.edges} asks for more edges per injected node than there are "
-                f"targets ({count} {self.target} nodes). Give attack.edges={count} or fewer."
+                f"edges={self.edges} asks for more edges per injected node than there are "
+                f"targets ({count} {self.target} nodes). Give edges={count} or fewer."
             )
         each = BYTES_PER_FEATURE * target.graph.num_features + BYTES_PER_EDGE * self.edges
-        require_memory(self.nodes * each, f"attack.nodes={self.nodes:,}", "fewer nodes")
+        require_memory(self.nodes * each, f"nodes={self.nodes:,}", "fewer nodes")
         return super().resolve_settings(target)
 
     def threat_model(self, target: Target) -> Limits:

@@ -34,7 +34,7 @@ class MetaGIA(InjectionAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("attack.limits", self.limits, ("strict", "reference"))
+        check_choice("limits", self.limits, ("strict", "reference"))
 
     def threat_model(self, target: Target) -> Limits:
         return replace(super().threat_model(target), per_node=self.limits == "strict")

@@ -28,7 +28,7 @@ class TDGIA(InjectionAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("attack.limits", self.limits, ("strict", "reference"))
+        check_choice("limits", self.limits, ("strict", "reference"))
 
     def threat_model(self, target: Target) -> Limits:
         limits = super().threat_model(target)

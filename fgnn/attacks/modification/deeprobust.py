@@ -31,7 +31,7 @@ METHODS = {"Metattack": 30, "MetaApprox": 30, "PGDAttack": 20, "MinMax": 20, "DI
 def require_deeprobust() -> None:
     if find_spec("deeprobust") is None:
         raise SettingError(
-            "attack=deeprobust needs an extra. This installs it, and keeps your PyTorch: "
+            "DeepRobustAttack() needs an extra. This installs it, and keeps your PyTorch: "
             f"pip install 'fgnn[deeprobust]' torch=={version('torch')}"
         )
 
@@ -95,7 +95,7 @@ class DeepRobustAttack(FlipAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("attack.method", self.method, METHODS)
+        check_choice("method", self.method, METHODS)
         require_deeprobust()
 
     def sees_test_labels(self) -> bool:
@@ -105,16 +105,15 @@ class DeepRobustAttack(FlipAttack):
         if target.graph.is_weighted:
             raise NotApplicableError(
                 "DeepRobust's attacks take every edge to weigh 1, and this graph has weights. "
-                "Use fgnn's own attack of that name, or set dataset.weights=ignore."
+                "Use fgnn's own attack of that name, or load the graph with weights=ignore."
             )
         if self.method == "DICE" and (target.labels == UNLABELLED).any():
             raise NotApplicableError(
-                "DeepRobust's DICE needs every node's label, and some are unlabelled. "
-                "Use attack=dice."
+                "DeepRobust's DICE needs every node's label, and some are unlabelled. Use DICE()."
             )
         n = target.graph.num_nodes
         what = f"DeepRobust's {self.method} on {n:,} nodes"
-        require_memory(4 * METHODS[self.method] * n * n, what, "attack=metattack or attack=dice")
+        require_memory(4 * METHODS[self.method] * n * n, what, "Metattack() or DICE()")
         # Its DICE would search for absent pairs for ever.
         return DICE(self.rate).resolve_settings(target) if self.method == "DICE" else {}
 

@@ -47,18 +47,18 @@ class Metattack(GreedyAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("attack.source", self.source, ("auto", "published", "compute"))
-        check_choice("attack.variant", self.variant, ("self", "train"))
-        check_number("attack.surrogate_weight_decay", self.surrogate_weight_decay)
-        check_integer("attack.inner_steps", self.inner_steps, 1, 10_000)
-        check_integer("attack.flips_per_step", self.flips_per_step, 1)
-        check_choice("attack.singleton_constraint", self.singleton_constraint, (True, False))
-        check_choice("attack.degree_constraint", self.degree_constraint, (True, False))
+        check_choice("source", self.source, ("auto", "published", "compute"))
+        check_choice("variant", self.variant, ("self", "train"))
+        check_number("surrogate_weight_decay", self.surrogate_weight_decay)
+        check_integer("inner_steps", self.inner_steps, 1, 10_000)
+        check_integer("flips_per_step", self.flips_per_step, 1)
+        check_choice("singleton_constraint", self.singleton_constraint, (True, False))
+        check_choice("degree_constraint", self.degree_constraint, (True, False))
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         misfit = self._why_not_published(target)
         if misfit and self.source == "published":
-            raise SettingError(f"attack.source=published: {misfit}, or set attack.source=compute.")
+            raise SettingError(f"source=published: {misfit}, or set source=compute.")
         if misfit or self.source == "compute":
             self._check_computable(target)
             return {"source": "compute"}
@@ -90,7 +90,7 @@ class Metattack(GreedyAttack):
             if new.shape[1] == 0:
                 raise SettingError(
                     f"No admissible flip is left after {pairs.shape[1]}. On a small graph few pass "
-                    "the degree test: set attack.degree_constraint=false, or lower attack.rate."
+                    "the degree test: set degree_constraint=False, or lower `rate`."
                 )
             pairs = torch.cat([pairs, new], dim=1)
             yield pairs
@@ -108,12 +108,12 @@ class Metattack(GreedyAttack):
     def _why_not_published(self, target: Target) -> str | None:
         if target.published is None:
             return (
-                "no Metattack graph is published for this dataset and dataset.split_seed. Choose "
-                f"one of {', '.join(sources.catalogue())} with dataset.split_seed=null"
+                "no Metattack graph is published for this dataset and `split_seed`. Choose "
+                f"one of {', '.join(sources.catalogue())} with split_seed=None"
             )
         if self.rate not in sources.PUBLISHED_RATES:
             rates = ", ".join(map(str, sources.PUBLISHED_RATES))
-            return f"no graph is published for attack.rate={self.rate}. Choose from 0, {rates}"
+            return f"no graph is published for rate={self.rate}. Choose from 0, {rates}"
         if replace(self, source="auto") != Metattack(self.rate):
             return "a published graph cannot follow the attack's other settings. Leave them out"
         return None
@@ -124,8 +124,8 @@ class Metattack(GreedyAttack):
         last_edges = int((degrees[graph.pairs] == 1).any(0).sum()) * self.singleton_constraint
         self.check_budget(n * (n - 1) // 2 - last_edges, graph)
         floats = t * (5 * n + 4 * t + 4 * graph.num_features + 8 * WIDTH * self.inner_steps)
-        what = f"attack=metattack on {n:,} nodes, {t:,} of them for training,"
-        require_memory(4 * floats, what, "attack=dice or attack=random")
+        what = f"Metattack() on {n:,} nodes, {t:,} of them for training,"
+        require_memory(4 * floats, what, "DICE() or RandomFlips()")
 
 
 def _draw_weights(target: Target, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -49,13 +49,13 @@ class PGD(FlipAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_integer("attack.iterations", self.iterations, 1)
-        check_choice("attack.loss", self.loss, LOSSES)
+        check_integer("iterations", self.iterations, 1)
+        check_choice("loss", self.loss, LOSSES)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         n = target.graph.num_nodes
         what = f"A dense topology attack on {n:,} nodes"
-        require_memory(BYTES_PER_PAIR * n * n, what, "attack=metattack or attack=dice")
+        require_memory(BYTES_PER_PAIR * n * n, what, "Metattack() or DICE()")
         return {}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:

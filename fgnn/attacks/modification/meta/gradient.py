@@ -132,7 +132,7 @@ def _check_trained(first: Tensor, last: Tensor, labels: Tensor) -> None:
     if not after <= DIVERGED_LOSS_RATIO * before:
         raise SettingError(
             "Metattack's surrogate diverges on features of this size, at its fixed learning rate. "
-            "Scale them down; for your own data, set dataset.scale=columns or dataset.scale=rows."
+            "Scale them down; your own files can be loaded with scale=columns or scale=rows."
         )
 
 
