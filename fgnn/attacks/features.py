@@ -22,12 +22,15 @@ ROUNDING = 1e-4
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureAttack(ModelAttack):
-    """Shift every node's features within a ball of radius `epsilon` around them.
+    """PGD on the node features (Madry et al., 2018), against a trained model.
+
+    It raises a margin loss by shifting every node's features within a ball around them. The edges
+    stay. It also takes `ModelAttack`'s settings.
 
     Attributes:
-        epsilon: The radius ε for each node.
-        norm: `linf` or `l2`.
-        steps: The steps, each of size 2.5 ε / steps.
+        epsilon: The ball's radius ε, for each node.
+        norm: The ball's norm: `linf` or `l2`.
+        steps: The number of steps, each of size 2.5 ε / steps.
     """
 
     can_poison = False
@@ -51,7 +54,7 @@ class FeatureAttack(ModelAttack):
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Tensor:
-        """[nodes, features]: the shift."""
+        """Return the shift to add to the features, [nodes, features]."""
         victim = self.attacked_model(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
@@ -59,7 +62,7 @@ class FeatureAttack(ModelAttack):
             return self.against(lambda graph: loss(victim.logits(graph, targets)), clean).cpu()
 
     def against(self, loss: Callable[[Graph], Tensor], clean: Graph) -> Tensor:
-        """The last iterate of the ascent on `loss`."""
+        """Ascend on `loss` from the graph `clean`, and return the last shift, [nodes, features]."""
         shift, size = torch.zeros_like(clean.dense_x), 2.5 * self.epsilon / self.steps
         for _ in range(self.steps):
             x = (clean.dense_x + shift).requires_grad_()
@@ -79,11 +82,19 @@ def _unit_rows(x: Tensor) -> Tensor:
 
 
 def largest_shift(shift: Tensor, norm: str) -> float:
+    """The largest norm of any node's shift."""
     return float(torch.linalg.vector_norm(shift, NORMS[norm], dim=1).max())
 
 
 def apply_shift(graph: Graph, shift: Tensor, epsilon: float, norm: str) -> Graph:
-    """The attacked graph, once the shift has passed the check of its threat model."""
+    """Return the attacked graph, or raise `ThreatModelError` if the shift is too large.
+
+    Args:
+        graph: The clean graph.
+        shift: What is added to the features, [nodes, features].
+        epsilon: The largest norm that a node's shift may have.
+        norm: `linf` or `l2`.
+    """
     if shift.shape != graph.x.shape:
         raise ThreatModelError(f"The shift must be {list(graph.x.shape)}, not {list(shift.shape)}.")
     if not (largest := largest_shift(shift, norm)) <= epsilon * (1 + ROUNDING):

@@ -92,6 +92,7 @@ class Extended:
     def original_product(
         self, weight: Tensor, multiply: Callable[[Features, Tensor], Tensor]
     ) -> Tensor:
+        """The original rows times `weight`, from `products` where it has them."""
         if self.products is None or weight.requires_grad:
             return multiply(self.original, weight)
         if weight not in self.products:
@@ -103,10 +104,12 @@ Features = Tensor | SparseMatrix | Shifted | Masked | Extended
 
 
 def dense(x: Features) -> Tensor:
+    """The features as a dense tensor, [nodes, features]."""
     return x if isinstance(x, Tensor) else x.to_dense()
 
 
 def select_rows(x: Features, nodes: Tensor) -> Features:
+    """The features of `nodes`, which stay sparse if they were."""
     if isinstance(x, SparseMatrix):
         return x.select(nodes)
     if isinstance(x, Shifted):
@@ -115,7 +118,7 @@ def select_rows(x: Features, nodes: Tensor) -> Features:
 
 
 def feature_box(x: Features) -> tuple[float, float]:
-    """The smallest and the largest entry."""
+    """The smallest and the largest feature value, counting unstored zeros."""
     if isinstance(x, SparseMatrix):
         unstored = x.values.new_zeros(int(len(x.values) < x.shape[0] * x.shape[1]))
         x = torch.cat([x.values, unstored])

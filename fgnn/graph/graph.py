@@ -40,7 +40,13 @@ class Graph:
 
     @staticmethod
     def from_edges(x: Features, edge_index: Tensor, edge_weight: Tensor | None = None) -> Graph:
-        """Build a graph from PyG's tensors: messages flow from `edge_index[0]` to `[1]`."""
+        """Check PyG's tensors, and build a graph from them.
+
+        Args:
+            x: The features, [nodes, features], dense or sparse.
+            edge_index: [2, edges]. Messages flow from `edge_index[0]` to `edge_index[1]`.
+            edge_weight: [edges], at least 0. By default every edge weighs 1.
+        """
         if isinstance(x, Tensor):
             x = _as_features(x)
         nodes = x.shape[0]
@@ -52,7 +58,13 @@ class Graph:
 
     @staticmethod
     def undirected(x: Features, pairs: Tensor, weights: Tensor | None = None) -> Graph:
-        """Build a graph from undirected edges [2, edges], each given once."""
+        """Build a graph that has each edge in both directions.
+
+        Args:
+            x: The features, [nodes, features], dense or sparse.
+            pairs: [2, edges], with each undirected edge given once.
+            weights: [edges], at least 0. By default every edge weighs 1.
+        """
         both = None if weights is None else weights.repeat(2)
         return Graph.from_edges(x, torch.cat([pairs, pairs.flip(0)], dim=1), both)
 

@@ -33,6 +33,7 @@ class Neighbourhood:
     counts: list[int]
 
     def within(self, hops: int) -> int:
+        """How many nodes lie within `hops` hops of the wanted ones."""
         return self.counts[min(hops, len(self.counts) - 1)]
 
     def edge_values(self, adjacency: SparseMatrix) -> Tensor:
@@ -46,7 +47,10 @@ _known: WeakKeyDictionary[Pattern, dict[bytes | None, Neighbourhood]] = WeakKeyD
 
 
 def around(pattern: Pattern, nodes: Tensor | None) -> Neighbourhood:
-    """For a pattern on the CPU. None wants all nodes. It is kept as long as the pattern lives."""
+    """Order a CPU pattern's nodes by their distance from `nodes`; None wants all.
+
+    The result is kept as long as the pattern lives.
+    """
     known = _known.setdefault(pattern, {})
     key = None if nodes is None else nodes.long().numpy().tobytes()
     if key not in known:

@@ -21,7 +21,13 @@ class Pattern:
 
     @staticmethod
     def sort(row: Tensor, col: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
-        """Return the pattern, and the order that takes the given entries to its entries."""
+        """Return the pattern, and the order that takes the given entries to its entries.
+
+        Args:
+            row: The row of each entry, [entries].
+            col: The column of each entry, [entries].
+            shape: The numbers of rows and columns.
+        """
         order = (row * shape[1] + col).argsort(stable=True)
         return Pattern(row[order], col[order], shape), order
 
@@ -48,7 +54,7 @@ class Pattern:
         return pattern, torch.cat([kept, torch.full_like(nodes, len(self.row))])[order]
 
     def sum_rows(self, values: Tensor) -> Tensor:
-        """[entries, ...] → [rows, ...]."""
+        """Sum the entries' values in each row: [entries, ...] → [rows, ...]."""
         return values.new_zeros(self.shape[0], *values.shape[1:]).index_add(0, self.row, values)
 
 
@@ -63,7 +69,14 @@ class SparseMatrix:
     def from_entries(
         row: Tensor, col: Tensor, values: Tensor, shape: tuple[int, int]
     ) -> SparseMatrix:
-        """Build the matrix from entries in any order."""
+        """Build the matrix from entries in any order.
+
+        Args:
+            row: The row of each entry, [entries].
+            col: The column of each entry, [entries].
+            values: The value of each entry, [entries].
+            shape: The numbers of rows and columns.
+        """
         inside = (row >= 0) & (row < shape[0]) & (col >= 0) & (col < shape[1])
         if len(values) != len(inside) or not inside.all():  # the kernels would read past the end
             raise SettingError(
@@ -115,7 +128,7 @@ class SparseMatrix:
         return self.from_entries(row[kept], col[kept], self.values[kept], (len(rows), width))
 
     def inverse_root_sums(self) -> Tensor:
-        """[rows]."""
+        """1/√(row sum) for each row: [rows]."""
         return self.pattern.sum_rows(self.values).rsqrt()
 
     def scaled_by_degrees(self) -> SparseMatrix:

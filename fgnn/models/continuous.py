@@ -22,7 +22,16 @@ Projection = tuple[Tensor, Tensor, int]
 
 
 class Attention(nn.Module):
-    """The affine maps Q and K. They start almost constant, so attention starts uniform."""
+    """The maps Q and K of multi-head dot-product attention, a_ij = softmax_j(q_i·k_j / √dim).
+
+    They start almost constant, so attention starts uniform. The layers `query` and `key` are never
+    called: the kernels read their weights through `projection`.
+
+    Args:
+        width: The width of the state.
+        heads: The number of heads.
+        head_dim: The width of one head's queries and keys.
+    """
 
     def __init__(self, width: int, heads: int, head_dim: int) -> None:
         super().__init__()
@@ -32,6 +41,7 @@ class Attention(nn.Module):
             nn.init.constant_(layer.weight, 1e-5)
 
     def normalise_spectrally(self) -> None:
+        """Divide Q and K by their largest singular values from now on."""
         # The maps are read once a solve, so one read takes several power iterations.
         for layer in (self.query, self.key):
             parametrizations.spectral_norm(layer, n_power_iterations=5)
@@ -93,7 +103,7 @@ class ContinuousModel(GraphModel):
         self.decode = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(hidden, out_channels))
 
     def current_solver(self) -> Solver:
-        """`solver`, at the learned order if there is one."""
+        """Return the solver to use now: `solver`, at the learned order if there is one."""
         return self.solver if self.order is None else self.solver.with_order(self.order())
 
     def projection(self) -> Any:

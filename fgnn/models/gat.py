@@ -16,7 +16,16 @@ from fgnn.models.stack import Stack, layer_widths
 
 
 class GATLayer(nn.Module):
-    """Per head, Σ_j a_ij Wx_j with a_ij ∝ w_ij·exp(LeakyReLU(u·Wx_i + v·Wx_j)), over A + I."""
+    """A graph attention layer over A + I, whose heads are concatenated.
+
+    Per head, x_i ↦ Σ_j a_ij Wx_j, with a_ij ∝ w_ij·exp(LeakyReLU(u·Wx_i + v·Wx_j)).
+
+    Args:
+        in_channels: The input width.
+        out_channels: The output width of all heads together.
+        heads: The number of heads.
+        dropout: Dropout on the attention a_ij.
+    """
 
     def __init__(self, in_channels: int, out_channels: int, heads: int, dropout: float) -> None:
         super().__init__()
@@ -40,7 +49,18 @@ class GATLayer(nn.Module):
 
 
 class GAT(Stack):
-    """GAT layers with ELU between them. `hidden` counts all heads; the last layer has one."""
+    """The graph attention network (Veličković et al., 2018), with ELU between the layers.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width of the inner layers, over all heads.
+        heads: The number of heads in the inner layers. The last layer has one.
+        layers: The number of layers.
+        input_dropout: Dropout on the input features.
+        dropout: Dropout between the layers.
+        attention_dropout: Dropout on the attention.
+    """
 
     def __init__(
         self,

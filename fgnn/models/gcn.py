@@ -23,7 +23,18 @@ class GCNLayer(nn.Module):
 
 
 class GCN(Stack):
-    """GCN layers with ReLU and dropout between them. `linear` leaves out the ReLU."""
+    """The graph convolutional network (Kipf and Welling, 2017).
+
+    Each layer is X ↦ ÂXW + b, with Â = D^(-1/2) (A + I) D^(-1/2), and ReLU comes between them.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width of the inner layers.
+        layers: The number of layers.
+        dropout: Dropout between the layers.
+        linear: Leave out the ReLU, as an attacker's surrogate does.
+    """
 
     def __init__(
         self,

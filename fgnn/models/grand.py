@@ -15,9 +15,17 @@ from fgnn.solvers.schemes import Field
 
 
 class GRAND(ContinuousModel):
-    """D^β X = g·(Ā(X)X − X), with g the sigmoid of a learned scalar.
+    """Graph neural diffusion (Chamberlain et al., 2021); for β < 1, F-GRAND (Kang et al., 2024).
 
-    Takes `ContinuousModel`'s arguments. `gated=False` fixes g = 1, which is Eq. 18 as printed.
+        D^β X = g·(Ā(X)X − X)
+
+    Ā(X) is the attention along the edges, averaged over the heads, and the gate g is the sigmoid of
+    a learned scalar.
+
+    Args:
+        *args: `in_channels`, `out_channels`, `solver` and the others of `ContinuousModel`.
+        gated: If false, g = 1, which is Eq. 18 of Kang et al. as printed.
+        **kwargs: `ContinuousModel`'s arguments, by name.
     """
 
     def __init__(self, *args: Any, gated: bool = True, **kwargs: Any) -> None:
@@ -26,7 +34,7 @@ class GRAND(ContinuousModel):
         self.gate = nn.Parameter(torch.zeros(())) if gated else None
 
     def rate(self, like: Tensor) -> Tensor:
-        """The gate g."""
+        """Return the gate g: a tensor of no dimensions, with the dtype and device of `like`."""
         return like.new_ones(()) if self.gate is None else self.gate.sigmoid()
 
     def equation(

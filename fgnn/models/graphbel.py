@@ -13,10 +13,13 @@ from fgnn.solvers.schemes import Field
 
 
 class GraphBel(GRAND):
-    """D^β x_i = g·Σ_j Ā_ij B_ij (x_j − x_i): diffusion that slows where the state is rough.
+    """Graph Beltrami flow (Song et al., 2022); for β < 1, F-GraphBel (Kang et al., 2024).
 
-    `kernels.portable.beltrami` defines B. Takes `GRAND`'s arguments; Q and K are spectrally
-    normalised.
+        D^β x_i = g·Σ_j Ā_ij B_ij (x_j − x_i)
+
+    This is GRAND's diffusion, slowed by B where the state is rough. B is defined by
+    `kernels.portable.beltrami_flow`. The attention's Q and K are spectrally normalised. The model
+    takes `GRAND`'s arguments.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

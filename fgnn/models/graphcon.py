@@ -17,18 +17,24 @@ ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}
 
 
 class GraphCON(ContinuousModel):
-    """Coupled oscillators with position X and velocity Y, both starting at X₀.
+    """Graph-coupled oscillators (Rusch et al., 2022); for β < 1, F-GraphCON (Kang et al., 2024).
 
-    `form="gated"`, which gives the paper's numbers, has learned gates g₁ and g₂:
+    The position X and the velocity Y both start at X₀, and Ā(X) is GRAND's attention. The gated
+    form, which gives the published numbers, has learned gates g₁ and g₂:
 
         D^β Y = Ā(X)X − X − Y,    D^β X = (1 − g₂)g₁·Y + g₂·X₀.
 
-    `form="printed"` is Eq. 20 as printed, with σ = `activation` (ReLU), γ = `gamma` (1) and
-    α = `alpha` (1):
+    The printed form is Eq. 20 of Kang et al.:
 
         D^β Y = σ(Ā(X)X) − γX − αY,    D^β X = Y.
 
-    The other arguments are `ContinuousModel`'s.
+    Args:
+        *args: `in_channels`, `out_channels`, `solver` and the others of `ContinuousModel`.
+        form: `gated` or `printed`.
+        activation: The printed form's σ: `relu`, `tanh` or `identity`.
+        gamma: The printed form's stiffness γ.
+        alpha: The printed form's damping α.
+        **kwargs: `ContinuousModel`'s arguments, by name.
     """
 
     def __init__(
@@ -56,7 +62,7 @@ class GraphCON(ContinuousModel):
     def equation(
         self, x0: Tensor, adjacency: SparseMatrix, attention: Projection
     ) -> tuple[Field, Tensor]:
-        """The state is X and Y, stacked."""
+        """Return the vector field and the first state: X and Y, stacked as [2, nodes, hidden]."""
         one, start = x0.new_ones(()), torch.stack([x0, x0])
 
         def delta(x: Tensor) -> Tensor:
@@ -92,6 +98,6 @@ class GraphCON(ContinuousModel):
 
 
 def _factors(gates: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of Y and of X₀ in D^β X."""
+    """The factors of Y and of X₀ in the gated form's D^β X."""
     g1, g2 = gates.sigmoid()
     return (1 - g2) * g1, g2

@@ -11,10 +11,13 @@ from fgnn.graph.features import Extended, Masked, Shifted
 
 
 class Linear(nn.Module):
-    """x ↦ xW + b for dense or sparse x, with W and b uniform in ±`bound`.
+    """x ↦ xW + b, for dense or sparse x. W is stored [in, out], so that x reads whole rows of it.
 
-    W is stored [in, out], so that a sparse row reads whole rows of it. The default bound is
-    `torch.nn.Linear`'s.
+    Args:
+        in_channels: The input width.
+        out_channels: The output width.
+        bias: Whether there is a b.
+        bound: W and b start uniform in ±`bound`. The default is `torch.nn.Linear`'s.
     """
 
     def __init__(
@@ -31,12 +34,12 @@ class Linear(nn.Module):
 
 
 def glorot_linear(in_channels: int, out_channels: int) -> Linear:
-    """Without a bias."""
+    """A linear map without a bias, with Glorot's uniform initialisation."""
     return Linear(in_channels, out_channels, False, math.sqrt(6 / (in_channels + out_channels)))
 
 
 def multiply(x: Features, weight: Tensor) -> Tensor:
-    """xW, without making x dense."""
+    """Return xW, [nodes, out], for features x in any form, without making them dense."""
     if isinstance(x, SparseMatrix):
         return kernels.aggregate(x, weight)
     if isinstance(x, Shifted):
@@ -51,7 +54,7 @@ def multiply(x: Features, weight: Tensor) -> Tensor:
 
 
 def propagate(graph: Graph, x: Tensor) -> Tensor:
-    """ÂX, with Â = D^(-1/2) (A + I) D^(-1/2)."""
+    """Return GCN's propagation ÂX, with Â = D^(-1/2) (A + I) D^(-1/2)."""
     if graph.operator is None:
         return kernels.aggregate(graph.normalised, x)
     scale = graph.inverse_root_degrees
@@ -60,4 +63,5 @@ def propagate(graph: Graph, x: Tensor) -> Tensor:
 
 
 def uniform(bound: float, *shape: int) -> nn.Parameter:
+    """A parameter that starts uniform in ±`bound`."""
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))

@@ -20,7 +20,15 @@ class NodeLayer(nn.Module):
 
 
 class MLP(Stack):
-    """Linear layers with ReLU and dropout between them."""
+    """A multilayer perceptron with ReLU, which ignores the graph.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width of the inner layers.
+        layers: The number of layers.
+        dropout: Dropout between the layers.
+    """
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ EPSILON = 1e-8
 
 
 class GaussianLayer(nn.Module):
-    """M = ELU(M_in W_μ) and V = ReLU(V_in W_σ)."""
+    """Map the means and variances of hidden states: M ↦ ELU(MW_μ) and V ↦ ReLU(VW_σ)."""
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
@@ -25,16 +25,30 @@ class GaussianLayer(nn.Module):
 
 
 def propagate_gaussians(graph: Graph, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-    """Â(M⊙G) and D⁻¹(A + I)D⁻¹(V⊙G²), with the attention G = exp(−V)."""
+    """Return the means Â(M⊙G) and the variances D⁻¹(A + I)D⁻¹(V⊙G²), with attention G = exp(−V).
+
+    Args:
+        graph: Gives A, and the degrees D of A + I.
+        mean: M, [nodes, width].
+        variance: V, [nodes, width].
+    """
     attention, r = (-variance).exp(), graph.inverse_root_degrees
     return propagate(graph, mean * attention), r * propagate(graph, r * variance * attention**2)
 
 
 class RGCN(GraphModel):
-    """Two Gaussian layers. Training samples the logits; evaluation takes their means.
+    """The robust GCN of Zhu et al. (2019), whose two layers have Gaussian hidden states.
 
-    `penalty` weighs two terms of the first layer, in place of weight decay: its squared weights,
-    and Σ_nodes mean_units ½(M² + V − ln V).
+    A neighbour of high variance counts for less. Training samples the logits, and evaluation takes
+    their means.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width of the first layer.
+        dropout: Dropout before each layer.
+        penalty: In place of weight decay, the factor of two terms of the first layer: its squared
+            weights, and the KL term Σ_nodes mean_units ½(M² + V − ln V).
     """
 
     def __init__(

@@ -27,7 +27,15 @@ class SAGELayer(nn.Module):
 
 
 class GraphSAGE(Stack):
-    """GraphSAGE layers with ReLU and dropout between them."""
+    """GraphSAGE (Hamilton et al., 2017) with the mean aggregator, and ReLU between the layers.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width of the inner layers.
+        layers: The number of layers.
+        dropout: Dropout between the layers.
+    """
 
     def __init__(
         self,

@@ -34,6 +34,11 @@ def steepest(
 
     For a linear f this is the power iteration for the largest singular value. For any f the slope
     is one that f really has, so it cannot exceed f's Lipschitz constant.
+
+    Args:
+        f: A differentiable function of one tensor.
+        x: The point around which f is probed.
+        rng: Draws the first direction.
     """
     radius, direction = PROBE_SIZE * norm(x), random_direction(x, rng)
     with torch.no_grad():
@@ -53,11 +58,13 @@ def steepest(
 
 
 def random_direction(like: Tensor, rng: np.random.Generator) -> Tensor:
+    """A uniformly random direction of Frobenius norm 1, with the shape of `like`."""
     direction = torch.from_numpy(rng.standard_normal(like.shape)).to(like)
     return direction / norm(direction)
 
 
 def norm(x: Tensor) -> float:
+    """The Frobenius norm, in double precision."""
     return float(x.detach().double().norm())
 
 
@@ -69,7 +76,13 @@ def at_order(model: ContinuousModel, beta: float) -> ContinuousModel:
 
 
 class Solution:
-    """The solve of a frozen model from one X₀ on one graph."""
+    """The solve of a frozen model from one X₀ on one graph.
+
+    Args:
+        model: In evaluation mode and at a fixed order, as `at_order` returns it.
+        x0: The encoded features X₀, [nodes, hidden].
+        adjacency: The edge weights, [nodes, nodes].
+    """
 
     def __init__(self, model: ContinuousModel, x0: Tensor, adjacency: SparseMatrix) -> None:
         self.model, self.x0, self.adjacency = model, x0, adjacency

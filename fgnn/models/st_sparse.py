@@ -30,7 +30,7 @@ def top_k_mask(scores: Tensor, k: int) -> Tensor:
 
 
 def soft_top_k(scores: Tensor, mask: Tensor) -> Tensor:
-    """An attack's stand-in for `mask`: a sigmoid around each row's smallest winner."""
+    """A differentiable relaxation of the top-k `mask`: a sigmoid around each row's k-th score."""
     last = scores.detach().masked_fill(mask == 0, torch.inf).amin(1, keepdim=True)
     spread = scores.detach().std(1, keepdim=True, correction=0).clamp(min=1e-12)
     return ((scores - last) / (SOFTNESS * spread)).sigmoid()
@@ -118,7 +118,7 @@ class STSparseGCN(GraphModel):
         return ["alpha"] * (self.k is None) + ["gamma", "tau"] * (self.temporal == "none")
 
     def diagnostics(self) -> dict[str, Tensor]:
-        """Of the first layer: the share of active entries, and of units active at any node."""
+        """The first layer's share of active entries, and of units that are active at any node."""
         return {"active_share": self._active.mean(), "used_share": self._active.sign().mean()}
 
     def _mask(self, scores: Tensor) -> Tensor:

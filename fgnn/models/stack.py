@@ -12,7 +12,14 @@ from fgnn.models.dropout import Dropout
 
 
 class Stack(GraphModel):
-    """Layers `layer(x, graph)`, with an activation and dropout between them."""
+    """A sequence of graph layers, with an activation and dropout between them.
+
+    Args:
+        layers: Each is called as `layer(x, graph)`.
+        activation: Applied after each layer but the last.
+        dropout: Dropout after each activation.
+        input_dropout: Dropout on the input features.
+    """
 
     def __init__(
         self,
@@ -35,7 +42,14 @@ class Stack(GraphModel):
 
 
 def layer_widths(inputs: int, hidden: int, outputs: int, layers: int) -> list[tuple[int, int]]:
-    """Each layer's input and output width."""
+    """Check a stack's sizes, and return each layer's input and output width.
+
+    Args:
+        inputs: The first layer's input width.
+        hidden: The width between layers.
+        outputs: The last layer's output width.
+        layers: The number of layers.
+    """
     check_integer("hidden", hidden, 1)
     check_integer("layers", layers, 1)
     return list(pairwise([inputs, *[hidden] * (layers - 1), outputs]))

@@ -9,7 +9,15 @@ ASYMPTOTIC = 100
 
 
 def log10_envelope(beta: float, lipschitz: float, T: float) -> float:
-    """log₁₀ E_β(L·T^β). The value itself soon overflows: it grows as exp(L^(1/β)·T)."""
+    """Return log₁₀ E_β(L·T^β), with E_β the Mittag-Leffler function.
+
+    The value itself soon overflows: it grows as exp(L^(1/β)·T).
+
+    Args:
+        beta: The order β.
+        lipschitz: The vector field's Lipschitz constant L.
+        T: The end time.
+    """
     z = lipschitz * T**beta
     if z < ASYMPTOTIC**beta:
         return math.log10(mittag_leffler(z, beta, 1.0).real)

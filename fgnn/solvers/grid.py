@@ -11,7 +11,13 @@ MAX_STEPS = 100_000
 
 
 def check_order(beta: float, method: str, prefix: str = "") -> None:
-    """Require an order in (0, 1] that `method` can solve. `prefix` leads the names in errors."""
+    """Require an order that a method can solve.
+
+    Args:
+        beta: The order, in (0, 1].
+        method: The name of the scheme.
+        prefix: Put before the settings' names in errors.
+    """
     check_choice("method", method, FRACTIONAL_METHODS + ORDINARY_METHODS)
     check_number(f"{prefix}beta", beta, 0, 1, above=True)
     if method in ORDINARY_METHODS and beta != 1:
@@ -22,7 +28,14 @@ def check_order(beta: float, method: str, prefix: str = "") -> None:
 
 
 def count_steps(T: float, step_size: float, prefix: str = "", limit: int = MAX_STEPS) -> int:
-    """Return T / step_size, which must be a whole number up to rounding, and at most `limit`."""
+    """Return T / step_size, which must be a whole number up to rounding.
+
+    Args:
+        T: The end time.
+        step_size: The step h.
+        prefix: Put before the settings' names in errors.
+        limit: The most steps that are allowed.
+    """
     check_number(f"{prefix}T", T)
     check_number(f"{prefix}step_size", step_size, above=True)
     ratio = T / step_size

@@ -46,7 +46,14 @@ def solve(
 
 @dataclass(frozen=True)
 class Solver:
-    """Checked settings of `solve`. Calling it solves."""
+    """An integrator for the Caputo equation D^β y = f(t, y). Its settings are checked at once.
+
+    Attributes:
+        beta: The order, in (0, 1]. A tensor gets a gradient.
+        T: The end time: a whole number of steps.
+        step_size: The step h. dopri5 adapts its own steps, and reports on this grid.
+        method: `predictor`, `corrector`, or for β = 1 `rk4` or `dopri5`.
+    """
 
     beta: Order
     T: float
@@ -60,7 +67,7 @@ class Solver:
             raise SettingError(f"{self.method} has no gradient for beta: choose the predictor.")
 
     def with_order(self, beta: Tensor) -> "Solver":
-        """The same at an order that the caller keeps in (0, 1]: to check it would stall a GPU."""
+        """A copy at another order. The caller keeps that in (0, 1]: a check would stall a GPU."""
         solver = copy.copy(self)
         object.__setattr__(solver, "beta", beta)
         return solver
@@ -71,7 +78,7 @@ class Solver:
 
     @property
     def is_euler(self) -> bool:
-        """A tensor β of 1 is not Euler's method: its gradient needs the history."""
+        """Whether this is Euler's method. With a tensor β it is not: the gradient needs history."""
         return self.method == "predictor" and not isinstance(self.beta, Tensor) and self.beta == 1
 
     def order(self, device: torch.device) -> Order:
@@ -88,7 +95,13 @@ class Solver:
         *,
         trajectory: bool = False,
     ) -> State:
-        """As `solve`."""
+        """Solve D^β y = f(t, y) from y(0) = y₀, and return y(T).
+
+        Args:
+            f: The vector field. It gets t as a tensor of no dimensions, and returns the shape of y.
+            y0: A tensor, or a tuple of tensors of any shapes.
+            trajectory: Return y at 0, h, …, T instead, stacked along a new first dimension.
+        """
         if isinstance(y0, Tensor):
             _check_state(y0)
             return self._solve(lambda t, y: _like(y, f(t, y)), y0, trajectory)

@@ -11,7 +11,12 @@ def history_sum(
 ) -> Tensor:
     """Store `term` as row k, and return base + Σ_{j≤k} weights[k − j]·history[j].
 
-    Shapes: history [steps, size], weights [steps]; term and base have `size` elements.
+    Args:
+        history: [steps, size], written in place.
+        k: The step.
+        term: It has `size` elements, and the result has its shape.
+        weights: [steps].
+        base: Of the shape of `term`, or None for 0.
     """
     history[k] = term.reshape(-1)
     total = (weights[: k + 1].flip(0) @ history[: k + 1]).view(term.shape)

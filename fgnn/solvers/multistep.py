@@ -33,7 +33,7 @@ class Multistep:
         gain: The factor of the field.
         delay: How many steps pass before the field reaches the state.
         of_source: [steps + 1], the factor of an oscillator's S in each state.
-        of_velocity: The same for its V₀.
+        of_velocity: [steps + 1], the factor of an oscillator's V₀ in each state.
     """
 
     coupling: Tensor
@@ -51,7 +51,7 @@ def has_recurrence(solver: Solver) -> bool:
 
 
 def _cached_at_fixed_order(build: Callable[[Solver], Multistep]) -> Callable[[Solver], Multistep]:
-    """A tensor β may change in place, and each backward pass needs a graph of its own."""
+    """Cache `build`, but not for a tensor β, which may change and needs a new graph each pass."""
     cached = lru_cache(maxsize=64)(build)
 
     @wraps(build)
@@ -63,14 +63,14 @@ def _cached_at_fixed_order(build: Callable[[Solver], Multistep]) -> Callable[[So
 
 @_cached_at_fixed_order
 def first_order(solver: Solver) -> Multistep:
-    """For D^β X = F(X)."""
+    """The predictor's recurrence for D^β X = F(X)."""
     w = _weight_matrix(solver)
     return _invert(w, 1, torch.zeros_like(w), torch.zeros_like(w))
 
 
 @_cached_at_fixed_order
 def oscillator(solver: Solver) -> Multistep:
-    """For D^β X = V + S and D^β V = F(X) − V, with a constant S.
+    """The predictor's recurrence for D^β X = V + S and D^β V = F(X) − V, with a constant S.
 
     Eliminating V from X = X₀ + W(V + S) and V = V₀ + W(F − V) leaves
 

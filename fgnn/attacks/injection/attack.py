@@ -21,14 +21,16 @@ BYTES_PER_FEATURE, BYTES_PER_EDGE = 32, 400  # with their gradients and the mode
 
 @dataclass(frozen=True, kw_only=True)
 class InjectionAttack(ModelAttack):
-    """Add `nodes` nodes, each with `edges` edges to the targets and features in the clean range.
+    """A graph injection attack: it adds nodes, and links them to the attacked nodes (the targets).
+
+    The injected features stay in the range of the clean ones. A subclass writes `against`.
 
     Attributes:
-        nodes: n.
-        edges: Δ.
+        nodes: The number n of injected nodes.
+        edges: The number Δ of edges of each.
         steps: The most steps of one optimisation of the features.
-        step_size: Their size.
-        homophily: The weight λ of the homophily term.
+        step_size: The size of those steps.
+        homophily: The weight λ of the term that keeps a new node similar to its neighbours.
     """
 
     can_poison = False
@@ -49,7 +51,7 @@ class InjectionAttack(ModelAttack):
         check_number("homophily", self.homophily)
 
     def budget(self, graph: Graph) -> int:
-        """nΔ edges."""
+        """The nΔ edges that the attack may add."""
         return self.nodes * self.edges
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
@@ -63,6 +65,7 @@ class InjectionAttack(ModelAttack):
         return super().resolve_settings(target)
 
     def threat_model(self, target: Target) -> Limits:
+        """The limits against which the injection will be checked."""
         return Limits(self.nodes, self.edges, self.targets(target), feature_box(target.graph.x))
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Injection:
@@ -76,7 +79,16 @@ class InjectionAttack(ModelAttack):
     def against(
         self, objective: Objective, box: tuple[float, float], rng: np.random.Generator
     ) -> Injection:
-        """The attack itself."""
+        """Choose the injected nodes' features and edges.
+
+        Args:
+            objective: The loss to raise. It holds the frozen model, the clean graph and targets.
+            box: The smallest and the largest value that an injected feature may have.
+            rng: The source of all randomness.
+
+        Returns:
+            At most `nodes` nodes, each with at most `edges` edges to targets.
+        """
         raise NotImplementedError
 
     def batches(self, largest: int) -> list[int]:
@@ -86,12 +98,19 @@ class InjectionAttack(ModelAttack):
 
 
 def no_injection(graph: Graph) -> Injection:
+    """An injection of no nodes, with the graph's feature width, dtype and device."""
     features = graph.adjacency.values.new_empty(0, graph.num_features)
     return Injection(features, graph.pairs.new_empty(2, 0))
 
 
 def add_nodes(injection: Injection, features: Tensor, neighbours: Tensor) -> Injection:
-    """With more nodes, which have `features` [count, width] and `neighbours` [count, Δ]."""
+    """Return an injection with more nodes.
+
+    Args:
+        injection: The nodes so far.
+        features: The new nodes' features, [count, width].
+        neighbours: The targets to which each links, [count, Δ].
+    """
     new = torch.arange(len(features), device=neighbours.device) + len(injection.features)
     edges = torch.stack([new.repeat_interleave(neighbours.shape[1]), neighbours.flatten()])
     return Injection(
@@ -100,12 +119,26 @@ def add_nodes(injection: Injection, features: Tensor, neighbours: Tensor) -> Inj
 
 
 def draw_neighbours(targets: Tensor, count: int, edges: int, rng: np.random.Generator) -> Tensor:
-    """[count, edges]: distinct targets for each new node, drawn uniformly."""
+    """Draw distinct targets uniformly for each new node: [count, edges].
+
+    Args:
+        targets: The nodes to draw from.
+        count: The number of new nodes.
+        edges: The number of edges of each.
+        rng: The source of randomness.
+    """
     drawn = np.stack([rng.choice(len(targets), edges, replace=False) for _ in range(count)])
     return targets[torch.from_numpy(drawn).to(targets.device)]
 
 
 def draw_features(graph: Graph, count: int, deviation: float, rng: np.random.Generator) -> Tensor:
-    """[count, features], from N(0, deviation²)."""
+    """Draw normal features with mean 0 for new nodes: [count, features].
+
+    Args:
+        graph: Gives the width, the dtype and the device.
+        count: The number of new nodes.
+        deviation: The standard deviation.
+        rng: The source of randomness.
+    """
     drawn = rng.standard_normal((count, graph.num_features))
     return torch.from_numpy(deviation * drawn).to(graph.device, graph.x.dtype)

@@ -21,16 +21,25 @@ def neighbour_sums(graph: Graph) -> Tensor:
 
 
 class Homophily:
-    """λ · mean_u (cos(z_u, r_u) − h_u), with h_u drawn from a fit to the clean nodes' cosines."""
+    """The homophily term λ · mean_u (cos(z_u, r_u) − h_u) of Chen et al. (2022).
+
+    z_u are an injected node's features, and r_u the normalised sum of its neighbours'. h_u is drawn
+    from a skew-normal fit to the clean nodes' cosines.
+
+    Args:
+        weight: The factor λ.
+        clean: The graph before the attack.
+        rng: Draws h_u.
+    """
 
     def __init__(self, weight: float, clean: Graph, rng: np.random.Generator) -> None:
-        self._weight, self._old, self._rng = weight, clean.num_nodes, rng
+        self._weight, self._clean_nodes, self._rng = weight, clean.num_nodes, rng
         cosines = cosine_similarity(clean.dense_x, neighbour_sums(clean)).cpu().numpy()
         spread = cosines.std() > 1e-6  # the fit fails without any
-        self._usual = skewnorm(*skewnorm.fit(cosines) if spread else (0, cosines.mean(), 1e-6))
+        self._cosines = skewnorm(*skewnorm.fit(cosines) if spread else (0, cosines.mean(), 1e-6))
 
     def term(self, attacked: Graph) -> Callable[[Tensor], Tensor]:
-        """The term for this wiring, as a function of the injected features z."""
-        sums = neighbour_sums(attacked)[self._old :]
-        usual = float(self._usual.rvs(len(sums) or 1, random_state=self._rng).mean())
-        return lambda z: self._weight * (cosine_similarity(z, sums).mean() - usual)
+        """The term for the edges of `attacked`, as a function of the injected features z."""
+        sums = neighbour_sums(attacked)[self._clean_nodes :]
+        reference = float(self._cosines.rvs(len(sums) or 1, random_state=self._rng).mean())
+        return lambda z: self._weight * (cosine_similarity(z, sums).mean() - reference)

@@ -22,10 +22,14 @@ from fgnn.errors import check_choice
 
 @dataclass(frozen=True, kw_only=True)
 class MetaGIA(InjectionAttack):
-    """Batch by batch, alternate between the new nodes' features and their edges.
+    """MetaGIA (Chen et al., 2022): injection that follows the gradient for edges and features.
 
-    `limits="reference"` holds only a batch's total of edges as the reference code does, so that
-    one node may have more than Δ.
+    Batch by batch, it alternates between ascent on the new nodes' features and rewiring their
+    edges. It takes `InjectionAttack`'s settings.
+
+    Attributes:
+        limits: `strict` gives each node Δ edges. `reference` limits only a batch's total, as the
+            reference code does, so that one node may have more.
     """
 
     differentiates = ("features", "edge weights")
@@ -64,7 +68,13 @@ class MetaGIA(InjectionAttack):
         return injection
 
     def rewire(self, objective: Objective, injection: Injection, first: int) -> Injection:
-        """Move some edges of the nodes from `first` on, if that raises L to first order."""
+        """Move some edges of the latest batch, if that raises the loss to first order.
+
+        Args:
+            objective: The loss to raise.
+            injection: All injected nodes so far.
+            first: The batch is the injected nodes from this one on.
+        """
         earlier = injection.edges[:, injection.edges[0] < first]
         pairs, linked = candidates(objective.targets, injection, first)
         weights = linked.to(injection.features).requires_grad_()
@@ -86,7 +96,13 @@ class MetaGIA(InjectionAttack):
 
 
 def candidates(targets: Tensor, injection: Injection, first: int) -> tuple[Tensor, Tensor]:
-    """Each pair of a batch's node and a target, [2, batch, targets], and whether it is linked."""
+    """Each pair of a batch's node and a target, [2, batch, targets], and whether it is linked.
+
+    Args:
+        targets: The nodes to which an injected node may link.
+        injection: All injected nodes so far.
+        first: The batch is the injected nodes from this one on.
+    """
     batch = torch.arange(first, len(injection.features), device=targets.device)
     pairs, size = torch.stack(torch.meshgrid(batch, targets, indexing="ij")), targets.max() + 1
     new, old = injection.edges
@@ -94,14 +110,26 @@ def candidates(targets: Tensor, injection: Injection, first: int) -> tuple[Tenso
 
 
 def flip_steepest(linked: Tensor, gradient: Tensor, most: int) -> Tensor:
-    """Make the `most` flips that raise the loss most, as far as any do."""
+    """Return `linked` after the flips that raise the loss most, as far as any do.
+
+    Args:
+        linked: Which pairs have an edge, [batch, targets].
+        gradient: The loss's gradient for each pair's weight, [batch, targets].
+        most: The largest number of flips.
+    """
     gains, best = torch.where(linked, -gradient, gradient).flatten().topk(most)
     flips = torch.zeros_like(linked).flatten().index_put((best,), gains > 0)
     return linked ^ flips.view_as(linked)
 
 
 def restore_counts(linked: Tensor, gradient: Tensor, count: int) -> Tensor:
-    """Give each row `count` edges: drop those of lowest gradient, or add those of highest."""
+    """Return `linked` with `count` edges a row: drop the lowest gradients, or add the highest.
+
+    Args:
+        linked: Which pairs have an edge, [batch, targets].
+        gradient: The loss's gradient for each pair's weight, [batch, targets].
+        count: The number of edges that each row must have.
+    """
     order = gradient.argsort(dim=1, descending=True, stable=True)
     linked_first = linked.gather(1, order).byte().argsort(dim=1, descending=True, stable=True)
     return torch.zeros_like(linked).scatter(1, order.gather(1, linked_first[:, :count]), True)

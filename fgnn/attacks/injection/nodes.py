@@ -43,14 +43,26 @@ class Limits:
 
 
 def apply_injection(graph: Graph, injection: Injection, limits: Limits) -> Graph:
-    """The attacked graph, once the injection has passed every check."""
+    """Return the attacked graph, or raise `ThreatModelError` if the injection breaks a limit.
+
+    Args:
+        graph: The clean graph.
+        injection: The new nodes and their edges.
+        limits: What the attack may do.
+    """
     _check_features(injection.features, graph.num_features, limits)
     _check_edges(injection.edges, len(injection.features), limits)
     return inject(graph, injection) if len(injection.features) else graph
 
 
 def inject(graph: Graph, injection: Injection, weights: Tensor | None = None) -> Graph:
-    """The new nodes come last. Their edges weigh 1, or `weights`. Nothing is checked."""
+    """Return the graph with the injected nodes after its own. Nothing is checked.
+
+    Args:
+        graph: The clean graph.
+        injection: The new nodes and their edges.
+        weights: Those of the new edges, [edges]. By default they weigh 1.
+    """
     new, old = injection.edges
     weights = graph.pair_weights.new_ones(len(new)) if weights is None else weights
     pairs = torch.cat([graph.pairs, torch.stack([old, new + graph.num_nodes])], dim=1)

@@ -18,12 +18,12 @@ from fgnn.graph.features import Extended
 
 PATIENCE = 200
 # With the homophily term, a node whose prediction has sunk below this is attacked no further.
-LOST = 1e-8
+MIN_PROBABILITY = 1e-8
 
 
 @dataclass(frozen=True)
 class Losses:
-    """One pass through the model."""
+    """The terms of the attack's objective, from one pass through the model."""
 
     of_targets: Tensor  # [targets]: ℓ_v = −log p_v(ŷ_v)
     homophily: Tensor | float
@@ -31,7 +31,16 @@ class Losses:
 
 
 class Objective:
-    """A frozen model's loss on the targets, against its clean predictions ŷ or given `labels`."""
+    """What an injection attack raises: a frozen model's cross-entropy on the targets.
+
+    Args:
+        victim: The attacked model.
+        clean: The graph before the attack.
+        targets: The attacked nodes.
+        rng: Draws the homophily term's reference values.
+        homophily: The weight λ of the homophily term.
+        labels: The targets' labels ŷ. By default the model's predictions on `clean`.
+    """
 
     def __init__(
         self,
@@ -45,13 +54,16 @@ class Objective:
         self.victim, self.clean, self.targets = victim, clean, targets
         self.labels = victim.logits(clean, targets).argmax(1) if labels is None else labels
         self._homophily = Homophily(homophily, clean, rng) if homophily else None
-        self._most = -math.log(min(homophily, LOST)) if homophily else math.inf
+        self._max_loss = -math.log(min(homophily, MIN_PROBABILITY)) if homophily else math.inf
         self._products: dict[Tensor, Tensor] = {}
 
     def loss_fn(
         self, injection: Injection, weights: Tensor | None = None
     ) -> Callable[[Tensor], Losses]:
-        """The losses as a function of the features. What only the edges decide is derived once."""
+        """Return the losses as a function of the injected features, for fixed edges.
+
+        The edges are those of `injection`. They weigh 1, or `weights`.
+        """
         graph = inject(self.clean, injection, weights)
         term = self._homophily.term(graph) if self._homophily and weights is None else None
 
@@ -76,12 +88,20 @@ class Objective:
         size: float,
         first: int = 0,
     ) -> Injection:
-        """Z ← clip(Z + size·sign ∇L), for the injected nodes from `first` on."""
+        """Optimise injected features by projected sign ascent, Z ← clip(Z + size·sign ∇L).
+
+        Args:
+            injection: The features to start from, and the edges, which stay.
+            box: The range of the features.
+            steps: The most steps. `EarlyStop` may end the ascent sooner.
+            size: The step size.
+            first: The injected nodes before this one keep their features.
+        """
         losses_at, stop = self.loss_fn(injection), EarlyStop()
         fixed, z = injection.features[:first], injection.features[first:].clamp(*box)
         for _ in range(steps):
             losses = losses_at(torch.cat([fixed, z.requires_grad_()]))
-            loss = losses.of_targets.clamp(max=self._most).mean() + losses.homophily
+            loss = losses.of_targets.clamp(max=self._max_loss).mean() + losses.homophily
             (gradient,) = torch.autograd.grad(loss, z)
             z = z.detach().add_(gradient.sign_(), alpha=size).clamp_(*box)
             if stop(losses.agreement):

@@ -14,7 +14,11 @@ from fgnn.attacks.injection.objective import Objective
 
 
 class PGDInjection(InjectionAttack):
-    """Link each new node to random targets, and ascend on its features."""
+    """PGD-GIA (Madry et al., 2018; Chen et al., 2022): injection with random edges.
+
+    Each new node links to random targets, and projected gradient ascent chooses its features. It
+    takes `InjectionAttack`'s settings.
+    """
 
     def against(
         self, objective: Objective, box: tuple[float, float], rng: np.random.Generator

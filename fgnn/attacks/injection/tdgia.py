@@ -18,10 +18,14 @@ LOSS_CEILING = 5
 
 @dataclass(frozen=True, kw_only=True)
 class TDGIA(InjectionAttack):
-    """Batch by batch, link to the most vulnerable targets, then optimise all injected features.
+    """The topological defective graph injection attack (Zou et al., 2021).
 
-    `limits="reference"` lets the features range over ±hi as the reference code does, which leaves
-    the clean range [lo, hi].
+    Batch by batch, it links new nodes to the most vulnerable targets, and then optimises all
+    injected features. It takes `InjectionAttack`'s settings.
+
+    Attributes:
+        limits: `strict` keeps the features in the clean range [lo, hi]. `reference` lets them range
+            over ±hi, as the reference code does.
     """
 
     limits: str = "strict"
@@ -54,7 +58,10 @@ class TDGIA(InjectionAttack):
         return injection
 
     def vulnerability(self, objective: Objective, injection: Injection) -> Tensor:
-        """[targets]: (q + 2)(0.9/d + 0.1/√(dΔ)), with q the probability of ŷ, d the degree + 1."""
+        """Score each target by (q + 2)(0.9/d + 0.1/√(dΔ)).
+
+        q is the probability of its label ŷ, and d its degree + 1, both after `injection`.
+        """
         q = (-objective.loss_fn(injection)(injection.features).of_targets).exp()
         d = inject(objective.clean, injection).count_neighbours()[objective.targets] + 1
         score: Tensor = (q + 2) * (0.9 / d + 0.1 / (d * self.edges).sqrt())
@@ -63,7 +70,13 @@ class TDGIA(InjectionAttack):
     def optimise(
         self, objective: Objective, injection: Injection, box: tuple[float, float]
     ) -> Injection:
-        """Adam on the angles Θ of the features, for the mean of max(0, 5 − ℓ_v)²."""
+        """Minimise the mean of max(0, 5 − ℓ_v)² with Adam, on the angles Θ of the features.
+
+        Args:
+            objective: Gives each target's loss ℓ_v.
+            injection: The features to start from, and the edges, which stay.
+            box: The range of the features.
+        """
         losses_at, stop = objective.loss_fn(injection), EarlyStop()
         angles = to_angles(injection.features, box).requires_grad_()
         optimizer = torch.optim.Adam([angles], lr=self.step_size, fused=True)
@@ -78,18 +91,22 @@ class TDGIA(InjectionAttack):
 
 
 def to_box(angles: Tensor, box: tuple[float, float]) -> Tensor:
-    """Z = centre + radius·sin Θ."""
+    """Map angles Θ to features inside the box: Z = centre + radius·sin Θ."""
     low, high = box
     return (high + low) / 2 + (high - low) / 2 * angles.sin()
 
 
 def to_angles(features: Tensor, box: tuple[float, float]) -> Tensor:
+    """The angles in ±π/2 that `to_box` maps to `features`."""
     low, high = box
     return ((2 * features - high - low) / (high - low or 1)).clamp(-1, 1).asin()
 
 
 def deal_by_class(classes: np.ndarray, rng: np.random.Generator) -> list[int]:
-    """Shuffle, queue by class, and always pop the queue of which the smallest share has gone."""
+    """Return a random order of positions in which each class is spread evenly.
+
+    It queues each class, and always pops the queue of which the smallest share has gone.
+    """
     shuffled, gone = rng.permutation(len(classes)), np.empty(len(classes))
     for label in np.unique(classes):
         queue = shuffled[classes[shuffled] == label]

@@ -29,6 +29,7 @@ METHODS = {"Metattack": 30, "MetaApprox": 30, "PGDAttack": 20, "MinMax": 20, "DI
 
 
 def require_deeprobust() -> None:
+    """Raise a `SettingError` that says how to install DeepRobust, if it is missing."""
     if find_spec("deeprobust") is None:
         raise SettingError(
             "DeepRobustAttack() needs an extra. This installs it, and keeps your PyTorch: "
@@ -37,7 +38,7 @@ def require_deeprobust() -> None:
 
 
 def load(name: str) -> Any:
-    """The module `deeprobust.graph.<name>`."""
+    """Import the module `deeprobust.graph.<name>`."""
     require_deeprobust()
     # Its PRBCD needs torch_sparse, which it does not declare, and fails the whole import.
     if find_spec("torch_sparse") is None:
@@ -50,7 +51,7 @@ def load(name: str) -> Any:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """It prints accuracies that mean nothing here, and warns of its own old calls."""
+    """Silence DeepRobust, which prints meaningless accuracies and warns of its own old calls."""
     with redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
@@ -89,7 +90,11 @@ class Arrays:
 
 @dataclass(frozen=True)
 class DeepRobustAttack(FlipAttack):
-    """One of its five attacks, with the labels and nodes of fgnn's own version of it."""
+    """DeepRobust's implementation of an attack, given the same labels and nodes as fgnn's own.
+
+    Attributes:
+        method: `Metattack`, `MetaApprox`, `PGDAttack`, `MinMax` or `DICE`.
+    """
 
     method: str = "Metattack"
 

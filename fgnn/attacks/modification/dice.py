@@ -13,23 +13,24 @@ from fgnn.data.pairs import draw_pairs
 
 
 class DICE(FlipAttack):
-    """Delete Binomial(Δ, ½) random edges inside classes, and add the rest between classes.
+    """DICE (Waniek et al., 2018): delete edges inside classes, and connect nodes between them.
 
-    By its definition it reads every label, those of the test nodes too. It leaves unlabelled nodes
-    alone, as their edges are neither inside a class nor between two.
+    Of Δ flips, Binomial(Δ, ½) are random deletions, and the rest random additions. By its
+    definition it reads every label, those of the test nodes too. It leaves unlabelled nodes alone,
+    as their edges are neither inside a class nor between two.
     """
 
     def sees_test_labels(self) -> bool:
         return True
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        inside, _, absent = _census(target)
+        inside, _, absent = _edges_by_class(target)
         self.check_budget(inside.shape[1] + absent, target.graph)
         return {}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         budget, n = self.budget(target.graph), target.graph.num_nodes
-        inside, between, absent = _census(target)
+        inside, between, absent = _edges_by_class(target)
         # Where one kind of pair runs out, the other makes up the budget.
         deletions = int(np.clip(rng.binomial(budget, 0.5), budget - absent, inside.shape[1]))
         deleted = inside[:, rng.choice(inside.shape[1], deletions, replace=False)]
@@ -39,7 +40,7 @@ class DICE(FlipAttack):
         return Flips(torch.cat([deleted, added[:, :additions]], dim=1))
 
 
-def _census(target: Target) -> tuple[Tensor, Tensor, int]:
+def _edges_by_class(target: Target) -> tuple[Tensor, Tensor, int]:
     """The edges inside classes, those between them, and the count of absent pairs between them."""
     labelled, pairs = target.labels != UNLABELLED, target.graph.pairs
     pairs, sizes = pairs[:, labelled[pairs].all(0)], target.labels[labelled].bincount()

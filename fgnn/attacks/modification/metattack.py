@@ -24,7 +24,10 @@ WIDTH = 16
 
 @dataclass(frozen=True)
 class Metattack(GreedyAttack):
-    """Train a linear GCN afresh, differentiate a loss through that training, flip, and repeat.
+    """Metattack (Zügner and Günnemann, 2019): poisoning by meta-gradients.
+
+    It trains a linear GCN afresh, differentiates a loss through that training, flips the pair with
+    the best gradient, and repeats.
 
     Attributes:
         source: `published`, `compute`, or `auto`: the published graph where one fits.
@@ -56,10 +59,10 @@ class Metattack(GreedyAttack):
         check_choice("degree_constraint", self.degree_constraint, (True, False))
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        misfit = self._why_not_published(target)
-        if misfit and self.source == "published":
-            raise SettingError(f"source=published: {misfit}, or set source=compute.")
-        if misfit or self.source == "compute":
+        reason = self._why_not_published(target)
+        if reason and self.source == "published":
+            raise SettingError(f"source=published: {reason}, or set source=compute.")
+        if reason or self.source == "compute":
             self._check_computable(target)
             return {"source": "compute"}
         sources.fetch(sources.metattack_file(str(target.published), self.rate))

@@ -1,4 +1,4 @@
-"""A graph in which every pair is flipped by some amount s ∈ [0, 1], held in one n×n array."""
+"""A graph in which every pair is flipped with a probability s ∈ [0, 1], held in one n×n array."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class _SymmetricProduct(torch.autograd.Function):
 
 
 @dataclass
-class _Recorded:
+class _RecordingAdjacency:
     """A dense adjacency that notes its products, from which its low-rank gradient follows."""
 
     matrix: Tensor
@@ -38,12 +38,16 @@ class _Recorded:
         self.products.append((x, out))
         return out
 
-    def to(self, device: torch.device) -> "_Recorded":
-        return _Recorded(self.matrix.to(device), self.degrees.to(device))
+    def to(self, device: torch.device) -> "_RecordingAdjacency":
+        return _RecordingAdjacency(self.matrix.to(device), self.degrees.to(device))
 
 
 class RelaxedGraph:
-    """A′ = A⊙(1 − s) on the edges and s elsewhere, with Σ s at most the budget over the pairs."""
+    """The continuous relaxation of edge flips (Xu et al., 2019).
+
+    The adjacency is A′ = A⊙(1 − s) on the edges and s elsewhere. The flip probabilities s start at
+    0, and their sum over the pairs stays within `budget`.
+    """
 
     def __init__(self, clean: Graph, budget: int) -> None:
         self._clean, self._budget = clean, budget
@@ -55,11 +59,11 @@ class RelaxedGraph:
     @property
     def graph(self) -> Graph:
         """A′, for models that take a factored adjacency."""
-        return replace(self._clean, operator=_Recorded(self._matrix, self._degrees))
+        return replace(self._clean, operator=_RecordingAdjacency(self._matrix, self._degrees))
 
     def ascend(self, loss: Callable[[Graph], Tensor], step: float) -> None:
         """s ← Π(s + step·∇loss). Π shifts and clips s into the box and the budget."""
-        recorded = _Recorded(self._matrix, self._degrees.clone().requires_grad_())
+        recorded = _RecordingAdjacency(self._matrix, self._degrees.clone().requires_grad_())
         value = loss(replace(self._clean, operator=recorded))
         inputs, outputs = zip(*recorded.products, strict=True)
         grad_degrees, *grad_outputs = torch.autograd.grad(value, [recorded.degrees, *outputs])
@@ -73,22 +77,24 @@ class RelaxedGraph:
             gradient = (left[i] * right[j] + right[i] * left[j]).sum(1)
             self._matrix[self._edges] = before + step * self._weights**2 * gradient
 
-        self._to_amounts()
+        self._to_probabilities()
         self._matrix.fill_diagonal_(0)
         self._shift = _find_shift(self._matrix.numpy(), 2 * self._budget, self._shift / 2)
         self._matrix.sub_(self._shift).clamp_(0, 1)
         self._to_adjacency()
         self._degrees = self._matrix.sum(1)
 
-    def amounts(self) -> tuple[Tensor, Tensor]:
-        """The pairs [2, pairs] with s > 0, and their s."""
-        self._to_amounts()
+    def flip_probabilities(self) -> tuple[Tensor, Tensor]:
+        """The pairs [2, pairs] whose flip probability s is above 0, and those probabilities."""
+        self._to_probabilities()
         pairs = (self._matrix > 0).triu_(1).nonzero().t()
-        amounts = self._matrix[pairs[0], pairs[1]]
+        probabilities = self._matrix[pairs[0], pairs[1]]
         self._to_adjacency()
-        return pairs, amounts
+        return pairs, probabilities
 
-    def _to_amounts(self) -> None:
+    amounts = flip_probabilities  # its former name
+
+    def _to_probabilities(self) -> None:
         """A′ → s. They differ only on the clean edges."""
         self._matrix[self._edges] = 1 - self._matrix[self._edges] / self._weights
 

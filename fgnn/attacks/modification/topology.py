@@ -26,7 +26,7 @@ BYTES_PER_PAIR = 16  # the matrix, and in the worst case the search for the proj
 
 
 def negated_margin(logits: Tensor, labels: Tensor) -> Tensor:
-    """−mean of max(0, true logit − best rival logit)."""
+    """The Carlini-Wagner loss: −mean of max(0, true logit − best rival logit)."""
     return -margins(logits, labels).relu().mean()
 
 
@@ -39,9 +39,14 @@ LOSSES: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], float]] = {
 
 @dataclass(frozen=True)
 class PGD(FlipAttack):
-    """Projected gradient ascent on relaxed flips against a fixed GCN, then the best of 20 samples.
+    """The PGD topology attack (Xu et al., 2019), against a GCN that it trains itself.
 
-    The loss covers the training nodes, and the test nodes with the GCN's own predictions.
+    It ascends on flip probabilities, projected to the budget, and keeps the best of 20 samples. The
+    loss covers the training nodes, and the test nodes with the GCN's own predictions.
+
+    Attributes:
+        iterations: The number of ascent steps.
+        loss: `cross_entropy` or `margin`.
     """
 
     iterations: int = 200
@@ -68,7 +73,14 @@ class PGD(FlipAttack):
         return torch.cat([target.split.train, target.split.test])
 
     def against(self, model: GCN, clean: Graph, nodes: Tensor, labels: Tensor) -> Flips:
-        """The attack on a given GCN, drawing on PyTorch's stream. `labels` is [all nodes]."""
+        """Attack a given GCN, drawing on PyTorch's random stream.
+
+        Args:
+            model: The trained GCN.
+            clean: The graph before the attack.
+            nodes: The nodes whose loss is raised.
+            labels: True or predicted labels, [all nodes].
+        """
         (criterion, eta), budget = LOSSES[self.loss], self.budget(clean)
 
         def loss(graph: Graph) -> Tensor:
@@ -81,17 +93,20 @@ class PGD(FlipAttack):
                 relaxed.ascend(loss, eta / math.sqrt(t))
                 advance(t, f"iteration {t} of {self.iterations}")
         with torch.no_grad():
-            samples = sample_flips(*relaxed.amounts(), budget)
+            samples = sample_flips(*relaxed.flip_probabilities(), budget)
             return max(samples, key=lambda flips: float(loss(apply_flips(clean, flips, budget))))
 
     def adaptation(self, model: GCN, loss: Callable[[Graph], Tensor]) -> Callable[[Graph], None]:
-        """What the GCN does before each ascent step: here nothing."""
+        """Return the inner step by which the GCN adapts before each ascent step. PGD has none."""
         return lambda graph: None
 
 
 @dataclass(frozen=True)
 class MinMax(PGD):
-    """PGD on the training nodes, against a GCN that takes an Adam step before each ascent step."""
+    """The Min-Max topology attack (Xu et al., 2019), with `PGD`'s settings.
+
+    It is PGD on the training nodes, against a GCN that takes an Adam step before each ascent step.
+    """
 
     def nodes(self, target: Target) -> Tensor:
         return target.split.train
@@ -110,7 +125,13 @@ class MinMax(PGD):
 
 
 def sample_flips(pairs: Tensor, amounts: Tensor, budget: int) -> list[Flips]:
-    """The Bernoulli samples that keep to the budget; failing any, the largest amounts."""
+    """Draw Bernoulli samples, and return those within the budget, or else the likeliest flips.
+
+    Args:
+        pairs: The candidates, [2, pairs].
+        amounts: The probability of flipping each, [pairs].
+        budget: The most flips.
+    """
     draws = (torch.rand_like(amounts) < amounts for _ in range(SAMPLES))
     within = [Flips(pairs[:, drawn]) for drawn in draws if drawn.sum() <= budget]
     return within or [Flips(pairs[:, amounts.topk(budget).indices])]

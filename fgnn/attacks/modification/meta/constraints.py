@@ -25,7 +25,14 @@ class Constraints:
     def allow(
         self, degrees: np.ndarray, first: np.ndarray, second: np.ndarray, change: int
     ) -> np.ndarray:
-        """Whether nodes of the degrees `first` and `second` may gain (+1) or lose (−1) an edge."""
+        """Return whether each pair of nodes may gain or lose an edge.
+
+        Args:
+            degrees: The degrees of all nodes now, [nodes].
+            first: The degrees of the pairs' first nodes.
+            second: The degrees of their second nodes. It broadcasts with `first`.
+            change: +1 for an addition, and −1 for a deletion.
+        """
         allowed = np.ones(np.broadcast(first, second).shape, bool)
         if self.singletons and change < 0:
             allowed &= (first > 1) & (second > 1)

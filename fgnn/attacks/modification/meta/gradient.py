@@ -31,7 +31,10 @@ DIVERGED_LOSS_RATIO = 10
 
 @dataclass(frozen=True)
 class MetaGradient:
-    """g = left·rightᵀ + QNᵀ + NQᵀ, with a sparse Q [nodes, 2t] and a dense N [nodes, 2t]."""
+    """The meta-gradient of all pairs, in factors: g = left·rightᵀ + QNᵀ + NQᵀ.
+
+    Q is sparse and N is dense, both [nodes, 2t] for t training nodes.
+    """
 
     left: Tensor
     right: Tensor
@@ -59,9 +62,15 @@ def meta_gradient(
     steps: int,
     attack_loss: Callable[[Tensor], Tensor],
 ) -> MetaGradient:
-    """Differentiate `attack_loss(Z)` through `steps` of training from the weights `start`.
+    """Differentiate the attacker's loss through the surrogate's training, for every node pair.
 
-    `labels` are those of the nodes `train`.
+    Args:
+        graph: The graph with the flips so far.
+        train: The training nodes.
+        labels: Their labels.
+        start: The surrogate's first weights W₁ and W₂.
+        steps: The number of training steps.
+        attack_loss: Maps the trained surrogate's logits Z, [nodes, classes], to the loss.
     """
     a_hat, x = to_scipy(graph.normalised), to_scipy(graph.x)
     b0 = sp.eye_array(graph.num_nodes, format="csr", dtype=a_hat.dtype)[:, train.numpy()]  # Sᵀ
@@ -127,7 +136,10 @@ def _train(
 
 
 def _check_trained(first: Tensor, last: Tensor, labels: Tensor) -> None:
-    """From logits [classes, t]. After a finite blow-up, the flips would be no better than noise."""
+    """Refuse a surrogate whose loss blew up, as its flips would be no better than noise.
+
+    `first` and `last` are its logits [classes, t] at the two ends of its training.
+    """
     before, after = (cross_entropy(z.detach().t(), labels) for z in (first, last))
     if not after <= DIVERGED_LOSS_RATIO * before:
         raise SettingError(
@@ -137,5 +149,5 @@ def _check_trained(first: Tensor, last: Tensor, labels: Tensor) -> None:
 
 
 def _times(sparse: sp.csr_array, dense: Tensor) -> Tensor:
-    """For widths that follow the data, for each of which a tuned kernel would be compiled."""
+    """A sparse product by SciPy: a tuned kernel would be compiled anew for each width."""
     return torch.from_numpy(sparse @ np.ascontiguousarray(dense.numpy()))

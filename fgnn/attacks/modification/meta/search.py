@@ -18,9 +18,16 @@ TILE = 384  # a tile and its two operands stay in cache
 def best_flips(
     gradient: MetaGradient, graph: Graph, flipped: Tensor, constraints: Constraints, count: int
 ) -> Tensor:
-    """Up to `count` pairs [2, flips], best first. No pair in `flipped` is flipped back.
+    """Return the flips of highest score, [2, flips], best first.
 
-    Each is admissible also after the ones before it. None means that no flip is admissible.
+    Each is admissible also after the ones before it. The result is empty if no flip is admissible.
+
+    Args:
+        gradient: The meta-gradient g.
+        graph: The graph with the flips so far.
+        flipped: Those flips, [2, flips]. None of them is undone.
+        constraints: Which flips are admissible.
+        count: The most flips to return.
     """
     nodes, edges = graph.num_nodes, graph.pairs
     degrees = graph.count_neighbours().numpy()
