@@ -13,13 +13,14 @@ from collections.abc import Callable
 
 import hydra
 import torch
+from fgnn.experiment.steps import Steps
 from torch.nn.functional import cross_entropy
 
 from benchmarks import plain
-from fgnn.experiment import parts, runtime
+from fgnn.evaluation import runtime
+from fgnn.experiment import parts
 from fgnn.experiment.composer import resolve
 from fgnn.experiment.job import Job
-from fgnn.experiment.steps import Steps
 from fgnn.graph import Graph
 from fgnn.storage import ROOT
 from fgnn.training.loop import Examples, epoch_step

@@ -18,7 +18,7 @@ from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.injection.pgd import PGDInjection
 from fgnn.attacks.victim import Victim
 from fgnn.data import inductive, published
-from fgnn.experiment.runtime import keep_freed_memory
+from fgnn.evaluation.runtime import keep_freed_memory
 from fgnn.graph.features import feature_box
 from fgnn.models import GCN
 from fgnn.storage import cache_folder

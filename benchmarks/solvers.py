@@ -10,7 +10,8 @@ from torchdiffeq import odeint
 
 import fgnn
 from benchmarks.epoch import median_seconds, prepare
-from fgnn.experiment import parts, runtime
+from fgnn.evaluation import runtime
+from fgnn.experiment import parts
 from fgnn.training.loop import predict
 
 

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from fgnn.experiment.steps import Steps
 
 from benchmarks.epoch import median_seconds, peak_megabytes, prepare
 from fgnn.attacks import surrogate
@@ -19,8 +20,7 @@ from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
 from fgnn.data import published
-from fgnn.experiment.runtime import keep_freed_memory
-from fgnn.experiment.steps import Steps
+from fgnn.evaluation.runtime import keep_freed_memory
 
 RATE = 0.05
 Timer = Callable[[Target], float]

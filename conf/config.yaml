@@ -21,6 +21,8 @@ solver:
   beta: null
   T: null
   step_size: null
+model:
+  checkpoint: null  # for any model: trained weights, which are attacked as they are
 attack:
   rate: null
   seed: null

@@ -1,14 +1,11 @@
 """Arrays that take long to compute, kept by content and shared by every run and worker."""
 
 import hashlib
-import inspect
 import json
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,17 +15,19 @@ from fgnn.console import say
 from fgnn.storage import cache_folder, write_atomically
 
 FORMAT = 1
-_STABLE = ("builtins", "abc", "typing", "fgnn", "torch")  # base classes that no user edits
 
 Arrays = dict[str, Any]
 
-_hashes: dict[Callable[..., Any], str] = {}
-
 
 class Entry:
-    """One file in the cache's folder `kind`. `description` is all that decides its content."""
+    """One file in the cache's folder `kind`.
+
+    `description` is all that decides its content. Where that cannot be told it is None, and then
+    the entry stores nothing.
+    """
 
     def __init__(self, kind: str, description: object) -> None:
+        self._is_stored = description is not None
         self.key = json.dumps(description, sort_keys=True, default=repr)
         name = hashlib.sha256(self.key.encode()).hexdigest()[:24]
         self.path = cache_folder() / kind / f"{name}.npz"
@@ -52,12 +51,16 @@ class Entry:
         return arrays if whole and arrays else None
 
     def save(self, arrays: Arrays) -> None:
-        with write_atomically(self.path) as file:
-            np.savez(file, format=FORMAT, key=self.key, **arrays)
+        if self._is_stored and arrays:
+            with write_atomically(self.path) as file:
+                np.savez(file, format=FORMAT, key=self.key, **arrays)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
         """The system frees the lock when its holder dies, so none goes stale."""
+        if not self._is_stored:
+            yield
+            return
         lock = FileLock(self.path.with_suffix(".lock"))
         try:
             held = lock.acquire(blocking=False)
@@ -66,23 +69,3 @@ class Entry:
             held = lock.acquire()
         with held:
             yield
-
-
-def code_revision(kind: Callable[..., Any], own_revision: int) -> int | str:
-    """A hash of the files of a user's class and its bases. For fgnn's own, a number stands in."""
-    if kind.__module__.startswith("fgnn."):
-        return own_revision
-    if kind not in _hashes:  # a later edit does not reach a class that is loaded
-        _hashes[kind] = _hash_files(kind)
-    return _hashes[kind]
-
-
-def _hash_files(kind: Callable[..., Any]) -> str:
-    bases = [
-        x for x in getattr(kind, "__mro__", ())[1:] if x.__module__.partition(".")[0] not in _STABLE
-    ]
-    try:
-        files = dict.fromkeys(Path(inspect.getfile(x)) for x in (kind, *bases))
-        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-    except (OSError, TypeError):  # typed into a notebook, so there is no telling what it was
-        return uuid.uuid4().hex

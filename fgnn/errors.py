@@ -21,6 +21,10 @@ class DataError(FgnnError):
     """A file is missing, unreachable or not what it should be."""
 
 
+class ModelError(FgnnError):
+    """A user's model raised an exception when it was tried. That exception is the cause."""
+
+
 class DivergedError(ArithmeticError):
     """A solve or a model's output is no longer finite. That is a result, not bad input."""
 

@@ -9,6 +9,10 @@ from typing import Any, ClassVar
 # Each former module of fgnn, and the modules that now hold its names.
 MOVED = {
     "attacks.mount": "attacks.run",
+    "experiment.bound": "evaluation.bound",  # these two are named in conf/, and hashed into run ids
+    "experiment.protocols": "evaluation.protocols",
+    "experiment.runtime": "evaluation.runtime",
+    "experiment.steps": "evaluation.steps",
     "experiment.settings": "results.settings",
     "experiment.store": "results.store",
     "features": "graph.features",

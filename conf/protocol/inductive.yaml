@@ -7,7 +7,7 @@ defaults:
 
 protocol:
   name: inductive
-  _target_: fgnn.experiment.protocols.evasion
+  _target_: fgnn.experiment.protocols.evasion  # in fgnn/evaluation/protocols.py
   prepare: fgnn.data.inductive.prepare
 train:
   epochs: 500

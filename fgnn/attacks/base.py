@@ -1,5 +1,7 @@
 """What all attacks share, whatever they may change."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,8 +12,9 @@ from fgnn import seeds
 from fgnn.attacks.surrogate import shared_gcn
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
-from fgnn.cache import Entry, code_revision
+from fgnn.cache import Entry
 from fgnn.errors import SettingError, check_choice, check_integer
+from fgnn.foreign import digest, is_foreign, seeded
 from fgnn.graph import Graph
 from fgnn.released import RenamedMembers
 
@@ -37,13 +40,15 @@ class Attack(RenamedMembers):
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
 
     def budget(self, graph: Graph) -> float:
-        """With a budget of 0 the attack is not called."""
+        """How much the attack may change `graph`. With a budget of 0 it is not called."""
         raise NotImplementedError
 
     def sees_test_labels(self) -> bool:
+        """Whether its threat model gives the attacker the labels of all nodes."""
         return False
 
     def sees_victim(self) -> bool:
+        """Whether its threat model gives the attacker the trained model: a white-box attack."""
         return False
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
@@ -72,9 +77,9 @@ class ModelAttack(Attack):
     surrogate_hidden: int = 64
 
     def __post_init__(self) -> None:
-        check_choice("attack.white_box", self.white_box, (True, False))
-        check_choice("attack.target", self.target, ("test", "val"))
-        check_integer("attack.surrogate_hidden", self.surrogate_hidden, 1)
+        check_choice("white_box", self.white_box, (True, False))
+        check_choice("target", self.target, ("test", "val"))
+        check_integer("surrogate_hidden", self.surrogate_hidden, 1)
 
     def sees_victim(self) -> bool:
         return self.white_box
@@ -83,34 +88,51 @@ class ModelAttack(Attack):
         return {"surrogate_hidden": None} if self.white_box else {}
 
     def targets(self, target: Target) -> Tensor:
+        """The nodes whose predictions the attack tries to change."""
         return target.split.test if self.target == "test" else target.split.val
 
     def attacked_model(self, target: Target, rng: np.random.Generator) -> Victim:
+        """The model whose gradients the attack takes: the victim, or else a surrogate GCN."""
         if not self.white_box:
             return Victim(shared_gcn(target, rng, self.surrogate_hidden, self.surrogate_layers))
         if target.victim is None:
-            raise SettingError(
-                "attack.white_box=true needs a trained victim: use protocol=evasion."
-            )
+            raise SettingError("white_box=True needs a trained victim, and the target has none.")
         return target.victim
 
 
-def call_checked(attack: Any, target: Target, seed: int) -> Any:
-    """The attack's perturbation, provided that it left the clean data as it was."""
-    before = target.fingerprint
-    perturbation = attack(target, seeds.generator("attack", seed))
-    if target.fingerprint != before:
+@contextmanager
+def sandbox(
+    attack: Attack, target: Target, seed: int
+) -> Iterator[tuple[Target, np.random.Generator]]:
+    """The arguments for calling `attack`. A foreign one gets a copy, and seeded global streams."""
+    rng = seeds.generator("attack", seed)
+    if not is_foreign(type(attack)):
+        yield target, rng
+        return
+    copied = target.clone()
+    with seeded(seeds.derive("attack", seed)):
+        yield copied, rng
+    if copied.fingerprint != target.fingerprint:
         raise ThreatModelError("The attack changed the original graph in place: let it copy first.")
-    return perturbation
+
+
+def call_checked(attack: Any, target: Target, seed: int) -> Any:
+    """The perturbation that `attack` finds for `target` with that `seed`, within its sandbox."""
+    with sandbox(attack, target, seed) as arguments:
+        return attack(*arguments)
 
 
 def cache_entry(attack: Attack, target: Target, seed: int) -> Entry:
-    """Where the attack's outcome is kept."""
-    kind = type(attack)
+    """Where the outcome of `attack` on `target` with that `seed` is kept, if it can be."""
+    kind, state = type(attack), object.__getstate__(attack)
+    in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
     settings = {
         key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
-        for key, x in vars(attack).items()
+        for key, x in ((in_dict or {}) | (in_slots or {})).items()
         if key not in attack.cache_ignore
     }
-    revision = code_revision(kind, REVISION)
-    return Entry("attacks", [kind.__qualname__, revision, settings, target.fingerprint, seed])
+    # A user's setting may be an array or a function, whose repr does not tell it from another.
+    described = digest([kind, settings]) if is_foreign(kind) else settings
+    if described is None or (target.victim and not target.victim.key):
+        return Entry("attacks", None)
+    return Entry("attacks", [kind.__qualname__, REVISION, described, target.fingerprint, seed])

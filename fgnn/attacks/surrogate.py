@@ -1,13 +1,13 @@
 """The attacker's own GCN, trained on the clean graph."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fgnn.attacks.target import Target
+from fgnn.foreign import seeded
 from fgnn.models import GCN
 from fgnn.training.cache import train_once
 from fgnn.training.loop import Examples, epoch_step, examples_of, predict, train
@@ -16,12 +16,9 @@ from fgnn.training.settings import Training
 INDUCTIVE = Training(epochs=500, weight_decay=0, burn_in=0.5)
 
 
-@contextmanager
-def seeded_torch(rng: np.random.Generator) -> Iterator[None]:
-    """Within the block, PyTorch's CPU stream follows from `rng`."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        yield
+def seeded_torch(rng: np.random.Generator) -> AbstractContextManager[None]:
+    """Within the block, the global random streams follow from `rng`."""
+    return seeded(int(rng.integers(2**63)))
 
 
 def trained_gcn(target: Target) -> GCN:
@@ -32,12 +29,19 @@ def trained_gcn(target: Target) -> GCN:
 
 
 def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: int) -> GCN:
-    """A GCN that is trained as the protocol trains its victims. Attacks with one seed share it."""
+    """A GCN that is trained as the protocol trains its victims. Attacks with one seed share it.
+
+    Args:
+        target: The clean data.
+        rng: The attack's generator, from which the GCN's seed is drawn.
+        hidden: Its width.
+        layers: Its depth.
+    """
     settings = INDUCTIVE if target.inductive else Training()
     examples = examples_of(target.graph, target.split, target.labels, target.inductive)
     with seeded_torch(rng):
         model = GCN(target.graph.num_features, target.num_classes, hidden, layers)
-        recipe = ["surrogate", torch.initial_seed(), hidden, layers, vars(settings)]
+        recipe = ["surrogate", torch.initial_seed(), vars(settings)]
         train_once(model, *examples, recipe, lambda: train(model, *examples, settings))
     return model
 

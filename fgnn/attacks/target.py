@@ -1,6 +1,7 @@
 """What an attacker is allowed to see."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from fgnn.attacks.victim import Victim
 from fgnn.data.dataset import UNLABELLED, Dataset, fingerprint, graph_tensors
 from fgnn.data.splits import Split
+from fgnn.foreign import copy_of
 from fgnn.graph import Graph
 
 
@@ -37,6 +39,7 @@ class Target:
     def of(
         dataset: Dataset, with_test_labels: bool = False, victim: Victim | None = None
     ) -> "Target":
+        """The attacker's view of `dataset`, with the trained `victim` if it is a white box."""
         split, labels = dataset.split, dataset.labels
         if not with_test_labels:
             known = torch.cat([split.train, split.val])
@@ -51,9 +54,17 @@ class Target:
             victim,
         )
 
+    def clone(self) -> "Target":
+        """An equal target that shares no memory with this one, not even the victim's weights."""
+        labels, split, victim = self.labels.clone(), copy_of(self.split), copy.copy(self.victim)
+        if victim is not None:
+            victim.model = copy_of(victim.model)
+        return replace(self, graph=self.graph.clone(), labels=labels, split=split, victim=victim)
+
     @property
     def fingerprint(self) -> str:
+        """A hash of all that the attacker sees."""
         seen = self.labels, torch.tensor(self.num_classes), *vars(self.split).values()
         words = [fingerprint(*graph_tensors(self.graph), *seen)]
-        words += ["inductive"] * self.inductive + ([self.victim.key] if self.victim else [])
+        words += ["inductive"] * self.inductive + ([str(self.victim.key)] if self.victim else [])
         return " ".join(words)

@@ -1,42 +1,53 @@
 """A trained model, as an attack that takes gradients sees it."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from fgnn.graph import Graph
-from fgnn.graph.features import Features
+from fgnn.foreign import copy_of
+from fgnn.graph import Features, Graph
 from fgnn.models import GraphModel, logits_of
+from fgnn.models.adapter import Adapter, has_foreign_parts
+from fgnn.models.base import device_of
+
+# The features and some node pairs [2, pairs] → [pairs]: which of them a filter lets pass.
+EdgeMask = Callable[[Features, Tensor], Tensor]
 
 
-@dataclass(frozen=True, eq=False)
 class Victim:
-    """A model behind its defence.
+    """A trained model behind its defence.
 
-    Attributes:
-        model: Trained. It is called only within `frozen`.
-        key: Differs between victims that differ, so that cached attacks do.
-        admits: For a filter of edges: the features and pairs [2, pairs] → those that it lets pass.
+    Args:
+        model: Any module. An attack calls it only within `frozen`.
+        key: Differs between victims that differ. Without one, attacks on it are never cached.
+        edge_mask: For a defence that deletes edges by their ends' features alone.
+        admits: The former name of `edge_mask`.
     """
 
-    model: nn.Module
-    key: str = ""
-    admits: Callable[[Features, Tensor], Tensor] | None = None
+    def __init__(
+        self,
+        model: nn.Module,
+        key: str | None = None,
+        edge_mask: EdgeMask | None = None,
+        *,
+        admits: EdgeMask | None = None,
+    ) -> None:
+        if has_foreign_parts(model) and not isinstance(model, Adapter):
+            model = Adapter(copy_of(model))
+        self.model, self.key = model, key
+        self.edge_mask = self.admits = edge_mask or admits
 
     @property
     def device(self) -> torch.device:
-        return next(self.model.parameters()).device
+        return device_of(self.model)
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        if self.admits is not None:
-            graph = Graph(graph.x, graph.adjacency.keep(self.admits(graph.x, graph.edge_index)))
-        # A user's module may keep the first graph that it sees, and would then hide the gradient.
-        model = self.model if isinstance(self.model, GraphModel) else copy.deepcopy(self.model)
-        return logits_of(model, graph, nodes)
+        """[nodes, classes]: the output on `graph`, for `nodes` or by default for all."""
+        if self.edge_mask is not None:
+            graph = Graph(graph.x, graph.adjacency.keep(self.edge_mask(graph.x, graph.edge_index)))
+        return logits_of(self.model, graph, nodes)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

@@ -1,7 +1,8 @@
 """A graph with its labels and its split."""
 
+import copy
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -40,6 +41,11 @@ class Dataset:
     def __post_init__(self) -> None:
         _check_undirected(self.graph)
         _check_labels(self.labels, self.split, self.graph.num_nodes)
+
+    def clone(self) -> "Dataset":
+        """An equal dataset that shares no memory with this one."""
+        split = copy.deepcopy(self.split)
+        return replace(self, graph=self.graph.clone(), labels=self.labels.clone(), split=split)
 
     @cached_property
     def num_classes(self) -> int:

@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import json
 import pkgutil
-import random
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +12,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from filelock import FileLock
 
 from fgnn.data.dataset import Dataset
@@ -23,6 +20,7 @@ from fgnn.data.files.arrays import from_arrays
 from fgnn.data.files.assemble import assemble
 from fgnn.data.files.raw import Options
 from fgnn.errors import DataError, SettingError
+from fgnn.foreign import seeded
 from fgnn.storage import cache_folder
 
 # PyG's classes whose graphs are made up.
@@ -46,7 +44,8 @@ def load(source: str, root: str | None = None, **arguments: Any) -> Dataset:
     path, _, name = str(source).partition("/")
     kind = _find_class(path)
     arguments |= {"name": name} if name else {}
-    with _folder(str(source), root, arguments) as folder, _seeded():
+    # A class that draws its graph or its split must give every worker the same one.
+    with _folder(str(source), root, arguments) as folder, seeded(0):
         if _takes_root(kind):
             arguments["root"] = str(folder)
         elif root is not None:
@@ -117,18 +116,3 @@ def _folder(source: str, root: str | None, arguments: dict[str, Any]) -> Iterato
             shutil.rmtree(cached, ignore_errors=True)
         yield cached
         whole.touch()
-
-
-@contextmanager
-def _seeded() -> Iterator[None]:
-    """A class that draws its graph or its split must give every worker the same one."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            random.seed(0)
-            np.random.seed(0)
-            torch.default_generator.manual_seed(0)
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -16,8 +16,8 @@ from fgnn.defenses.base import Defense
 from fgnn.errors import NotApplicableError, SettingError, check_choice, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.graph.features import feature_box
-from fgnn.models import GraphModel
-from fgnn.models.probes import has_feature_gradient
+from fgnn.models import probes
+from fgnn.models.adapter import has_foreign_parts
 from fgnn.training.loop import Adversary, Examples
 
 
@@ -35,8 +35,6 @@ class AdversarialTraining(Defense):
         epsilon: For `features`, the radius in L∞.
     """
 
-    changes_examples = True
-
     attack: str = "injection"
     steps: int = 10
     nodes: int = 20
@@ -45,30 +43,34 @@ class AdversarialTraining(Defense):
     epsilon: float = 0.01
 
     def __post_init__(self) -> None:
-        check_choice("defense.attack", self.attack, ("injection", "features"))
-        check_integer("defense.steps", self.steps, 1)
+        check_choice("attack", self.attack, ("injection", "features"))
+        check_integer("steps", self.steps, 1)
         if self.attack == "features":
-            check_number("defense.epsilon", self.epsilon, above=True)
+            check_number("epsilon", self.epsilon, above=True)
             return
-        check_integer("defense.nodes", self.nodes, 1, 10**5)
-        check_integer("defense.edges", self.edges, 1)
-        check_number("defense.step_size", self.step_size, above=True)
+        check_integer("nodes", self.nodes, 1, 10**5)
+        check_integer("edges", self.edges, 1)
+        check_number("step_size", self.step_size, above=True)
 
     def unused_settings(self) -> list[str]:
         return ["epsilon"] if self.attack == "injection" else ["nodes", "edges", "step_size"]
 
     def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
-        if not isinstance(model, GraphModel) and not has_feature_gradient(
-            model, graph.num_features
-        ):
+        name, is_foreign = type(model).__name__, has_foreign_parts(model)
+        if is_foreign and not probes.has_gradient(model, graph, "features"):
             raise NotApplicableError(
-                f"Adversarial training needs a gradient for the features, and "
-                f"{type(model).__name__} gives none. Use defense=none."
+                f"Adversarial training needs a gradient for the features, and {name} gives none. "
+                "Leave this defence out."
+            )
+        if is_foreign and self.attack == "injection" and not probes.takes_more_nodes(model, graph):
+            raise NotApplicableError(
+                f"{name} runs only on its {graph.num_nodes:,} nodes, so adversarial training "
+                "cannot inject any. Set attack=features."
             )
         if self.attack == "injection" and self.edges > training_nodes:
             raise SettingError(
-                f"defense.edges={self.edges} is more than the {training_nodes} training nodes. "
-                f"Give defense.edges={training_nodes} or fewer."
+                f"edges={self.edges} is more than the {training_nodes} training nodes. "
+                f"Give edges={training_nodes} or fewer."
             )
 
     def adversary(self, rng: np.random.Generator) -> Adversary:

@@ -1,54 +1,105 @@
-"""The contract of a defence. It may clean the graph, change the model, or join in training."""
+"""The contract of a defence. It may change the graph, the model, the loss or the training."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from fgnn.errors import NotApplicableError
+from fgnn.attacks.victim import EdgeMask
+from fgnn.foreign import overrides
 from fgnn.graph import Graph
-from fgnn.graph.features import Features
-from fgnn.training.loop import Adversary
+from fgnn.released import RenamedMembers
+from fgnn.training.loop import Adversary, Epoch, Examples, History, train
+from fgnn.training.settings import Training
 
 
-class Defense:
-    """Each method does nothing, until a subclass overrides it."""
+class Defense(RenamedMembers):
+    """Override any of `transform`, `wrap`, `loss`, `adversary` and `fit`. None sees test labels."""
 
-    changes_examples = False  # whether it has an adversary
+    former_names: ClassVar[dict[str, str]] = {"admits": "edge_mask"}
+    gives_weights = False  # if so, it has no effect on a model that ignores edge weights
 
-    def check(self, graph: Graph) -> None:
-        """Raise a `SettingError`, before any long work, if it cannot run on `graph`."""
+    def transform(self, graph: Graph) -> Graph:
+        """The graph that the model gets in place of `graph`, in training and under attack alike.
 
-    def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
-        """The same for the model."""
-
-    def unused_settings(self) -> list[str]:
-        """Arguments that the others have left without effect."""
-        return []
+        It has the same nodes. Edges may be deleted, added or reweighted, and features changed.
+        """
+        return graph
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        """The model that is trained and tested."""
+        """The module that is trained and tested in place of `model`."""
         return model
 
+    def loss(self, model: nn.Module, examples: Examples, rng: np.random.Generator) -> Tensor:
+        """A term that each training step adds to the model's own loss.
+
+        Args:
+            model: In training mode. `model.logits(graph, nodes)` calls it, whatever its class.
+            examples: The training `graph`, with the training `nodes` and their `labels`.
+            rng: For whatever the defence draws.
+        """
+        return torch.zeros((), device=examples.graph.device)
+
     def adversary(self, rng: np.random.Generator) -> Adversary | None:
-        """What perturbs the training examples before each step."""
+        """A function that perturbs the training examples before each step, or None."""
         return None
 
-    def stand_in(self) -> Callable[[Features, Tensor], Tensor] | None:
-        """`Victim.admits`, by which a white-box attack gets past a filter."""
+    def fit(
+        self, model: nn.Module, training: Examples, validation: Examples, settings: Training
+    ) -> History | None:
+        """Train `model` in place. A loop of your own need not return a history.
+
+        Args:
+            model: Untrained. `model.logits(graph, nodes)` calls it, whatever its class.
+            training: The transformed `graph`, with the training `nodes` and their `labels`.
+            validation: The same for the validation nodes.
+            settings: The epochs, the learning rate and so on.
+        """
+        rng = np.random.default_rng(torch.initial_seed())
+        return usual_training(self, model, training, validation, settings, rng)
+
+    def stand_in(self) -> EdgeMask | None:
+        """What a white-box attack uses in place of `transform`. None takes `transform` itself."""
         return None
+
+    def check(self, graph: Graph) -> None:
+        """Raise a `SettingError`, before any long work, if the defence cannot run on `graph`."""
+
+    def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
+        """Raise a `SettingError` if it cannot defend `model` with so many `training_nodes`."""
+
+    def unused_settings(self) -> list[str]:
+        """The names of the arguments that the others have left without effect."""
+        return []
+
+    def has(self, *methods: str) -> bool:
+        """Whether the defence has its own version of any of these `methods`."""
+        return overrides(self, Defense, *methods)
 
 
 class GraphFilter(Defense):
-    """It is applied to every graph that the victim meets, and sees no label."""
-
-    gives_weights = False  # if so, it has no effect on a model that ignores edge weights
+    """A defence that only transforms the graph, and is called as a function. Write `__call__`."""
 
     def __call__(self, graph: Graph) -> Graph:
         raise NotImplementedError
 
-    def stand_in(self) -> Callable[[Features, Tensor], Tensor] | None:
-        raise NotApplicableError(
-            f"No gradient passes through {type(self).__name__}, so it gets transferred attacks "
-            "only. Set attack.white_box=false."
-        )
+    def transform(self, graph: Graph) -> Graph:
+        return self(graph)
+
+
+def usual_training(
+    defense: Defense,
+    model: nn.Module,
+    training: Examples,
+    validation: Examples,
+    settings: Training,
+    rng: np.random.Generator,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> History:
+    """`training.loop.train` with the adversary and the loss of `defense`, which draw on `rng`."""
+    extra_loss = partial(defense.loss, rng=rng) if defense.has("loss") else None
+    adversary = defense.adversary(rng)
+    return train(model, training, validation, settings, on_epoch, adversary, extra_loss)

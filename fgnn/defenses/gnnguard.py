@@ -11,11 +11,13 @@ from fgnn import kernels
 from fgnn.defenses.base import Defense
 from fgnn.defenses.similarity import edge_cosines
 from fgnn.errors import NotApplicableError, check_choice, check_number
+from fgnn.foreign import overrides
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.graph.features import Features, dense
-from fgnn.models import GCN, ContinuousModel, GraphModel
-from fgnn.models.base import rows, straight_through
+from fgnn.models import GCN, MLP, ContinuousModel, GraphModel, logits_of
+from fgnn.models.base import loss_of, rows, straight_through
 from fgnn.models.gcn import GCNLayer
+from fgnn.models.stack import Stack
 
 # For an attack's gradient, the threshold is a sigmoid of this width.
 SOFTNESS = 0.05
@@ -27,45 +29,49 @@ class GNNGuard(Defense):
 
     Attributes:
         threshold: An edge with a lower cosine is dropped.
-        space: `input` compares the input features. `hidden` compares each layer's inputs in a GCN,
-            and X(0) in a continuous model.
+        space: `input` compares the input features. `hidden` compares each layer's inputs in GCN,
+            GAT and GraphSAGE, and X(0) in a continuous model. fgnn cannot see into other models,
+            so it compares their input features in either space.
     """
 
     threshold: float = 0.1
     space: str = "hidden"
 
     def __post_init__(self) -> None:
-        check_number("defense.threshold", self.threshold, 0, 1)
-        check_choice("defense.space", self.space, ("hidden", "input"))
+        check_number("threshold", self.threshold, 0, 1)
+        check_choice("space", self.space, ("hidden", "input"))
 
     def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
-        if not isinstance(model, GCN | ContinuousModel):
-            raise NotApplicableError(
-                f"defense=gnnguard guards GCN and the continuous models, and no "
-                f"{type(model).__name__}. Use defense=jaccard defense.similarity=cosine."
-            )
-        compares_inputs = self.space == "input" or isinstance(model, GCN)
+        if isinstance(model, MLP):
+            raise NotApplicableError("GNNGuard() guards the edges, and an MLP reads none.")
+        compares_inputs = self.space == "input" or _guard_for(model) is not GuardedFlow
         if compares_inputs and not (edge_cosines(graph) >= self.threshold).any():
             raise NotApplicableError(
-                "defense=gnnguard would drop every edge: no two linked nodes are alike. "
-                "Lower defense.threshold, or use defense=svd."
+                "GNNGuard() would drop every edge: no two linked nodes are alike. "
+                "Lower `threshold`, or use SVD()."
             )
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        if isinstance(model, GCN):
-            return GuardedGCN(model, self)
-        return GuardedFlow(model, self) if isinstance(model, ContinuousModel) else model
+        return _guard_for(model)(model, self)
+
+
+def _guard_for(model: nn.Module) -> "type[Guarded]":
+    """The fused forms take a model apart, so they would skip what a subclass has written anew."""
+    for kind, guard in ((GCN, GuardedGCN), (Stack, GuardedStack), (ContinuousModel, GuardedFlow)):
+        if isinstance(model, kind) and not overrides(model, kind, "forward", "logits", "loss"):
+            return GuardedInput if hasattr(model, "auxiliary_loss") else guard
+    return GuardedInput
 
 
 class Guarded(GraphModel):
-    """The steps that both forms share. Training takes no gradient through them; an attack does."""
+    """The steps that all forms share. Training takes no gradient through them; an attack does."""
 
-    def __init__(self, model: GraphModel, settings: GNNGuard) -> None:
+    def __init__(self, model: nn.Module, settings: GNNGuard) -> None:
         super().__init__()
         self.model, self.settings = model, settings
 
     def cosines(self, graph: Graph, state: Features) -> Tensor:
-        """[edges]."""
+        """[edges]: the cosine of each edge's ends, in `state` or in the input features."""
         if self.settings.space == "input" or state is graph.x:
             return edge_cosines(graph)
         unit = normalize(dense(state) if self.relaxed else dense(state).detach())
@@ -81,10 +87,10 @@ class Guarded(GraphModel):
         return adjacency.with_values(adjacency.values * kept)
 
     def unused_settings(self) -> list[str]:
-        return self.model.unused_settings()
+        return self.model.unused_settings() if isinstance(self.model, GraphModel) else []
 
     def diagnostics(self) -> dict[str, Tensor]:
-        return self.model.diagnostics()
+        return self.model.diagnostics() if isinstance(self.model, GraphModel) else {}
 
 
 def reweigh(pruned: SparseMatrix, cosines: Tensor) -> SparseMatrix:
@@ -110,6 +116,36 @@ class GuardedGCN(Guarded):
             weights = reweigh(pruned, cosines).with_loops(loops).scaled_by_degrees()
             x = kernels.aggregate(weights, layer.linear(x)) + layer.bias
         return rows(dense(x), nodes)
+
+
+class GuardedStack(Guarded):
+    """Prunes before each layer of GAT or GraphSAGE, which take the weights as they take any."""
+
+    model: Stack
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        x, pruned = self.model.before(graph.x), graph.adjacency
+        for number, layer in enumerate(self.model.layers):
+            x = self.model.between(x) if number else x
+            cosines = self.cosines(graph, x if number else graph.x)
+            pruned = self.prune(pruned, cosines)
+            x = layer(x, Graph(graph.x, reweigh(pruned, cosines)))
+        return rows(x, nodes)
+
+
+class GuardedInput(Guarded):
+    """Prunes once, by the input features. Edges are removed, as the model may ignore weights."""
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return logits_of(self.model, self._guarded(graph), nodes)
+
+    def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
+        return loss_of(self.model, self._guarded(graph), nodes, labels)
+
+    def _guarded(self, graph: Graph) -> Graph:
+        cosines = edge_cosines(graph)
+        kept = cosines >= self.settings.threshold
+        return Graph(graph.x, reweigh(graph.adjacency.keep(kept), cosines[kept]))
 
 
 class GuardedFlow(Guarded):

@@ -1,14 +1,15 @@
 """The Jaccard defence (Wu et al., 2019)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 
+from fgnn.attacks.victim import EdgeMask
 from fgnn.data.matrices import to_scipy
 from fgnn.defenses.base import GraphFilter
 from fgnn.defenses.similarity import similarities
 from fgnn.errors import NotApplicableError, check_choice, check_number
+from fgnn.foreign import overrides
 from fgnn.graph import Graph
 from fgnn.graph.features import Features
 
@@ -25,29 +26,29 @@ class Jaccard(GraphFilter):
     similarity: str = "jaccard"
 
     def __post_init__(self) -> None:
-        check_number("defense.threshold", self.threshold, 0, 1)
-        check_choice("defense.similarity", self.similarity, ("jaccard", "cosine"))
+        check_number("threshold", self.threshold, 0, 1)
+        check_choice("similarity", self.similarity, ("jaccard", "cosine"))
 
     def check(self, graph: Graph) -> None:
         users = (to_scipy(graph.x) != 0).sum(0)
         if users.max() <= 1:
             raise NotApplicableError(
-                "defense=jaccard would delete every edge: no two nodes share a feature, as with "
-                "identity features. Use defense=svd or defense=none."
+                "Jaccard() would delete every edge: no two nodes share a feature, as with "
+                "identity features. Use SVD(), or no defence."
             )
         if self.similarity == "jaccard" and users.min() == graph.num_nodes:
             raise NotApplicableError(
-                "defense=jaccard would delete no edge: every node has every feature. "
-                "Set defense.similarity=cosine."
+                "Jaccard() would delete no edge: every node has every feature. "
+                "Set similarity=cosine."
             )
 
-    def admits(self, x: Features, pairs: Tensor) -> Tensor:
-        """[pairs]: which of them would stay."""
+    def edge_mask(self, x: Features, pairs: Tensor) -> Tensor:
+        """[pairs]: which of the node `pairs` [2, pairs] would stay, given the features `x`."""
         return similarities(x, pairs, self.similarity) >= self.threshold
 
-    def stand_in(self) -> Callable[[Features, Tensor], Tensor]:
-        return self.admits
+    def stand_in(self) -> EdgeMask | None:
+        return None if overrides(self, Jaccard, "__call__", "transform") else self.edge_mask
 
     def __call__(self, graph: Graph) -> Graph:
-        kept = self.admits(graph.x, graph.pairs)
+        kept = self.edge_mask(graph.x, graph.pairs)
         return Graph.undirected(graph.x, graph.pairs[:, kept], graph.pair_weights[kept])

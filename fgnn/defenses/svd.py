@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fgnn.data.matrices import to_scipy
 from fgnn.defenses.base import GraphFilter
-from fgnn.errors import SettingError, check_integer
+from fgnn.errors import NotApplicableError, SettingError, check_integer
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 
@@ -49,16 +49,18 @@ class SVD(GraphFilter):
     gives_weights = True
 
     def __post_init__(self) -> None:
-        check_integer("defense.rank", self.rank, 1)
+        check_integer("rank", self.rank, 1)
 
     def check(self, graph: Graph) -> None:
         n = graph.num_nodes
         if self.rank > n:
-            raise SettingError(
-                f"defense.rank={self.rank} is above the graph's {n} nodes: lower it."
-            )
-        require_memory(
-            64 * n * self.rank, f"defense.rank={self.rank} on {n:,} nodes", "a lower rank"
+            raise SettingError(f"rank={self.rank} is above the graph's {n} nodes: lower it.")
+        require_memory(64 * n * self.rank, f"rank={self.rank} on {n:,} nodes", "a lower rank")
+
+    def stand_in(self) -> None:
+        raise NotApplicableError(
+            "No gradient passes through SVD, so it gets transferred attacks only. "
+            "Set white_box=False."
         )
 
     def __call__(self, graph: Graph) -> Graph:

@@ -3,13 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-
-import yaml
 
 from fgnn.errors import FgnnError
-from fgnn.results.settings import Config
-from fgnn.storage import ROOT
+from fgnn.results.settings import Config, shipped_parts
 
 _WORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # users' text, which stays as it is
@@ -31,7 +27,7 @@ def in_config_terms(message: str, sections: dict[str, Config]) -> str:
         if word["setting"] in keys:
             return f"{keys[word['setting']]}={_LITERALS[word['literal']]}"
         if word["kind"]:
-            return _choices().get(word["kind"], word[0])
+            return "=".join(shipped_parts().get(word["kind"], [word[0]]))
         return keys.get(word["key"], word[0])
 
     return _WORD.sub(restate, message)
@@ -45,15 +41,3 @@ def naming_keys(sections: dict[str, Config]) -> Iterator[None]:
     except FgnnError as error:
         error.args = (in_config_terms(str(error), sections),)
         raise
-
-
-@cache
-def _choices() -> dict[str, str]:
-    """For the class of each shipped attack and defence, the override that chooses it."""
-    choices = {}
-    for group in ("attack", "defense"):
-        for path in (ROOT / "conf" / group).glob("*.yaml"):
-            content = yaml.safe_load(path.read_bytes())
-            part = content[group] if isinstance(content.get(group), dict) else content
-            choices[part.get("_target_", "").rpartition(".")[2]] = f"{group}={path.stem}"
-    return choices

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
+from fgnn.experiment.advice import naming_keys
 from fgnn.results.settings import IDENTITY, RUNTIME_KEYS, Config, flatten
 from fgnn.solvers.grid import check_order, count_steps
 from fgnn.training.settings import Training
@@ -36,7 +37,8 @@ def check(config: Config) -> None:
     _check_keys(config)
     _check_runtime(config)
     check_integer("seed", config["seed"])
-    Training(**config["train"])
+    with naming_keys({"train": config["train"]}):
+        Training(**config["train"])
     attack, solver = config["attack"], config["solver"]
     check_range("attack.rate", attack.get("rate"))
     if attack.get("seed") is not None:

@@ -1,45 +1,47 @@
-"""A run that has passed every check, with its parts built."""
+"""A configuration as a `Scenario`: with its parts built, and every check passed."""
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from torch import nn
 
-from fgnn.attacks.base import Attack
+from fgnn import seeds
+from fgnn.attacks import Attack
 from fgnn.attacks.target import Target
-from fgnn.cache import code_revision
 from fgnn.data.dataset import Dataset
-from fgnn.defenses import Defense
-from fgnn.errors import NotApplicableError
-from fgnn.experiment import checks, compatibility, parts, runtime
+from fgnn.defenses import Compose
+from fgnn.errors import ModelError, NotApplicableError, SettingError
+from fgnn.evaluation import compatibility, runtime
+from fgnn.evaluation.scenario import Scenario
+from fgnn.experiment import checks, parts
 from fgnn.experiment.advice import naming_keys
+from fgnn.experiment.pretrained import Pretrained
+from fgnn.foreign import seeded
 from fgnn.models import GraphModel
 from fgnn.results import settings
 from fgnn.results.settings import Config
 from fgnn.storage import cache_folder, check_writable
+from fgnn.training.settings import Training
 
 # What is left of an attack whose budget is 0.
 _SIZE_KEYS = {"name", "_target_", "rate", "nodes", "edges", "epsilon"}
 
 
-@dataclass(frozen=True)
-class Job:
+@dataclass(frozen=True, kw_only=True)
+class Job(Scenario):
     """A run that has passed every check.
 
     Attributes:
         config: With null for each setting that has no effect on this run.
-        dataset: The clean data.
-        attack: None for `attack=none`.
-        defense: None for `defense=none`.
         not_applicable: Why the run makes no sense on this data, if it does not.
+        broken: What the user's model raised when it was tried. That fails this run alone.
     """
 
     config: Config
-    dataset: Dataset
-    attack: Attack | None
-    defense: Defense | None
-    not_applicable: str | None
+    not_applicable: str | None = None
+    broken: ModelError | None = None
 
     @staticmethod
     def prepare(config: Config) -> "Job":
@@ -47,29 +49,21 @@ class Job:
         checks.check(config)
         runtime.choose_device(config["device"])
         check_writable(Path(str(config["output_dir"]), "runs"), "output_dir")
-        config = copy.deepcopy(config)
-        attack, defense = parts.build_attack(config), parts.build_defense(config)
-        compatibility.check_timing(config, attack)
-        dataset = parts.build_dataset(config)
-        model = parts.build_model(config, dataset)
-        drawn = not (dataset.fixed_split or dataset.published)
-        if drawn and config["dataset"].get("split_seed", 0) is None:
-            config["dataset"]["split_seed"] = 0
-        if isinstance(model, GraphModel):
-            config["model"].update(dict.fromkeys(model.unused_settings()))
-        if defense is not None:
-            config["defense"].update(dict.fromkeys(defense.unused_settings()))
-        if config["solver"]["T"] is None:
-            config["solver"]["name"] = None
-        job = Job(config, dataset, attack, defense, None)
-        try:
-            parts.check_protocol(config, job)
-            if attack is not None:
-                with naming_keys({x: config[x] for x in ("attack", "dataset")}):
-                    config["attack"].update(_settled(attack, config["attack"], dataset))
-            compatibility.check(model, attack, defense, dataset)
-        except NotApplicableError as error:
-            return replace(job, not_applicable=str(error))
+        with seeded(seeds.derive("victim", config["seed"])):
+            job, model, pretrained = _build(copy.deepcopy(config))
+            try:
+                with naming_keys({"protocol": config["protocol"]}):
+                    parts.check_protocol(job.config, job)
+                with naming_keys(parts.by_key(config)):
+                    if job.attack is not None:
+                        job.config["attack"] |= _resolved(job.attack, config["attack"], job.dataset)
+                    compatibility.check(job, model)
+                if pretrained:
+                    pretrained.check(job, job.config)
+            except NotApplicableError as error:
+                return replace(job, not_applicable=str(error))
+            except ModelError as error:
+                return replace(job, broken=error)
         return job
 
     @property
@@ -77,30 +71,64 @@ class Job:
         return settings.run_id(self.config, self.dataset.fingerprints)
 
     @property
-    def is_white_box(self) -> bool:
-        return compatibility.is_white_box(self.attack, self.dataset)
-
-    @property
     def origin(self) -> Config:
         """The provenance of the run's inputs. `user_code` has a hash for each such part."""
         origin = {"fingerprints": self.dataset.fingerprints, "generated": self.dataset.generated}
-        foreign = (x for x in ("model", "attack", "defense") if settings.is_users(self.config[x]))
-        code = {x: code_revision(parts.target_of(x, self.config[x]), 0) for x in foreign}
+        foreign = settings.users_parts({x: self.config[x] for x in ("model", "attack", "defense")})
+        code = {key: parts.code_hash(key, part) for key, part in foreign.items()}
         return origin | ({"user_code": code} if code else {})
 
-    def new_model(self) -> nn.Module:
-        """Untrained, with whatever the defence adds to it."""
-        model = parts.build_model(self.config, self.dataset)
-        return model if self.defense is None else self.defense.wrap(model)
+
+def _build(config: Config) -> tuple[Job, nn.Module, Pretrained | None]:
+    """The job, its bare model and its checkpoint. Nulls what has no effect in `config`."""
+    attack, defenses = parts.build_attack(config), parts.build_defenses(config)
+    if attack is not None and not attack.can_poison and config["protocol"]["name"] == "poisoning":
+        raise SettingError(
+            f"attack={config['attack']['name']} attacks a trained model, so it cannot run under "
+            "protocol=poisoning. Use protocol=inductive or protocol=evasion."
+        )
+    dataset = parts.build_dataset(config)
+    if settings.users_parts({x: config[x] for x in ("attack", "defense", "protocol")}):
+        dataset = dataset.clone()  # later runs share the original
+    model, defense = parts.build_model(config, dataset), Compose(defenses.values())
+    build_model = partial(parts.build_model, copy.deepcopy(config), dataset)
+
+    drawn = not (dataset.fixed_split or dataset.published)
+    if drawn and config["dataset"].get("split_seed", 0) is None:
+        config["dataset"]["split_seed"] = 0
+    if isinstance(model, GraphModel):
+        config["model"].update(dict.fromkeys(model.unused_settings()))
+    for key, member in defenses.items():
+        parts.defense_parts(config)[key].update(dict.fromkeys(member.unused_settings()))
+    if config["solver"]["T"] is None:
+        config["solver"]["name"] = None
+    if pretrained := Pretrained.of(config):
+        config["model"]["checkpoint_hash"] = pretrained.hash
+        config["train"] = dict.fromkeys(config["train"])
+    job = Job(
+        config=config,
+        dataset=dataset,
+        build=partial(pretrained.load, build_model, defense)
+        if pretrained
+        else lambda: defense.wrap(build_model()),
+        training=None if pretrained else Training(**config["train"]),
+        attack=attack,
+        defense=defense,
+        seed=config["seed"],
+        attack_seed=config["attack"]["seed"] or 0,
+        rerun=config["rerun"],
+        title=settings.describe(config),
+    )
+    return job, model, pretrained
 
 
-def _settled(attack: Attack, part: Config, dataset: Dataset) -> Config:
+def _resolved(attack: Attack, part: Config, dataset: Dataset) -> Config:
     """The attack's settings that the data decides. Without a budget, none has an effect."""
     has_budget = attack.budget(dataset.graph) > 0
     target = Target.of(dataset, attack.sees_test_labels())
-    settled = attack.resolve_settings(target) if has_budget or part.get("rate") else {}
+    resolved = attack.resolve_settings(target) if has_budget or part.get("rate") else {}
     if not has_budget:
         return dict.fromkeys(part.keys() - _SIZE_KEYS)
-    if settled.get("source") != "published":
+    if resolved.get("source") != "published":
         check_writable(cache_folder() / "attacks", "FGNN_CACHE")
-    return settled
+    return resolved

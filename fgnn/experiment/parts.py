@@ -1,9 +1,12 @@
 """Build the datasets, attacks and models that a configuration names with `_target_`."""
 
+import copy
 import inspect
 import json
+import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from hydra.utils import get_object
@@ -12,10 +15,11 @@ from torch import nn
 from fgnn.attacks.base import Attack
 from fgnn.data import files
 from fgnn.data.dataset import Dataset
-from fgnn.defenses import Defense
+from fgnn.defenses import Compose, Defense
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment.advice import naming_keys
 from fgnn.experiment.checks import unknown_key
+from fgnn.foreign import code_revision, seeded
 from fgnn.results.settings import SHARED_KEYS, Config, is_users
 from fgnn.solvers.integrate import Solver
 
@@ -26,9 +30,11 @@ _KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.
 
 
 def target_of(section: str, part: Config) -> Callable[..., Any]:
+    """The class or function that the `part` under the key `section` names."""
     path = part.get("_target_")
     try:
-        target: Callable[..., Any] = get_object(str(path))
+        with seeded(0):  # a user's file may draw or set something when it is imported
+            target: Callable[..., Any] = get_object(str(path))
     except (ImportError, ValueError) as error:
         raise SettingError(
             f"{section}._target_={path} cannot be imported: {error.__cause__ or error}. "
@@ -37,8 +43,21 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
     return target
 
 
+def code_hash(section: str, part: Config) -> int | str:
+    """A hash of the files behind a user's part. A decorated object may not tell its own file."""
+    target, home = target_of(section, part), str(part["_target_"]).rpartition(".")[0]
+    is_plain = inspect.isclass(target) or home not in sys.modules
+    return code_revision(target, 0, *([] if is_plain else [sys.modules[home]]))
+
+
 def build(section: str, part: Config, **given: Any) -> Any:
-    """Call the part's `_target_` with its settings, and with what the runner gives it."""
+    """Call the part's `_target_` with its settings, and with what the runner gives it.
+
+    Args:
+        section: The part's key, such as `model` or `defense.jaccard`.
+        part: Its settings. Without a `_target_`, the result is None.
+        **given: Further arguments.
+    """
     arguments = arguments_of(part)
     if "_target_" not in part:
         for key in arguments:
@@ -52,7 +71,7 @@ def build(section: str, part: Config, **given: Any) -> Any:
         if isinstance(error, FgnnError):
             raise
         raise _unbuildable(section, part, error) from error
-    if not isinstance(built, kind := _KINDS[section]):
+    if not isinstance(built, kind := _KINDS[section.partition(".")[0]]):
         raise SettingError(
             f"{section}._target_={part['_target_']} gives a {type(built).__name__}. "
             f"It must give a {kind.__module__}.{kind.__name__}."
@@ -78,7 +97,8 @@ def check_protocol(config: Config, job: object) -> None:
 
 
 def arguments_of(part: Config) -> Config:
-    return {key: value for key, value in part.items() if key not in _RUNNER_KEYS}
+    """A part's own settings, as copies, since a user's code may change a list that it is given."""
+    return {key: copy.deepcopy(x) for key, x in part.items() if key not in _RUNNER_KEYS}
 
 
 def without_unused(section: str, part: Config) -> Config:
@@ -111,7 +131,8 @@ def _dataset(text: str, prepare: str | None, stamp: object) -> Dataset:
     `stamp` changes with a user's files, so that an edited one is read again.
     """
     part = json.loads(text)
-    dataset: Dataset = build("dataset", part)
+    with seeded(0):  # a user's function that draws must give every worker the same graph
+        dataset: Dataset = build("dataset", part)
     if prepare is not None:
         with naming_keys({"dataset": part}):
             seed = part.get("split_seed") or 0
@@ -119,9 +140,28 @@ def _dataset(text: str, prepare: str | None, stamp: object) -> Dataset:
     return dataset
 
 
-def build_defense(config: Config) -> Defense | None:
-    defense: Defense | None = build("defense", without_unused("defense", config["defense"]))
-    return defense
+def defense_parts(config: Config) -> dict[str, Config]:
+    """The members of a stack, in the order of its name, or else the one defence. By their keys."""
+    part = config["defense"]
+    if part.get("_target_") != "fgnn.defenses.Compose":
+        return {"defense": part}
+    return {f"defense.{name}": part[name] for name in part["name"].split("+")}
+
+
+def by_key(config: Config) -> dict[str, Config]:
+    """Every part of a run under its key, for `advice`."""
+    others = {key: config[key] for key in ("model", "dataset", "protocol")}
+    return {"attack": config["attack"], **defense_parts(config), **others}
+
+
+def build_defenses(config: Config) -> dict[str, Defense]:
+    """By their keys. It is empty for `defense=none`."""
+    built = {key: build(key, without_unused(key, x)) for key, x in defense_parts(config).items()}
+    return {key: defense for key, defense in built.items() if defense is not None}
+
+
+def build_defense(config: Config) -> Compose:
+    return Compose(build_defenses(config).values())
 
 
 def build_attack(config: Config) -> Attack | None:
@@ -132,9 +172,39 @@ def build_attack(config: Config) -> Attack | None:
 
 
 def build_model(config: Config, dataset: Dataset) -> nn.Module:
+    """The untrained model for `dataset`, without the defence."""
     given = model_inputs(config, dataset.graph.num_features, dataset.num_classes)
-    model: nn.Module = build("model", config["model"], **given)
+    part = model_settings(config["model"], target_of("model", config["model"]))
+    model: nn.Module = build("model", part, **given)
     return model
+
+
+def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) -> Config:
+    """The model's `part` as its class `kind` takes it.
+
+    Args:
+        part: The `model` section.
+        kind: Its class or function.
+        field: The class of a FractionalGNN's layer, by default the one that `part` names.
+    """
+    part = {key: x for key, x in part.items() if key != "checkpoint_hash"}
+    if not _takes_checkpoint(kind) or part.get("checkpoint") is None:
+        part.pop("checkpoint", None)
+    if not is_users(part) and isinstance(layer := part.get("field"), dict):
+        part["field"] = partial(field or target_of("model.field", layer), **arguments_of(layer))
+    return part
+
+
+def checkpoint_of(part: Config) -> Path | None:
+    """The model's trained weights. A user's class may have a `checkpoint` argument of its own."""
+    path = part.get("checkpoint")
+    if path is None or _takes_checkpoint(target_of("model", part)):
+        return None
+    return Path(str(path)).expanduser()
+
+
+def _takes_checkpoint(kind: Callable[..., Any]) -> bool:
+    return "checkpoint" in inspect.signature(kind).parameters
 
 
 def model_inputs(config: Config, features: int, classes: int) -> Config:

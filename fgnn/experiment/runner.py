@@ -7,20 +7,18 @@ from pathlib import Path
 
 from fgnn.console import say
 from fgnn.errors import DivergedError
-from fgnn.experiment import parts, runtime
+from fgnn.evaluation import runtime
+from fgnn.evaluation.steps import STABILITY_ADVICE, Steps
+from fgnn.experiment import parts, saved
+from fgnn.experiment.advice import in_config_terms, naming_keys
 from fgnn.experiment.job import Job
 from fgnn.experiment.provenance import provenance
-from fgnn.experiment.steps import Steps
 from fgnn.experiment.tracking import Tracker
 from fgnn.results import store
 from fgnn.results.settings import describe
 from fgnn.results.store import Result
 from fgnn.storage import DiskFullError
 from fgnn.training.loop import Epoch
-
-# Diffusion shrinks the state, and GraphCON's source grows it only a few times.
-LARGE_GROWTH = 20
-_STABILITY_ADVICE = "Try a smaller solver.step_size or train.lr."
 
 
 @dataclass(frozen=True)
@@ -44,18 +42,27 @@ def run(job: Job, sweep: str | None = None) -> Outcome:
 
 def _measure(job: Job, tracker: Tracker) -> Result:
     config, start, cpu_start = job.config, time.perf_counter(), time.process_time()
-    result: Result = {"id": job.id, "status": "ok", "error": None, "warnings": []}
+    result: Result = {"id": job.id, "status": "ok", "error": None}
+    runtime.keep_freed_memory()
     with runtime.configured(config, job.dataset.graph.num_nodes) as device:
 
         def on_epoch(epoch: Epoch) -> None:
             curves = {"train/loss": epoch.train_loss, "val/loss": epoch.val_loss}
             tracker.log_epoch(epoch.number, curves | {"val/acc": epoch.val_acc} | epoch.diagnostics)
 
-        steps = Steps(job, device, on_epoch)
+        steps, optimisation = (
+            Steps(job, device, on_epoch),
+            {x: config[x] for x in ("solver", "train")},
+        )
         try:
-            parts.build_protocol(config)(steps)
+            with naming_keys(parts.by_key(config)):
+                if job.broken:
+                    raise job.broken
+                parts.build_protocol(config)(steps)
+            saved.save_wanted(store.result_path(config, job.id).parent, config, steps)
         except DivergedError as error:
-            result.update(status="diverged", error=f"{error} {_STABILITY_ADVICE}")
+            advice = in_config_terms(STABILITY_ADVICE, optimisation)
+            result.update(status="diverged", error=f"{error} {advice}")
         except DiskFullError:
             raise
         except (Exception, SystemExit) as error:
@@ -65,11 +72,7 @@ def _measure(job: Job, tracker: Tracker) -> Result:
 
     # A run that did not finish keeps no accuracy, not even one from before it went wrong.
     metrics = steps.metrics if result["status"] == "ok" else {}
-    if (metrics.get("growth") or 0) > LARGE_GROWTH:
-        result["warnings"].append(
-            f"The solve grew the state {metrics['growth']:.3g} times, so it is probably unstable. "
-            + _STABILITY_ADVICE
-        )
+    result["warnings"] = [in_config_terms(x, optimisation) for x in steps.warnings]
     for warning in result["warnings"]:
         say(f"warning: {describe(config)}: {warning}")
     seconds = {

@@ -1,7 +1,7 @@
 """A run's model and attacked graph, as files beside its result."""
 
-import pickle
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from fgnn import seeds
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.matrices import CSR_PARTS, stored_matrix, to_scipy
 from fgnn.data.splits import PARTS
-from fgnn.defenses import Defense
+from fgnn.defenses import Compose, Defense
 from fgnn.errors import DataError, SettingError
+from fgnn.evaluation.checkpoint import load_weights, read_checkpoint
+from fgnn.evaluation.steps import Steps
 from fgnn.experiment import parts
-from fgnn.experiment.job import Job
+from fgnn.foreign import is_foreign, seeded
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
+from fgnn.models.adapter import unwrapped
 from fgnn.results import store
 from fgnn.results.settings import Config, is_users
 from fgnn.storage import write_atomically
@@ -26,13 +29,15 @@ from fgnn.storage import write_atomically
 FORMAT = 1
 
 
-def save_wanted(job: Job, model: nn.Module, graph: Graph) -> None:
+def save_wanted(folder: Path, config: Config, steps: Steps) -> None:
     """Before the result is written, so that a finished run has its files, and no older ones."""
-    config, folder = job.config, store.result_path(job.config, job.id).parent
-    if config["save"]["model"] or (folder / store.SAVED["model"]).exists():
-        save_model(folder, model, config, job.dataset)
+    dataset = steps.job.dataset
+    if steps.model is not None and (
+        config["save"]["model"] or (folder / store.SAVED["model"]).exists()
+    ):
+        save_model(folder, unwrapped(steps.model), config, dataset)
     if config["save"]["graph"] or (folder / store.SAVED["graph"]).exists():
-        save_graph(folder, graph, job.dataset)
+        save_graph(folder, steps.attacked or dataset.graph, dataset)
 
 
 def save_model(folder: Path, model: nn.Module, config: Config, dataset: Dataset) -> None:
@@ -58,38 +63,33 @@ def save_graph(folder: Path, graph: Graph, dataset: Dataset) -> None:
         np.savez_compressed(file, **arrays)
 
 
-def load_model(run: str | Path, kind: type[nn.Module] | None = None) -> nn.Module:
+def load_model(
+    run: str | Path, kind: type[nn.Module] | None = None, defense: Defense | None = None
+) -> nn.Module:
     """The trained model of a run with `save.model=true`, on the CPU and in evaluation mode.
 
     Args:
         run: The run's folder, or a file in it.
-        kind: The class of a model that is not fgnn's own. No file may choose what code runs.
+        kind: The class of a model that is not fgnn's own, or of the layer in `model=f_custom`. No
+            file may choose what code runs.
+        defense: The run's defence, if it is not fgnn's own and wraps the model.
     """
     path = _find(run, "model")
     try:
-        content = torch.load(path, weights_only=True)
+        content = read_checkpoint(path)
         config, version = content["config"], content["format"]
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, TypeError, OSError) as error:
+    except (DataError, KeyError) as error:
         raise _damaged(path, "model") from error
     _check_version(path, version)
-    if kind is None and (kind := _own_class("model", config, GraphModel)) is None:
-        raise SettingError(
-            f"{path} holds a {config['model']['_target_']}, which is not fgnn's. "
-            "Import that class, and pass it: load_model(run, kind=…)."
-        )
+    settings, field = config["model"], None
+    if isinstance(settings.get("field"), dict) and not is_users(settings):
+        kind, field = None, kind or _own_class(settings["field"], nn.Module, path)
+    kind = kind or _own_class(settings, GraphModel, path)
     given = parts.model_inputs(config, *content["channels"])
-    with torch.random.fork_rng(devices=[]):  # for whatever it draws and does not store
-        torch.default_generator.manual_seed(seeds.derive("victim", config["seed"]))
-        model = kind(**given, **parts.arguments_of(config["model"]))
-    if defense := _own_class("defense", config, Defense):
-        settings = parts.arguments_of(parts.without_unused("defense", config["defense"]))
-        model = defense(**settings).wrap(model)
-    try:
-        model.load_state_dict(content["state"])
-    except RuntimeError as error:
-        raise DataError(
-            f"{path} does not fit {kind.__name__}: pass its own class. {error}"
-        ) from error
+    with seeded(seeds.derive("victim", config["seed"])):  # for what it draws and does not store
+        model = kind(**given, **parts.arguments_of(parts.model_settings(settings, kind, field)))
+        model = (defense or Compose(_own_defenses(config, path))).wrap(model)
+    load_weights(model, content["state"], path)
     return model.eval()
 
 
@@ -115,12 +115,22 @@ def load_graph(run: str | Path) -> Any:
     return Data(**{key: torch.from_numpy(value) for key, value in fields.items()})
 
 
-def _own_class(section: str, config: Config, base: type) -> Any:
-    """The part's class, if it is one of fgnn's own below `base`."""
-    if "_target_" not in config[section] or is_users(config[section]):
-        return None
-    kind = parts.target_of(section, config[section])
-    return kind if isinstance(kind, type) and issubclass(kind, base) else None
+def _own_defenses(config: Config, path: Path) -> Iterator[Defense]:
+    for key, part in parts.defense_parts(config).items():
+        if "_target_" in part and not is_users(part):
+            settings = parts.arguments_of(parts.without_unused(key, part))
+            yield _own_class(part, Defense, path)(**settings)
+
+
+def _own_class(part: Config, base: type, path: Path) -> Any:
+    """The class that `part` of the file `path` names, which must be fgnn's own and below `base`."""
+    kind = None if is_users(part) else parts.target_of("model", part)
+    if not (isinstance(kind, type) and issubclass(kind, base)) or is_foreign(kind):
+        raise SettingError(
+            f"{path} holds a {part['_target_']}, which is not fgnn's. "
+            "Import that class, and pass it: load_model(run, kind=…)."
+        )
+    return kind
 
 
 def _find(run: str | Path, what: str) -> Path:

@@ -11,9 +11,10 @@ def one_line(result: Result) -> str:
     name, metrics = describe(result["config"]) + generated, result["metrics"]
     if result["status"] != "ok":
         return f"{name}: {result['status']}: {result['error']}"
+    epochs = f"{metrics['epochs']} epochs, " if "epochs" in metrics else ""
     return (
         f"{name}: test {metrics['test_acc']:.2%}, validation {metrics['val_acc']:.2%}, "
-        f"{metrics['epochs']} epochs, {metrics['run_seconds']:.1f} s"
+        f"{epochs}{metrics['run_seconds']:.1f} s"
     )
 
 
@@ -25,6 +26,8 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         "model": f"{config['model']['name']}, seed {config['seed']}",
         "attack": f"{attack['name']}, {config['protocol']['name']}",
     }
+    if config["defense"]["name"] != "none":
+        rows["defence"] = config["defense"]["name"]
     if spent.get("budget"):
         rows["attack"] += ", white-box" * bool(attack.get("white_box")) + _size(attack, spent)
     if solver["name"] is not None:
@@ -33,11 +36,12 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
     rows["device"] = (
         f"{origin['device']}, {origin['kernels']} kernels, threads: {origin['threads']}"
     )
-    if result["status"] == "ok":
+    if "epochs" in metrics:
         rows["training"] = (
             f"{metrics['epochs']} epochs of {metrics['epoch_seconds'] * 1e3:.1f} ms, "
             f"best at {metrics['best_epoch']}"
         )
+    if result["status"] == "ok":
         rows["validation"] = f"{metrics['val_acc']:.2%}"
         if "clean_test_acc" in metrics:
             rows["clean test"] = f"{metrics['clean_test_acc']:.2%}"

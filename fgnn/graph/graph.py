@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -131,11 +131,25 @@ class Graph:
         """The graph that `nodes` induce, numbered in their order."""
         return Graph(select_rows(self.x, nodes), self.adjacency.select(nodes, nodes))
 
+    def clone(self) -> Graph:
+        """An equal graph that shares no memory with this one. Gradients pass through."""
+        graph: Graph = _cloned(self)
+        return graph
+
     def to(self, device: torch.device) -> Graph:
         if device == self.device:
             return self
         operator = None if self.operator is None else self.operator.to(device)
         return Graph(self.x.to(device), self.adjacency.to(device), operator)
+
+
+def _cloned(part: Any) -> Any:
+    """Every part of a graph is a tensor, a plain value, or a dataclass of those."""
+    if isinstance(part, Tensor):
+        return part.clone()
+    if not is_dataclass(part) or isinstance(part, type):
+        return part
+    return replace(part, **{x.name: _cloned(getattr(part, x.name)) for x in fields(part)})
 
 
 def _as_features(x: Tensor) -> Features:

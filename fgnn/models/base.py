@@ -1,9 +1,20 @@
-"""What every built-in model shares."""
+"""What every model shares, and how any module gives its logits and its loss on a graph."""
 
+import inspect
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from fgnn.errors import SettingError
 from fgnn.graph import Graph
+from fgnn.models.calling import call_with_graph
+
+CONTRACT = (
+    "A model's forward takes (x, edge_index), (x, edge_index, edge_weight) or a PyG Data, and "
+    "returns logits [nodes, classes], alone or first in a tuple."
+)
 
 
 class GraphModel(nn.Module):
@@ -17,12 +28,12 @@ class GraphModel(nn.Module):
         return self.logits(Graph.from_edges(x, edge_index, edge_weight))
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        """The same for `nodes` (by default all), reusing the arrays that `graph` has derived."""
+        """Logits [nodes, classes] for `nodes`, by default all. Reuses what `graph` has derived."""
         raise NotImplementedError
 
     def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
-        """What training minimises."""
-        return cross_entropy(self.logits(graph, nodes), labels)
+        """What training minimises for the training `nodes` and their `labels`, both [examples]."""
+        return cross_entropy(logits_of(self, graph, nodes), labels)
 
     def unused_settings(self) -> list[str]:
         """Arguments that the others have left without effect. They may then be given as None."""
@@ -43,11 +54,71 @@ def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
 
 
 def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-    """The logits of `nodes`, from a built-in model or from any PyG module."""
-    if isinstance(model, GraphModel):
+    """Logits [nodes, classes] from a built-in model or from any PyG module.
+
+    Args:
+        model: A `GraphModel`, or a module that keeps to `CONTRACT`.
+        graph: The features and the edges.
+        nodes: The nodes whose logits are wanted, by default all.
+    """
+    if isinstance(model, GraphModel) and not _has_own_forward(model):
         return model.logits(graph, nodes)
-    weights = [graph.adjacency.values] if graph.is_weighted else []
-    return rows(model(graph.dense_x, graph.edge_index, *weights), nodes)
+    dtype = next((x.dtype for x in model.parameters() if x.is_floating_point()), graph.x.dtype)
+    x, weights = graph.dense_x.to(dtype), graph.adjacency.values.to(dtype)
+    output = call_with_graph(model, x, graph.edge_index, weights, graph.is_weighted)
+    return rows(checked_logits(model, output, graph.num_nodes), nodes).to(graph.x.dtype)
+
+
+def loss_of(model: nn.Module, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
+    """The model's `loss`, or else the cross-entropy; plus its `auxiliary_loss()`, if it has one.
+
+    Args:
+        model: As for `logits_of`.
+        graph: The training graph.
+        nodes: [examples]: the training nodes.
+        labels: [examples]: their classes.
+    """
+    hooks: Any = model
+    if isinstance(model, GraphModel):
+        loss = model.loss(graph, nodes, labels)
+    elif has_loss_hook(model):
+        loss = hooks.loss(graph.clone(), nodes.clone(), labels.clone())
+    else:
+        loss = cross_entropy(logits_of(model, graph, nodes), labels)
+    return loss + hooks.auxiliary_loss() if hasattr(type(model), "auxiliary_loss") else loss
+
+
+def has_loss_hook(model: nn.Module) -> bool:
+    """Whether a module's `loss` is that of `GraphModel`. Many take logits instead."""
+    loss = getattr(model, "loss", None)
+    names = list(inspect.signature(loss).parameters) if inspect.ismethod(loss) else []
+    return names[:1] == ["graph"] and len(names) >= 3
+
+
+def checked_logits(model: nn.Module, output: object, nodes: int) -> Tensor:
+    """The logits in a user's `output`, which must have a row for each of so many `nodes`."""
+    logits, *others = output if isinstance(output, tuple | list) and output else [output]
+    if not isinstance(logits, Tensor):
+        found = f"a {type(logits).__name__}"
+    elif logits.dim() != 2 or len(logits) != nodes or not logits.is_floating_point():
+        found = f"{logits.dtype} of shape {list(logits.shape)} for {nodes:,} nodes"
+    elif any(getattr(x, "shape", None) == logits.shape for x in others):
+        found = "several tensors that could each be its logits"
+    else:
+        return logits
+    raise SettingError(f"{type(model).__name__} returns {found}. {CONTRACT}")
+
+
+def _has_own_forward(model: GraphModel) -> bool:
+    """Whether a subclass has written `forward` anew, which an inherited `logits` would skip."""
+    for kind in type(model).__mro__:
+        if "logits" in vars(kind) or "forward" in vars(kind):
+            return "logits" not in vars(kind)
+    return False
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters(), torch.empty(0)).device
 
 
 def rows(x: Tensor, nodes: Tensor | None) -> Tensor:

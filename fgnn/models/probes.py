@@ -1,56 +1,86 @@
-"""Find out what a module does by running it on a tiny graph, since signatures mislead."""
+"""Find out what a module does by running it on the real graph, since signatures mislead."""
 
-import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-NODES = 4
-
-
-def uses_edge_weights(model: nn.Module, features: int) -> bool:
-    """Told by the gradient, since some of PyG's models accept weights and ignore them."""
-    edges = _path()
-    weights = torch.full((edges.shape[1],), 0.5, requires_grad=True)
-    try:
-        out = copy.deepcopy(model).eval()(_features(features), edges, weights)
-    except (TypeError, ValueError, RuntimeError, AssertionError):  # its third argument is another
-        return False
-    return _depends(out, weights)
-
-
-def has_feature_gradient(model: nn.Module, features: int) -> bool:
-    x = _features(features).requires_grad_()
-    try:
-        out = copy.deepcopy(model).eval()(x, _path())
-    except RuntimeError:  # as when it calls x.numpy()
-        return False
-    return _depends(out, x)
+from fgnn.foreign import copy_of, seeded
+from fgnn.graph import Graph
+from fgnn.models.base import logits_of
 
 
 @torch.no_grad()
-def keeps_a_graph(model: nn.Module, features: int) -> bool:
-    """Whether an earlier call changes a later one, as with `GCNConv(cached=True)`."""
-    x, outputs = _features(features), []
-    for first in (_path(), _path()[:, ::3]):
-        with torch.random.fork_rng(devices=[]):
-            used = copy.deepcopy(model).eval()
-            used(x, first)
-            torch.default_generator.manual_seed(0)  # some modules draw even in evaluation
-            outputs.append(used(x, _path()))
-    return not torch.allclose(outputs[0], outputs[1], equal_nan=True)
+def trial_output(model: nn.Module, graph: Graph) -> Tensor:
+    """[nodes, classes] in evaluation mode and with fixed draws. Give it a model to spare."""
+    with seeded(0):
+        model.eval()
+        return logits_of(model, graph.clone())
 
 
-def _depends(out: Tensor, given: Tensor) -> bool:
-    return (
-        out.requires_grad
-        and torch.autograd.grad(out.sum(), given, allow_unused=True)[0] is not None
+def is_same(first: Tensor, second: Tensor) -> bool:
+    """Whether two outputs differ by no more than the order of a sum can explain."""
+    scale = float(second.nan_to_num(0, 0, 0).abs().max())
+    return torch.allclose(first, second, rtol=0, atol=1e-5 * scale, equal_nan=True)
+
+
+def tells_apart(model: nn.Module, first: Graph, second: Graph) -> bool:
+    """Whether `model` gives different outputs on two graphs of the same nodes."""
+    return not is_same(*(trial_output(copy_of(model), x) for x in (first, second)))
+
+
+def uses_edge_weights(model: nn.Module, graph: Graph) -> bool:
+    """Some of PyG's models accept weights and ignore them."""
+    weights = graph.adjacency.values
+    uneven = weights * (1 + graph.edge_index.sum(0) % 3) / 4
+    return has_gradient(model, graph, "edge weights") or tells_apart(
+        model, graph, graph.with_weights(uneven)
     )
 
 
-def _features(width: int) -> Tensor:
-    return torch.rand(NODES, width, generator=torch.Generator().manual_seed(0))
+def has_gradient(model: nn.Module, graph: Graph, wanted: str) -> bool:
+    """Whether the logits on `graph` have a gradient for the `features` or the `edge weights`."""
+    is_features = wanted == "features"
+    given = (graph.dense_x if is_features else graph.adjacency.values).clone().requires_grad_()
+    graph = graph.with_features(given) if is_features else graph.with_weights(given)
+    try:
+        with seeded(0), torch.enable_grad():
+            (model := copy_of(model)).eval()
+            total = logits_of(model, graph).sum()
+            return torch.autograd.grad(total, given, allow_unused=True)[0] is not None
+    except (TypeError, ValueError, IndexError, RuntimeError, AssertionError):
+        return False  # as when it calls x.numpy(), or takes its third argument for another thing
 
 
-def _path() -> Tensor:
-    return torch.tensor([[0, 1, 2, 1, 2, 3], [1, 2, 3, 0, 1, 2]])
+def takes_more_nodes(model: nn.Module, graph: Graph) -> bool:
+    """A model with a weight for each node does not."""
+    x = torch.cat([graph.dense_x, graph.dense_x[:1]])
+    try:
+        trial_output(copy_of(model), Graph.from_edges(x, graph.edge_index, graph.adjacency.values))
+    except (ValueError, IndexError, RuntimeError):
+        return False
+    return True
+
+
+def rewired(graph: Graph) -> Graph:
+    """The same nodes and as many edges, but between other nodes."""
+    order = torch.randperm(graph.num_nodes, generator=torch.Generator().manual_seed(0))
+    edges = order.to(graph.device)[graph.edge_index]
+    return Graph.from_edges(graph.x, edges, graph.adjacency.values)
+
+
+@torch.no_grad()
+def detached(graph: Graph) -> Graph:
+    """A copy of `graph` that takes no gradient."""
+    return graph.clone()
+
+
+def arrays_in(value: Any, depth: int = 3) -> list[Any]:
+    """The tensors, arrays and sparse matrices in `value`, or in its items or attributes."""
+    if isinstance(getattr(value, "shape", None), tuple):
+        return [value]
+    if depth == 0 or callable(value):
+        return []
+    items = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", {})
+    inside = items.values() if isinstance(items, dict) else items
+    return [array for item in inside for array in arrays_in(item, depth - 1)]

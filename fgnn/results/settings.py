@@ -3,9 +3,13 @@
 import hashlib
 import json
 import re
+from functools import cache
 from typing import Any
 
+import yaml
+
 from fgnn.errors import check_choice
+from fgnn.storage import ROOT
 
 Config = dict[str, Any]
 
@@ -14,8 +18,11 @@ IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "trai
 RUNTIME_KEYS = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
 # Where the data lies. Its fingerprint stands for it, so moving it changes no run.
 LOCATIONS = ("dataset.path", "dataset.root")
-# conf/config.yaml declares these for all attacks.
-SHARED_KEYS = tuple(f"attack.{key}" for key in ("rate", "seed", "source", "epsilon", "white_box"))
+# conf/config.yaml declares these for all attacks, or for all models.
+SHARED_KEYS = (
+    *(f"attack.{key}" for key in ("rate", "seed", "source", "epsilon", "white_box")),
+    "model.checkpoint",
+)
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
@@ -38,25 +45,44 @@ def is_users(part: Config | None) -> bool:
     return isinstance(part, dict) and not str(part.get("_target_", "fgnn.")).startswith("fgnn.")
 
 
+@cache
+def shipped_parts() -> dict[str, tuple[str, str]]:
+    """The section and the name in conf/ of each attack and defence, by the name of its class."""
+    parts = {}
+    for section in ("attack", "defense"):
+        for path in (ROOT / "conf" / section).glob("*.yaml"):
+            content = yaml.safe_load(path.read_bytes())
+            part = content[section] if isinstance(content.get(section), dict) else content
+            parts[part.get("_target_", "").rpartition(".")[2]] = section, path.stem
+    return parts
+
+
+def users_parts(config: Config) -> dict[str, Config]:
+    """The parts with a user's code, by their keys. One of fgnn's may hold one, as `model.field`."""
+    found = {}
+    for name, part in config.items():
+        if is_users(part):
+            found[name] = part
+        elif isinstance(part, dict) and "_target_" in part:
+            found |= {f"{name}.{key}": inner for key, inner in users_parts(part).items()}
+    return found
+
+
 def result_settings(config: Config) -> Config:
     """The flat settings that affect the result. 4.0 is written as 4.
 
     In fgnn's parts null means "no effect", and is left out. A user's code gets it as an argument.
     """
     flat = flatten({section: config.get(section) for section in IDENTITY})
+    users = tuple(f"{name}." for name in users_parts(config))
     for key in (key for key, value in flat.items() if value is None):
-        if key not in SHARED_KEYS and is_users(config.get(key.partition(".")[0])):
+        if key not in SHARED_KEYS and key.startswith(users):
             flat[key] = "(null)"
     return {
         key: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, value in flat.items()
         if value is not None
     }
-
-
-def victim_settings(config: Config) -> Config:
-    """Those of `result_settings` that decide how a victim is trained on given data."""
-    return result_settings({x: config[x] for x in ("model", "solver", "defense", "train", "seed")})
 
 
 def run_id(config: Config, fingerprints: dict[str, str]) -> str:

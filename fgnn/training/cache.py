@@ -7,12 +7,15 @@ import torch
 from torch import nn
 
 from fgnn import kernels
-from fgnn.cache import Arrays, Entry, code_revision
+from fgnn.cache import Arrays, Entry
 from fgnn.data.dataset import fingerprint, graph_tensors
+from fgnn.foreign import digest
+from fgnn.models.adapter import settings_digest
 from fgnn.training.loop import Epoch, Examples, History
 
 # Raise this when a built-in model comes to train differently, so that old entries are not reused.
-REVISION = 1
+# Those of revision 1 may have been trained on data that a user's model had damaged.
+REVISION = 2
 
 
 def train_once(
@@ -23,22 +26,41 @@ def train_once(
     train: Callable[[], History],
     again: bool = False,
 ) -> History:
-    """Give `model` the weights that `train` gives it, from the cache unless `again`.
+    """Give `model` the weights that `train` gives it, from the cache if they are there.
 
-    `recipe` is all that decides them, apart from the examples, the model's code and the device.
+    Args:
+        model: Untrained. Its code, attributes and first weights are part of the cache's key.
+        training: The examples that `train` uses.
+        validation: Those that choose its best epoch.
+        recipe: All else that decides the weights, such as the seed and the settings.
+        train: Trains `model` in place.
+        again: Train even if the cache has the weights.
     """
+    settings = settings_digest(model)
+    known = [settings, digest(dict(model.state_dict())), digest(recipe)]
     data = [fingerprint(*graph_tensors(x.graph), x.nodes, x.labels) for x in (training, validation)]
-    entry = Entry("models", [recipe, data, code_of(model), _arithmetic(training.graph.device)])
-
-    def compute() -> Arrays:
+    key = [REVISION, *known, data, _arithmetic(training.graph.device)]
+    entry, names = Entry("models", key if all(known) else None), list(model.state_dict())
+    with entry.lock():
+        if not again and (arrays := entry.load()):
+            return _restore(model, arrays)
         history = train()
-        record = {"epochs": [vars(x) for x in history.epochs], "best": history.best.number}
-        weights = {f"state.{key}": x.cpu().numpy() for key, x in model.state_dict().items()}
-        return weights | {"history": json.dumps(record).encode()}
+        # Weights alone cannot restore a model whose training has changed anything else in it.
+        if settings_digest(model) == settings and list(model.state_dict()) == names:
+            entry.save(_stored(model, history))
+    return history
 
-    if again:
-        entry.save(compute())
-    arrays = entry.get(compute)
+
+def _stored(model: nn.Module, history: History) -> Arrays:
+    record = {"epochs": [vars(x) for x in history.epochs], "best": history.best.number}
+    try:
+        weights = {f"state.{key}": x.cpu().numpy() for key, x in model.state_dict().items()}
+    except TypeError:  # a sparse buffer, or a dtype that NumPy lacks
+        return {}
+    return weights | {"history": json.dumps(record).encode()}
+
+
+def _restore(model: nn.Module, arrays: Arrays) -> History:
     record = json.loads(bytes(arrays.pop("history")))
     state = {key.removeprefix("state."): torch.from_numpy(x) for key, x in arrays.items()}
     model.eval().load_state_dict(state)
@@ -50,11 +72,3 @@ def _arithmetic(device: torch.device) -> str:
     """What decides the rounding, which training amplifies, and the stored times."""
     name, threads = kernels.name(device), torch.get_num_threads()
     return name if threads == 1 or device.type != "cpu" else f"{name} on {threads} threads"
-
-
-def code_of(model: nn.Module) -> list[str]:
-    """The revisions of its layers' classes, apart from PyTorch's, some of which have no file."""
-    kinds = {type(part) for part in model.modules()}
-    return sorted(
-        {str(code_revision(x, REVISION)) for x in kinds if not x.__module__.startswith("torch.")}
-    )

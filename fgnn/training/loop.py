@@ -16,6 +16,8 @@ from fgnn.data.splits import Split
 from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
+from fgnn.models.adapter import has_foreign_parts
+from fgnn.models.base import loss_of
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
 
@@ -37,15 +39,21 @@ class Examples:
         """The same nodes in another version of the graph, which may be on another device."""
         return Examples(graph, self.nodes.to(graph.device), self.labels.to(graph.device))
 
+    def clone(self) -> "Examples":
+        """Equal examples that share no memory with these."""
+        return Examples(self.graph.clone(), self.nodes.clone(), self.labels.clone())
+
 
 # Given the model as it is now, the examples on which to take the next step.
 Adversary = Callable[[nn.Module, Examples], Examples]
+# Given the model and the examples of a step, a term to add to its loss.
+ExtraLoss = Callable[[nn.Module, Examples], Tensor]
 
 
 def examples_of(
     graph: Graph, split: Split, labels: Tensor, inductive: bool = False
 ) -> tuple[Examples, Examples]:
-    """For training and for validation.
+    """The training examples and the validation examples of a `split`, given all nodes' `labels`.
 
     Inductive training sees the graph among the training nodes, and its validation that among the
     training and validation nodes.
@@ -75,6 +83,8 @@ class Epoch:
 
 @dataclass(frozen=True)
 class History:
+    """All epochs of a training, and the one whose weights were kept."""
+
     epochs: list[Epoch]
     best: Epoch
 
@@ -86,9 +96,20 @@ def train(
     settings: Training,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     adversary: Adversary | None = None,
+    extra_loss: ExtraLoss | None = None,
 ) -> History:
-    """Train `model`, and leave it in evaluation mode with the weights of the best epoch."""
-    step = epoch_step(model, training, validation, settings, adversary)
+    """Train `model`, and leave it in evaluation mode with the weights of the best epoch.
+
+    Args:
+        model: A `GraphModel` or any PyG module, on the examples' device.
+        training: The nodes whose loss is minimised.
+        validation: The nodes that choose the best epoch.
+        settings: The optimiser's settings, and when to stop.
+        on_epoch: Called with the record of each epoch.
+        adversary: Perturbs the training examples before each step.
+        extra_loss: Adds a term to the model's own loss.
+    """
+    step = epoch_step(model, training, validation, settings, adversary, extra_loss)
     epochs: list[Epoch] = []
     best_score, names = -math.inf, list(_diagnostics(model))
     for number in range(1, settings.epochs + 1):
@@ -121,8 +142,9 @@ def epoch_step(
     validation: Examples,
     settings: Training,
     adversary: Adversary | None = None,
+    extra_loss: ExtraLoss | None = None,
 ) -> Callable[[], Tensor]:
-    """One epoch as a function, which never waits for the device.
+    """One epoch as a function, which never waits for the device. The arguments are `train`'s.
 
     It returns the training loss, the validation loss, the count of right validation nodes, and the
     model's diagnostics.
@@ -139,7 +161,9 @@ def epoch_step(
     def step() -> Tensor:
         examples = training if adversary is None else adversary(model, training)
         optimizer.zero_grad()
-        loss = _loss(model.train(), examples)
+        loss = loss_of(model.train(), examples.graph, examples.nodes, examples.labels)
+        if extra_loss is not None:
+            loss = loss + extra_loss(model, examples)
         torch.autograd.backward(loss)
         optimizer.step()
         with torch.no_grad():
@@ -148,14 +172,9 @@ def epoch_step(
             val_loss = cross_entropy(logits, validation.labels)
             return torch.stack([loss, val_loss, correct.to(loss), *_diagnostics(model).values()])
 
-    # An adversary or a user's module may do Python work in each call, which a replay would skip.
-    return Replay(step) if on_gpu and isinstance(model, GraphModel) and not adversary else step
-
-
-def _loss(model: nn.Module, examples: Examples) -> Tensor:
-    if isinstance(model, GraphModel):
-        return model.loss(examples.graph, examples.nodes, examples.labels)
-    return cross_entropy(logits_of(model, examples.graph, examples.nodes), examples.labels)
+    # Users' code and an adversary may do Python work in each call, which a replay would skip.
+    is_eager = not on_gpu or adversary or extra_loss or has_foreign_parts(model)
+    return step if is_eager else Replay(step)
 
 
 def _diagnostics(model: nn.Module) -> dict[str, Tensor]:

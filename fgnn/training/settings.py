@@ -26,14 +26,14 @@ class Training:
     burn_in: float | None = None
 
     def __post_init__(self) -> None:
-        check_integer("train.epochs", self.epochs, 1)
+        check_integer("epochs", self.epochs, 1)
         if self.patience is not None:
-            check_integer("train.patience", self.patience, 1)
-        check_number("train.lr", self.lr, above=True)
-        check_number("train.weight_decay", self.weight_decay)
-        check_choice("train.monitor", self.monitor, ("val_acc", "val_loss"))
+            check_integer("patience", self.patience, 1)
+        check_number("lr", self.lr, above=True)
+        check_number("weight_decay", self.weight_decay)
+        check_choice("monitor", self.monitor, ("val_acc", "val_loss"))
         if self.burn_in is not None:
-            check_number("train.burn_in", self.burn_in, 0, 1, below=True)
+            check_number("burn_in", self.burn_in, 0, 1, below=True)
 
     @property
     def first_checkpoint(self) -> int:

@@ -8,7 +8,7 @@ from torch_geometric.nn import GCNConv
 
 from fgnn.attacks import surrogate
 from fgnn.defenses import SVD
-from fgnn.experiment import victims
+from fgnn.defenses import base as defended
 from fgnn.storage import ROOT
 from fgnn.training.settings import Training
 
@@ -43,7 +43,7 @@ def count_calls(monkeypatch, module, name):
 
 
 def test_three_attacks_share_one_victim_and_one_surrogate(fgnn, monkeypatch):
-    trained, surrogates = (count_calls(monkeypatch, x, "train") for x in (victims, surrogate))
+    trained, surrogates = (count_calls(monkeypatch, x, "train") for x in (defended, surrogate))
     done = fgnn(f"run -m protocol=inductive attack=none,pgd_gia,tdgia,metagia {ATTACK}")
     assert (done.status, len(trained), len(surrogates)) == (0, 1, 1)
     metrics = {x["config"]["attack"]["name"]: x["metrics"] for x in done.results}
@@ -174,7 +174,7 @@ def test_evasion_filters_the_clean_graph_once(fgnn, monkeypatch):
 
 
 def test_a_victim_is_not_shared_between_thread_counts(fgnn, monkeypatch):
-    trained = count_calls(monkeypatch, victims, "train")
+    trained = count_calls(monkeypatch, defended, "train")
     for threads in (1, 2, 1):
         fgnn(f"run model=mlp protocol=evasion kernels=portable threads={threads} {QUICK}")
     assert len(trained) == 2

@@ -15,7 +15,8 @@ import psutil
 import pytest
 import torch
 
-from fgnn.experiment import launching, runtime
+from fgnn.evaluation import runtime
+from fgnn.experiment import launching
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = "dataset.nodes=200 train.epochs=2 kernels=portable"

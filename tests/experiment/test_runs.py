@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fgnn import seeds
-from fgnn.experiment import runtime
+from fgnn.evaluation import runtime
 from fgnn.storage import ROOT
 
 SMALL = "run dataset.nodes=200 train.epochs=5"
@@ -134,7 +134,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_training(
 
 def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir):
     first = fgnn(SMALL).result
-    monkeypatch.setattr("fgnn.experiment.victims.train", lambda *_: 1 / 0)
+    monkeypatch.setattr("fgnn.defenses.base.train", lambda *_: 1 / 0)
     again = fgnn(SMALL)
     assert (again.status, again.result) == (1, first)
     assert "ZeroDivisionError" in next(output_dir.rglob("failed-rerun.json")).read_text()

@@ -10,7 +10,9 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from fgnn import cli, console
-from fgnn.experiment import checks, grids, runtime, victims
+from fgnn.defenses import base as defended
+from fgnn.evaluation import runtime
+from fgnn.experiment import checks, grids
 from fgnn.experiment.composer import Composer, resolve
 from fgnn.results import settings
 from fgnn.storage import ROOT
@@ -142,11 +144,11 @@ def test_attack_seeds_matter_only_where_the_attack_draws(fgnn):
 
 def test_a_repeated_sweep_runs_only_what_is_new_damaged_or_failed(fgnn, output_dir, monkeypatch):
     def fail_once(*arguments):
-        monkeypatch.setattr(victims, "train", train)
+        monkeypatch.setattr(defended, "train", train)
         raise RuntimeError("out of luck")
 
-    train = victims.train
-    monkeypatch.setattr(victims, "train", fail_once)
+    train = defended.train
+    monkeypatch.setattr(defended, "train", fail_once)
     first = fgnn(f"{SMALL} model=gcn seed=0,1,2")
     assert first.status == 1
     assert "2 done, 0 skipped, 1 failed" in first.err

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -36,13 +35,13 @@ class BlockAttack(PRBCDAttack):  # type: ignore[misc]
         self, victim: Victim, clean: Graph, block_size: int, steps: int, lr: float
     ) -> None:
         super().__init__(victim.model, block_size, steps, max(1, 4 * steps // 5), lr=lr, log=False)
-        self.admits, self.victim = victim.admits, replace(victim, admits=None)
-        kept = self._admitted(clean, clean.pairs)
+        self.edge_mask, self.victim = victim.edge_mask, Victim(victim.model)
+        kept = self._passes_filter(clean, clean.pairs)
         self.clean = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
         self.x = clean.x.to(victim.device)
 
     def flips(self, targets: Tensor, budget: int) -> Tensor:
-        """[2, flips]."""
+        """[2, flips]: at most `budget` pairs whose flips mislead the victim on `targets`."""
         self.targets = targets
         self.margin = MarginLoss(self._forward(None, self.clean.pairs, self.clean.pair_weights))
         self.metric = lambda logits, labels, nodes: self.margin(logits)
@@ -71,19 +70,19 @@ class BlockAttack(PRBCDAttack):  # type: ignore[misc]
         self._refill(self.current_block[kept], amounts)
 
     def _refill(self, keys: Tensor, amounts: Tensor) -> None:
-        n, room = self.clean.num_nodes, self.block_size - len(keys)
-        edges = torch.randperm(self.clean.pairs.shape[1])[: int(EDGE_SHARE * room)]
-        others = torch.randint(n, (2, room - len(edges)))
-        others = others[:, (others[0] != others[1]) & self._admitted(self.clean, others)]
+        n, vacant = self.clean.num_nodes, self.block_size - len(keys)
+        edges = torch.randperm(self.clean.pairs.shape[1])[: int(EDGE_SHARE * vacant)]
+        others = torch.randint(n, (2, vacant - len(edges)))
+        others = others[:, (others[0] != others[1]) & self._passes_filter(self.clean, others)]
         drawn = pair_keys(torch.cat([self.clean.pairs[:, edges], others], dim=1), n)
         self.current_block, places = torch.cat([keys, drawn]).unique(return_inverse=True)
         self.block_edge_index = torch.stack([self.current_block // n, self.current_block % n])
         self.block_edge_weight = torch.full((len(self.current_block),), FLOOR)
         self.block_edge_weight[places[: len(keys)]] = amounts
 
-    def _admitted(self, graph: Graph, pairs: Tensor) -> Tensor:
+    def _passes_filter(self, graph: Graph, pairs: Tensor) -> Tensor:
         everything = torch.ones(pairs.shape[1], dtype=torch.bool)
-        return everything if self.admits is None else self.admits(graph.x, pairs)
+        return everything if self.edge_mask is None else self.edge_mask(graph.x, pairs)
 
     def _get_modified_adj(
         self, edge_index: Tensor, edge_weight: Tensor, block: Tensor, amounts: Tensor

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn import seeds
-from fgnn.attacks.base import cache_entry, call_checked
+from fgnn.attacks.base import cache_entry, call_checked, sandbox
 from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips, no_pairs
 from fgnn.attacks.target import Target
 from fgnn.cache import Arrays, Entry
@@ -24,8 +23,8 @@ def cached_flips(attack: FlipAttack, target: Target, seed: int) -> Flips:
     entry = cache_entry(attack, target, seed)
     if isinstance(attack, GreedyAttack):
         if (pairs := _stored_pairs(entry)).shape[1] < budget:
-            with entry.lock():
-                pairs = _extend(attack, target, seeds.generator("attack", seed), entry)
+            with entry.lock(), sandbox(attack, target, seed) as arguments:
+                pairs = _extend(attack, *arguments, entry)
         return Flips(pairs[:, :budget])
 
     def compute() -> Arrays:
@@ -40,18 +39,26 @@ def _extend(attack: GreedyAttack, target: Target, rng: np.random.Generator, entr
     """Go on from the stored flips, and save on the way, so that an interruption loses little."""
     pairs = _stored_pairs(entry)
     budget, before, saved_at = attack.budget(target.graph), pairs.shape[1], time.monotonic()
+    if before >= budget:  # another worker was first
+        return pairs
+
+    def save() -> None:
+        apply_flips(target.graph, Flips(pairs), pairs.shape[1])  # what it refuses is not kept
+        entry.save({"pairs": pairs.cpu().numpy()})
+
     steps = attack.extend(target, rng, pairs)
     try:
         with progress(type(attack).__name__, budget - before) as advance:
-            while pairs.shape[1] < budget:
-                pairs = next(steps)
+            for pairs in steps:
                 advance(pairs.shape[1] - before, f"flip {pairs.shape[1]} of {budget}")
+                if pairs.shape[1] >= budget:
+                    break
                 if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                    entry.save({"pairs": pairs.numpy()})
+                    save()
                     saved_at = time.monotonic()
     finally:
         if pairs.shape[1] > before:
-            entry.save({"pairs": pairs.numpy()})
+            save()
     return pairs
 
 

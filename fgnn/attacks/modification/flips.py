@@ -33,7 +33,7 @@ class FlipAttack(Attack):
     rate: float
 
     def __post_init__(self) -> None:
-        check_number("attack.rate", self.rate, 0, 1)
+        check_number("rate", self.rate, 0, 1)
 
     def budget(self, graph: Graph) -> int:
         # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
@@ -51,8 +51,8 @@ class FlipAttack(Attack):
         """Refuse a budget above the `admissible` pairs that this attack may flip."""
         if self.budget(graph) > admissible:
             raise SettingError(
-                f"attack.rate={self.rate} asks for {self.budget(graph):,} flips, but this attack "
-                f"can flip only {admissible:,} pairs of this graph. Lower attack.rate."
+                f"rate={self.rate} asks for {self.budget(graph):,} flips, but this attack "
+                f"can flip only {admissible:,} pairs of this graph. Lower `rate`."
             )
 
 
@@ -63,14 +63,20 @@ class GreedyAttack(FlipAttack):
     cache_ignore = ("source", "rate")
 
     def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
-        """Go on from the flips `pairs`, whatever the rate, and yield all flips after each step."""
+        """Go on from the flips `pairs` [2, flips], and yield all flips so far after each step.
+
+        It need not heed the rate, and may end before the budget is spent.
+        """
         raise NotImplementedError
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         if stored := self.stored(target):
             return stored
-        budget, steps = self.budget(target.graph), self.extend(target, rng, no_pairs())
-        return Flips(next(pairs for pairs in steps if pairs.shape[1] >= budget)[:, :budget])
+        budget, pairs = self.budget(target.graph), no_pairs()
+        for pairs in self.extend(target, rng, no_pairs()):
+            if pairs.shape[1] >= budget:
+                break
+        return Flips(pairs[:, :budget])
 
 
 def no_pairs() -> Tensor:

@@ -17,7 +17,13 @@ BYTES_PER_CANDIDATE = 2000  # with the model's messages; a long solve needs more
 
 @dataclass(frozen=True, kw_only=True)
 class PRBCD(FlipAttack, ModelAttack):
-    """Maximise the tanh margin loss of the targets, with gradients through the whole model.
+    """Projected randomised block coordinate descent (Geisler et al., 2021, arXiv 2110.14038).
+
+    It relaxes the flips of a random block of node pairs to weights in [0, 1], ascends the targets'
+    tanh margin loss within the budget, and samples the flips from those weights. With
+    `white_box=True` the victim needs a gradient for its edge weights:
+
+        fgnn.attack(model, data, PRBCD(rate=0.05, white_box=True))
 
     Attributes:
         block_size: How many pairs are candidates at a time. Memory follows this, not n².
@@ -34,19 +40,19 @@ class PRBCD(FlipAttack, ModelAttack):
     def __post_init__(self) -> None:
         FlipAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
-        check_integer("attack.block_size", self.block_size, 1)
-        check_integer("attack.iterations", self.iterations, 1)
-        check_number("attack.lr", self.lr, above=True)
+        check_integer("block_size", self.block_size, 1)
+        check_integer("iterations", self.iterations, 1)
+        check_number("lr", self.lr, above=True)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         n, budget = target.graph.num_nodes, self.budget(target.graph)
         self.check_budget(n * (n - 1) // 4, target.graph)
         if self.block_size < 2 * budget:
             raise SettingError(
-                f"attack.block_size={self.block_size} is too small for {budget:,} flips. "
-                f"Give attack.block_size={2 * budget} or more."
+                f"block_size={self.block_size} is too small for {budget:,} flips. "
+                f"Give block_size={2 * budget} or more."
             )
-        what = f"attack.block_size={self.block_size:,}"
+        what = f"block_size={self.block_size:,}"
         require_memory(BYTES_PER_CANDIDATE * self.block_size, what, "a smaller block")
         return super().resolve_settings(target)
 

@@ -2,21 +2,25 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 
 from fgnn import kernels
-from fgnn.errors import SettingError
-from fgnn.results.settings import Config
+from fgnn.errors import SettingError, check_choice
 
 # Below this size threads gain little.
 MIN_NODES_FOR_THREADS = 10_000
 
 
 def choose_device(setting: str) -> torch.device:
+    """The device that `auto`, `cpu`, `cuda` or `cuda:N` stands for on this machine."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", setting):
+        check_choice("device", setting, ("auto", "cpu", "cuda", "cuda:N"))
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if setting == "cpu" or (setting == "auto" and not gpus):
         return torch.device("cpu")
@@ -30,9 +34,8 @@ def choose_device(setting: str) -> torch.device:
 
 
 @contextmanager
-def configured(config: Config, nodes: int) -> Iterator[torch.device]:
-    """Apply `device`, `threads` and `kernels` within the block."""
-    keep_freed_memory()
+def configured(config: Mapping[str, Any], nodes: int) -> Iterator[torch.device]:
+    """Apply the `device`, `threads` and `kernels` of `config`, for a graph of so many `nodes`."""
     device, threads = choose_device(config["device"]), config["threads"]
     available = torch.get_num_threads()  # follows OMP_NUM_THREADS
     if threads == "auto":
@@ -40,6 +43,7 @@ def configured(config: Config, nodes: int) -> Iterator[torch.device]:
     with ExitStack() as stack:
         stack.enter_context(kernels.use(config["kernels"]))
         if device.type == "cuda":
+            torch.cuda.init()  # or its generator would go unseeded
             stack.enter_context(torch.cuda.device(device))
         stack.callback(torch.set_num_threads, available)
         torch.set_num_threads(threads)

@@ -11,10 +11,11 @@ from fgnn.attacks.modification.flips import Flips, apply_flips
 from fgnn.console import say
 from fgnn.data.pairs import draw_pairs
 from fgnn.errors import NotApplicableError, SettingError, check_number
-from fgnn.experiment.job import Job
-from fgnn.experiment.steps import Steps
+from fgnn.evaluation.scenario import Scenario
+from fgnn.evaluation.steps import Steps
 from fgnn.graph import Graph
 from fgnn.models import ContinuousModel
+from fgnn.models.adapter import unwrapped
 from fgnn.models.sensitivity import Solution, at_order, norm, random_direction
 from fgnn.solvers.grid import ORDINARY_METHODS
 
@@ -37,12 +38,12 @@ def bound(steps: Steps, sizes: list[float], rates: list[float], orders: list[flo
     trained = steps.train(graph)
     steps.test(trained, graph)
 
-    model, graph = _continuous(trained), graph.to(steps.device)
+    model, graph = _continuous(trained), graph.to(steps.device).clone()
     own = float(model.solver.beta if model.order is None else model.order.value.detach())
     others = [] if model.solver.method in ORDINARY_METHODS else orders
     for beta in sorted({own, *map(float, others)}):
         # Every order meets the same random perturbations.
-        rng = seeds.generator("bound", job.config["seed"])
+        rng = seeds.generator("bound", job.seed)
         rows = list(_measure(at_order(model, beta), graph, sizes, rates, rng))
         if not all(math.isfinite(row["discrepancy"] + row["epsilon"]) for _, row in rows):
             say(f"warning: order {beta:g} is left out of the bound, as its solve is not finite.")
@@ -53,14 +54,14 @@ def bound(steps: Steps, sizes: list[float], rates: list[float], orders: list[flo
     steps.metrics["beta"] = own
 
 
-def check(job: Job, sizes: object, rates: object, orders: object) -> None:
-    """Before any time is spent."""
+def check(job: Scenario, sizes: object, rates: object, orders: object) -> None:
+    """Raise a `SettingError`, before any training, if `bound` cannot run on `job` with these."""
     for key, values in {"sizes": sizes, "rates": rates, "orders": orders}.items():
-        _check_shares(f"protocol.{key}", values)
+        _check_shares(key, values)
     if job.attack is not None and not job.attack.can_poison:
         raise NotApplicableError(
-            f"attack={job.config['attack']['name']} attacks only a trained model, and "
-            "protocol=bound trains on the attacked graph. Set attack=none."
+            f"{type(job.attack).__name__}() attacks only a trained model, and the bound's "
+            "protocol trains on the attacked graph. Leave the attack out."
         )
     _continuous(job.new_model())
 
@@ -98,16 +99,16 @@ def _flipped(graph: Graph, rates: list[float], rng: np.random.Generator) -> dict
 
 
 def _continuous(model: torch.nn.Module) -> ContinuousModel:
-    if not isinstance(model, ContinuousModel):
+    if not isinstance(model := unwrapped(model), ContinuousModel):
         raise NotApplicableError(
-            f"protocol=bound cannot measure a {type(model).__name__}. Choose a continuous model, "
-            "such as f_grand, without defense=gnnguard."
+            f"The bound cannot be measured on a {type(model).__name__}. Choose a continuous "
+            "model, such as F-GRAND, without GNNGuard()."
         )
     return model
 
 
 def _check_shares(key: str, values: object) -> None:
     if not isinstance(values, list):
-        raise SettingError(f"{key}={values} must be a list, such as '{key}=[0.1,0.5]'.")
+        raise SettingError(f"{key}={values} must be a list, such as {key}=[0.1,0.5].")
     for value in values:
         check_number(key, value, 0, 1, above=True)

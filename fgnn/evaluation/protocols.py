@@ -1,6 +1,7 @@
 """When the attack happens. A protocol is a function of a run's `Steps`."""
 
-from fgnn.experiment.steps import Steps
+from fgnn.evaluation.steps import Steps
+from fgnn.models import GraphModel
 
 
 def poisoning(steps: Steps) -> None:
@@ -11,7 +12,12 @@ def poisoning(steps: Steps) -> None:
 
 def evasion(steps: Steps) -> None:
     """The victim is trained and validated on clean data, and then meets the attacked graph."""
-    model, split = steps.train_clean(), steps.job.dataset.split
+    evade(steps, steps.train_clean())
+
+
+def evade(steps: Steps, model: GraphModel) -> None:
+    """The second half of `evasion`: attack the trained `model`, and score it before and after."""
+    split = steps.job.dataset.split
     clean = steps.defend(steps.job.dataset.graph)
     graph = steps.defend(steps.attack(model))
     steps.metrics["clean_test_acc"] = steps.accuracy(model, clean, split.test)

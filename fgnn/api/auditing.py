@@ -1,0 +1,235 @@
+"""`fgnn.audit`."""
+
+import html
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+from torch_geometric.data import Data
+
+from fgnn.api import arguments
+from fgnn.api.arguments import Defenses, Model
+from fgnn.api.running import warn
+from fgnn.attacks import PRBCD, Attack, FeatureAttack, Metattack, PGDInjection, RandomFlips
+from fgnn.console import progress
+from fgnn.errors import DivergedError, SettingError, check_integer
+from fgnn.evaluation import protocols
+from fgnn.evaluation.scenario import Scenario
+from fgnn.evaluation.steps import Steps
+from fgnn.foreign import is_foreign
+from fgnn.models import GCN, MLP
+from fgnn.report import html as html_report
+from fgnn.report.audit import audit_report, verdict
+from fgnn.results.settings import Config, shipped_parts
+from fgnn.results.store import Result
+from fgnn.results.table import runs_table
+from fgnn.storage import write_text
+from fgnn.training.settings import Training
+
+# Those of sweeps/audit.yaml.
+RATES, RADII, INJECTED = (0.05, 0.1, 0.2), (0.003, 0.01), (20, 60)
+ATTACKS = (
+    *(RandomFlips(rate) for rate in RATES),
+    *(PRBCD(rate, white_box=x) for rate in RATES for x in (False, True)),
+    *(FeatureAttack(epsilon=radius, white_box=x) for radius in RADII for x in (False, True)),
+    *(
+        PGDInjection(nodes=nodes, edges=20, steps=100, white_box=white_box, homophily=homophily)
+        for nodes in INJECTED
+        for white_box, homophily in ((False, 0), (True, 0), (True, 1))
+    ),
+)
+POISON = Metattack(0.25)
+CONTROLS = {"gcn": GCN, "mlp": MLP}
+
+_THREATS = {"rate": "edges", "epsilon": "features", "nodes": "injection"}
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """What `fgnn.audit` found about the model `name`. A notebook shows it as a page."""
+
+    name: str
+    results: list[Result]  # as in result.json, for the model and the controls
+
+    @cached_property
+    def verdict(self) -> str:
+        """For each threat, in plain words: is the model more robust than GCN?"""
+        return verdict(self.results, self.name)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The model's `accuracy` by `threat`, `attack` and `budget`, beside the controls'.
+
+        Each is a fraction, and the mean over the seeds. An attack that could not run has no row.
+        """
+        rows = pd.DataFrame(_row(x) for x in self.results if x["status"] == "ok")
+        keys = ["threat", "attack", "budget"]
+        table = rows.pivot_table("accuracy", keys, "model", sort=False).rename_axis(columns=None)
+        return table.rename(columns={self.name: "accuracy"}).dropna(subset="accuracy").reset_index()
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run, as from `fgnn.load_results`. `error` says why one has no accuracy."""
+        return runs_table(self.results)
+
+    def to_html(self, path: str | Path | None = None) -> str:
+        """The audit's page with its plots, which is also written to `path` if there is one."""
+        page = html_report.html(audit_report(self.results))
+        if path is not None:
+            write_text(Path(path), page)
+        return page
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\n\n{self.table.to_string(index=False, float_format='%.3f')}"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's styles stay out of the notebook's."""
+        style = "width: 100%; height: 40em; border: 0"
+        return f'<iframe style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+
+def audit(
+    model: Model,
+    data: Data,
+    *,
+    attacks: Sequence[Attack] | None = None,
+    seeds: Sequence[int] | None = None,
+    defense: Defenses = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> Audit:
+    """Attack `model` in many ways, and compare it with a GCN and an MLP under the same attacks.
+
+    An attack that cannot run on the model is reported, and the others go on.
+
+    Args:
+        model: As for `fgnn.attack`. One that is built here is also poisoned.
+        data: As for `fgnn.attack`.
+        attacks: In place of the usual ones on edges and features and by injection. All evade.
+        seeds: Of the trainings: by default 0 to 2, or 0 alone for a trained module.
+        defense: As for `fgnn.train`. The controls do not get it.
+        device: As for `fgnn.train`.
+        **settings: Those of `fgnn.train`, for a model that is built here and for the controls.
+    """
+    is_trained = isinstance(model, nn.Module)
+    training = arguments.training_of(settings, needed=not is_trained)
+    seeds = _listed("seeds", ([0] if is_trained else [0, 1, 2]) if seeds is None else seeds)
+    plan = [("evasion", x) for x in _listed("attacks", ATTACKS if attacks is None else attacks)]
+    plan += [("poisoning", POISON)] * (attacks is None and not is_trained)
+    for _, attack in plan:
+        arguments.check_attack(attack, "attacks")
+    for seed in seeds:
+        check_integer("seeds", seed)
+
+    results: list[Result] = []
+    total = len(seeds) * (1 + len(CONTROLS)) * (1 + len(plan))
+    with (
+        arguments.session(model, data, device) as (dataset, chosen),
+        progress("Audit", total) as advance,
+    ):
+        for seed in seeds:
+            subject = arguments.scenario(model, dataset, defense, training, seed)
+            name = type(subject[1]).__name__
+            name = f"your {name}" if name.lower() in CONTROLS else name
+            victims = {name: subject} | {
+                control: arguments.scenario(kind, dataset, None, training or Training(), seed)
+                for control, kind in CONTROLS.items()
+            }
+            for victim, (job, bare) in victims.items():
+                for result in _results(victim, job, bare, plan, chosen):
+                    results.append(result | {"id": str(len(results))})
+                    advance(len(results), f"run {len(results)} of {total}")
+    warn([doubt for result in results for doubt in result["warnings"]])
+    return Audit(name, results)
+
+
+def _listed(argument: str, values: Any) -> list[Any]:
+    if not isinstance(values, list | tuple | range) or not values:
+        raise SettingError(f"{argument}={values!r} is not allowed: give a list of at least one.")
+    return list(values)
+
+
+def _results(
+    name: str, job: Scenario, bare: nn.Module, plan: list[tuple[str, Attack]], device: torch.device
+) -> Iterator[Result]:
+    """One victim's clean run, whose failure ends the audit, and then each of the `plan`."""
+    clean = Steps(job, device)
+    model = clean.train_clean()
+    protocols.evade(clean, model)
+    yield _record(name, "evasion", None, clean)
+    for protocol, attack in plan:
+        steps, outcome = Steps(job, device), {}
+        try:
+            steps = Steps(arguments.with_attack(job, bare, attack, 0), device)
+            if protocol == "evasion":
+                protocols.evade(steps, model)
+            else:
+                protocols.poisoning(steps)
+        except SettingError as error:
+            outcome = {"status": "not applicable", "error": str(error)}
+        except Exception as error:
+            status = "diverged" if isinstance(error, DivergedError) else "failed"
+            outcome = {"status": status, "error": f"{type(error).__name__}: {error}"}
+            steps.warnings.append(f"{type(attack).__name__} {status} on {name}: {error}")
+        yield (
+            _record(name, protocol, attack, steps) | ({"metrics": {}} if outcome else {}) | outcome
+        )
+
+
+def _record(name: str, protocol: str, attack: Attack | None, steps: Steps) -> Result:
+    """The run as the command line would store it, as far as the audit's page reads it."""
+    job, dataset = steps.job, steps.job.dataset
+    config = {
+        "dataset": {"name": dataset.published or "data"},
+        "protocol": {"name": protocol},
+        "attack": {"name": "none"}
+        if attack is None
+        else {"name": _name(attack), **_settings(attack)},
+        "defense": {"name": "+".join(map(_name, job.defense.defenses)) or "none"},
+        "model": {"name": name},
+        "solver": {},
+        "train": vars(job.training) if job.training else {},
+        "seed": job.seed,
+    }
+    return {
+        "status": "ok",
+        "error": None,
+        "warnings": steps.warnings,
+        "config": config,
+        "metrics": steps.metrics,
+        "perturbation": steps.perturbation,
+        "provenance": {"fingerprints": dataset.fingerprints, "generated": dataset.generated},
+    }
+
+
+def _name(part: object) -> str:
+    kind = type(part).__name__
+    return kind if is_foreign(type(part)) else shipped_parts().get(kind, ("", kind))[1]
+
+
+def _settings(attack: Attack) -> Config:
+    known: Config = (
+        {x.name: getattr(attack, x.name) for x in fields(attack)} if is_dataclass(attack) else {}
+    )
+    plain = {key: x for key, x in known.items() if isinstance(x, int | float | str)}
+    return plain | {"white_box": attack.sees_victim() or plain.get("white_box")}
+
+
+def _row(result: Result) -> dict[str, Any]:
+    config, attack = result["config"], result["config"]["attack"]
+    size = next((key for key in _THREATS if key in attack), None)
+    words = {True: ["adaptive"], False: ["transferred"]}.get(attack.get("white_box"), [])
+    words += ["homophily"] * bool(attack.get("homophily"))
+    is_poison = config["protocol"]["name"] == "poisoning"
+    return {
+        "threat": "poisoning" if is_poison else _THREATS.get(size or "", "none"),
+        "attack": attack["name"] + (f" ({', '.join(words)})" if words else ""),
+        "budget": attack.get(size, 0),
+        "model": config["model"]["name"],
+        "accuracy": result["metrics"]["test_acc"],
+    }

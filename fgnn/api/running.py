@@ -1,0 +1,162 @@
+"""`fgnn.train` and `fgnn.attack`."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from fgnn.api.arguments import Defenses, Model, scenario, session, training_of, with_attack
+from fgnn.attacks import Attack
+from fgnn.attacks.losses import margins
+from fgnn.data.convert import to_data
+from fgnn.defenses.compose import Defended
+from fgnn.errors import SettingError, check_choice
+from fgnn.evaluation import compatibility, protocols
+from fgnn.evaluation.steps import Steps
+from fgnn.models.adapter import unwrapped
+
+
+@dataclass(frozen=True)
+class AttackResult:
+    """What `fgnn.attack` found.
+
+    Attributes:
+        clean_accuracy: On `data.test_mask` without the attack, as a fraction.
+        accuracy: The same under the attack.
+        protocol: `evasion` or `poisoning`.
+        perturbation: The attack's `budget`, and how much of it was `spent`.
+        sees_test_labels: Whether the attack's threat model gave it the test labels.
+        warnings: Reasons to doubt the accuracy.
+        data: The attacked graph, before any defence.
+        nodes: A row for each test node: its `node` number, `label` and clean `degree`, and its
+            `clean_prediction`, `clean_margin`, `prediction` and `margin`. A margin is the label's
+            logit minus the best other.
+    """
+
+    clean_accuracy: float
+    accuracy: float
+    protocol: str
+    perturbation: dict[str, Any]
+    sees_test_labels: bool
+    warnings: list[str]
+    data: Data = field(repr=False)
+    nodes: pd.DataFrame = field(repr=False)
+
+
+def train(
+    model: Model,
+    data: Data,
+    *,
+    seed: int = 0,
+    defense: Defenses = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> nn.Module:
+    """Train a copy of `model` with Adam, and return it as it was in its best epoch.
+
+    The result is in evaluation mode, on the device of `data`, and includes the defence.
+
+    Args:
+        model: A module, which goes on from its weights, or a class or function that builds one,
+            from (in_channels, out_channels) or from nothing. `seed` draws a built one's weights.
+        data: Training sees the labels in its `train_mask`; those in `val_mask` choose the epoch.
+        seed: Of all that the model and the defence draw.
+        defense: One of `fgnn.defenses`, your own, or a list of them.
+        device: Where to compute. By default where the module is, or else on a GPU if there is one.
+        **settings: `epochs` (200), `lr` (0.01), `weight_decay` (5e-4), `patience`, `monitor` and
+            `burn_in`, as under `train` on the command line.
+    """
+    training = training_of(settings, needed=True)
+    with session(model, data, device) as (dataset, chosen):
+        job, _ = scenario(model, dataset, defense, training, seed)
+        steps = Steps(job, chosen)
+        graph = steps.defend(job.dataset.graph)
+        trained = steps.train(graph)
+        doubts = list(compatibility.check_trained(trained, graph.to(chosen), job))
+    warn(doubts)
+    module = unwrapped(trained)
+    module.zero_grad()
+    module = Defended(module, job.defense) if job.defense.has("transform") else module
+    module.to(data.edge_index.device).eval()
+    return module
+
+
+def attack(
+    model: Model,
+    data: Data,
+    attack: Attack,
+    *,
+    seed: int = 0,
+    protocol: str | None = None,
+    defense: Defenses = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> AttackResult:
+    """Attack `model`, and score it on `data.test_mask` before and after.
+
+    Args:
+        model: A trained module that takes `(x, edge_index[, edge_weight])` or a `Data`, and returns
+            logits. Or, as poisoning needs, a class or function that builds one, as for `train`.
+        data: One undirected graph with `x`, `edge_index`, `y` and the three masks.
+        attack: One of `fgnn.attacks`, or your own.
+        seed: Of the attack, and of the training if there is one.
+        protocol: `evasion` attacks the trained model; `poisoning` trains on the attacked graph. By
+            default a module meets evasion, and a function poisoning if the attack can poison.
+        defense: As for `train`. A module from `train` has its defence already.
+        device: As for `train`.
+        **settings: Those of `train`, for a model that is built here.
+    """
+    check_choice("protocol", protocol, (None, "evasion", "poisoning"))
+    is_trained = isinstance(model, nn.Module)
+    training = training_of(settings, needed=not is_trained)
+    with session(model, data, device) as (dataset, chosen):
+        job = with_attack(*scenario(model, dataset, defense, training, seed), attack, seed)
+        can_poison = attack.can_poison and not is_trained
+        if protocol == "poisoning" and not can_poison:
+            raise SettingError(
+                "protocol='poisoning' trains anew, so give `model` as a function that builds it."
+                if is_trained
+                else f"{type(attack).__name__} attacks a trained model: give protocol='evasion'."
+            )
+        protocol = protocol or ("poisoning" if can_poison else "evasion")
+        steps = Steps(job, chosen)
+        getattr(protocols, protocol)(steps)
+        assert steps.model is not None
+        assert steps.attacked is not None
+        clean_graph = steps.defend(job.dataset.graph)
+        unharmed = steps.model if protocol == "evasion" else Steps(job, chosen).train_clean()
+        before = steps.logits(unharmed, clean_graph)
+        nodes = _nodes(steps, before, steps.logits(steps.model, steps.defend(steps.attacked)))
+        attacked = to_data(job.dataset, steps.attacked).to(data.edge_index.device)
+    warn(steps.warnings)
+    return AttackResult(
+        clean_accuracy=float((nodes.clean_prediction == nodes.label).mean()),
+        accuracy=steps.metrics["test_acc"],
+        protocol=protocol,
+        perturbation=steps.perturbation,
+        sees_test_labels=attack.sees_test_labels(),
+        warnings=steps.warnings,
+        data=attacked,
+        nodes=nodes,
+    )
+
+
+def warn(doubts: list[str]) -> None:
+    """At the line that called fgnn."""
+    for doubt in dict.fromkeys(doubts):
+        warnings.warn(doubt, stacklevel=3)
+
+
+def _nodes(steps: Steps, clean_logits: Tensor, logits: Tensor) -> pd.DataFrame:
+    dataset = steps.job.dataset
+    nodes = dataset.split.test.sort().values
+    labels = dataset.labels[nodes]
+    columns = {"node": nodes, "label": labels, "degree": dataset.graph.count_neighbours()[nodes]}
+    for prefix, output in (("clean_", clean_logits[nodes]), ("", logits[nodes])):
+        columns[f"{prefix}prediction"] = output.argmax(1)
+        columns[f"{prefix}margin"] = margins(output, labels)
+    return pd.DataFrame({name: column.numpy() for name, column in columns.items()})

@@ -1,0 +1,1 @@
+"""Protocols: the order in which a victim is attacked, defended, trained and scored."""

@@ -1,0 +1,123 @@
+"""Whether a model, an attack and a defence can work together, and give a number to trust."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import nn
+
+from fgnn.attacks import FeatureAttack, InjectionAttack
+from fgnn.attacks.base import ModelAttack
+from fgnn.defenses.compose import Compose, Defended
+from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
+from fgnn.evaluation.scenario import Scenario
+from fgnn.foreign import attributes_of, copy_of
+from fgnn.graph import Graph
+from fgnn.models import MLP, GraphModel, probes
+from fgnn.models.adapter import Adapter, adapted, has_foreign_parts, unwrapped
+from fgnn.models.base import CONTRACT, device_of, has_loss_hook
+from fgnn.models.calling import takes_weights
+
+
+def check(job: Scenario, model: nn.Module) -> None:
+    """Raise a `SettingError`, before any training, if the run's number would mean nothing.
+
+    Args:
+        job: The run.
+        model: Its model as it is built, before the defence wraps it.
+    """
+    defense, name = job.defense, type(model).__name__
+    graph = job.dataset.graph.to(device_of(model))
+    defense.check(job.dataset.graph)
+    if has_foreign_parts(model):
+        _check_output(model, graph, job.dataset.num_classes)
+    defense.check_model(model, graph, len(job.dataset.split.train))
+    if job.is_white_box:
+        defense.stand_in()
+    if not (has_foreign_parts(model) or defense.has_foreign_members) or isinstance(model, MLP):
+        return
+    if graph.is_weighted and not isinstance(model, GraphModel) and not takes_weights(model):
+        raise NotApplicableError(
+            f"The graph has edge weights, and {name} takes none. Give its forward a third "
+            "argument, edge_weight, or load the graph with weights=ignore."
+        )
+    victim = job.new_model()
+    if defense.gives_weights and not probes.uses_edge_weights(victim, graph):
+        raise NotApplicableError(
+            f"This defense weighs the edges, and {name} ignores edge weights. "
+            "Use a model that takes them, or Jaccard()."
+        )
+    injects = isinstance(job.attack, InjectionAttack) and job.has_budget
+    if injects and not probes.takes_more_nodes(victim, graph):
+        raise NotApplicableError(
+            f"{name} runs only on its {graph.num_nodes:,} nodes, so none can be injected."
+        )
+    if job.is_white_box and isinstance(job.attack, ModelAttack):
+        for wanted in job.attack.differentiates:
+            if not probes.has_gradient(adapted(as_attacked(victim, defense)), graph, wanted):
+                culprit = f"{name} with its defence" if defense.defenses else name
+                raise NotApplicableError(
+                    f"This white-box attack needs a gradient for the {wanted}, and {culprit} gives "
+                    "none. Set white_box=False, which attacks a GCN in its place."
+                )
+
+
+def as_attacked(model: nn.Module, defense: Compose) -> nn.Module:
+    """What a white-box attack differentiates: with the defence, unless a mask stands in for it."""
+    is_bare = not defense.has("transform") or defense.stand_in() is not None
+    return model if is_bare else Defended(unwrapped(model), defense)
+
+
+def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[str]:
+    """Warnings about a user's trained `model` on the `graph` that it is tested on in `job`."""
+    if not isinstance(model, Adapter):
+        return
+    module = unwrapped(model)
+    name = type(module).__name__
+    hooks_loss = isinstance(module, GraphModel) or has_loss_hook(module)
+    is_trained_here = job.training is not None and not job.defense.has("fit")
+    if is_trained_here and hasattr(module, "loss") and not hooks_loss:
+        yield (
+            f"Training did not use {name}.loss. Write loss(self, graph, nodes, labels) to replace "
+            "the cross-entropy, or auxiliary_loss(self) to add a term to it."
+        )
+    reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
+    if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
+        yield f"The graph has edge weights, and {name} ignores them."
+    if not job.has_budget or isinstance(job.attack, FeatureAttack):
+        return
+    if stored := _stored_graph(module, job.dataset.graph.num_nodes, any_rows=not reads_edges):
+        message = (
+            f"{name} holds a graph of its own in {stored}, which no attack reaches, so it seems "
+            "more robust than it is. Let its forward derive everything from its arguments."
+        )
+        if not reads_edges:
+            raise NotApplicableError(message)
+        yield message
+    elif not reads_edges:
+        yield f"The output of {name} does not depend on the edges that it is given."
+
+
+def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
+    name = type(model).__name__
+    try:
+        width = probes.trial_output(copy_of(model), graph).shape[1]
+    except FgnnError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"{name} fails on the clean graph, of {graph.num_nodes:,} nodes and "
+            f"{graph.num_features:,} features: {type(error).__name__}: {error}. {CONTRACT}"
+        ) from error
+    if width != classes:
+        raise SettingError(f"{name} returns {width} logits for {classes} classes. {CONTRACT}")
+
+
+def _stored_graph(module: nn.Module, nodes: int, any_rows: bool) -> str | None:
+    """The name of an attribute that is an adjacency, or with `any_rows` has a row for each node."""
+    for layer in module.modules():
+        for name, value in attributes_of(layer).items():
+            for x in probes.arrays_in(value):
+                is_edge_index = len(x.shape) == 2 == x.shape[0] and x.dtype == torch.long
+                if is_edge_index or x.shape == (nodes, nodes) or (any_rows and nodes in x.shape):
+                    return name
+    return None

@@ -1,0 +1,118 @@
+"""All that decides one run, as objects, and how its victim comes to be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import nn
+
+from fgnn import seeds
+from fgnn.attacks import Attack
+from fgnn.console import progress
+from fgnn.data.dataset import Dataset
+from fgnn.defenses import Compose
+from fgnn.defenses.base import usual_training
+from fgnn.errors import SettingError
+from fgnn.foreign import digest, seeded
+from fgnn.models import GraphModel
+from fgnn.models.adapter import adapted
+from fgnn.training.cache import train_once
+from fgnn.training.loop import Epoch, Examples, History
+from fgnn.training.settings import Training
+
+OnEpoch = Callable[[Epoch], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """What a protocol runs on.
+
+    Attributes:
+        dataset: The clean data.
+        build: Gives a model that nothing else uses, wrapped as the defence wants it.
+        training: How it is trained. None if `build` gives a trained one.
+        attack: None leaves the graph clean.
+        defense: Empty for none.
+        seed: Of the victim and its defence.
+        attack_seed: Of the attack and its surrogate.
+        rerun: Take neither the victim nor a foreign attack's outcome from the cache.
+        title: For the progress bar.
+    """
+
+    dataset: Dataset
+    build: Callable[[], nn.Module]
+    training: Training | None
+    attack: Attack | None = None
+    defense: Compose = field(default_factory=Compose)
+    seed: int = 0
+    attack_seed: int = 0
+    rerun: bool = False
+    title: str = "Training"
+
+    @property
+    def has_budget(self) -> bool:
+        return self.attack is not None and self.attack.budget(self.dataset.graph) > 0
+
+    @property
+    def is_white_box(self) -> bool:
+        return self.has_budget and self.attack is not None and self.attack.sees_victim()
+
+    def new_model(self) -> GraphModel:
+        """The victim as it is before training."""
+        with seeded(seeds.derive("victim", self.seed)):
+            return adapted(self.build())
+
+    def trained_model(
+        self, training: Examples, validation: Examples, on_epoch: OnEpoch, shared: bool
+    ) -> tuple[GraphModel, History | None]:
+        """The victim, and its history if fgnn's own loop has trained it.
+
+        Args:
+            training: The examples to train on, on the run's device.
+            validation: Those that choose the best epoch.
+            on_epoch: Called with each epoch, also with those of a victim from the cache.
+            shared: Whether other runs are likely to need this victim, so that it is worth caching.
+        """
+        with seeded(seeds.derive("victim", self.seed)):
+            model = adapted(self.build()).to(training.graph.device)
+            if self.training is None:
+                return model.eval(), None
+            if self.defense.has("fit"):  # never cached, as the defence may learn something too
+                return model, self._fit_by_defense(model, training, validation, self.training)
+            settings, rng = self.training, seeds.generator("defense", self.seed)
+            shown: list[Epoch] = []
+
+            def fit() -> History:
+                with progress(self.title, settings.epochs) as advance:
+
+                    def show(epoch: Epoch) -> None:
+                        advance(
+                            epoch.number, f"epoch {epoch.number}, validation {epoch.val_acc:.1%}"
+                        )
+                        shown.append(epoch)
+                        on_epoch(epoch)
+
+                    return usual_training(
+                        self.defense, model, training, validation, settings, rng, show
+                    )
+
+            recipe = [self.seed, vars(settings), self.defense]
+            history = (
+                train_once(model, training, validation, recipe, fit, self.rerun)
+                if shared
+                else fit()
+            )
+        for epoch in history.epochs[len(shown) :]:
+            on_epoch(epoch)
+        return model, history
+
+    def _fit_by_defense(
+        self, model: nn.Module, training: Examples, validation: Examples, settings: Training
+    ) -> History | None:
+        before = digest(dict(model.state_dict()))
+        history = self.defense.fit(model.train(), training, validation, settings)
+        if digest(dict(model.eval().state_dict())) == before:
+            raise SettingError(
+                "The defence's fit has left the model untrained. Let it train the model that it "
+                "is given, or load the weights of the one that it trains into that."
+            )
+        return history

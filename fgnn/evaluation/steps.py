@@ -1,0 +1,173 @@
+"""The steps from which a protocol is made."""
+
+import math
+import statistics
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fgnn import seeds
+from fgnn.attacks.base import REVISION, cache_entry
+from fgnn.attacks.run import run_attack
+from fgnn.attacks.target import Target
+from fgnn.attacks.victim import Victim
+from fgnn.data.dataset import fingerprint, graph_tensors
+from fgnn.errors import DivergedError
+from fgnn.evaluation import compatibility
+from fgnn.evaluation.scenario import OnEpoch, Scenario
+from fgnn.foreign import digest, is_foreign, seeded
+from fgnn.graph import Graph
+from fgnn.models import GraphModel, logits_of
+from fgnn.models.adapter import settings_digest
+from fgnn.training.loop import Examples, examples_of
+
+TIMED_INFERENCES = 5
+# Diffusion shrinks the state, and GraphCON's source grows it only a few times.
+LARGE_GROWTH = 20
+STABILITY_ADVICE = "Try a smaller `step_size` or `lr`."
+
+
+@dataclass
+class Steps:
+    """The steps of one run. Each notes what it measured; the protocol puts them in order.
+
+    Attributes:
+        job: What is run.
+        device: Where the model is trained and evaluated.
+        on_epoch: Called with each epoch of the victim's training.
+        metrics: The accuracies and times so far.
+        curves: The model's diagnostics, for each epoch.
+        perturbation: What the attack has spent.
+        warnings: Reasons to doubt the metrics.
+        attacked: The attacked graph, before the defence.
+        model: The model that was tested.
+    """
+
+    job: Scenario
+    device: torch.device
+    on_epoch: OnEpoch = lambda epoch: None
+    metrics: dict[str, Any] = field(default_factory=dict)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    perturbation: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    attacked: Graph | None = None
+    model: GraphModel | None = None
+    _defended: dict[Graph, Graph] = field(default_factory=dict, init=False)
+
+    def attack(self, model: GraphModel | None = None) -> Graph:
+        """The attacked graph, checked against the threat model. Only a white box sees `model`."""
+        job, attack, start = self.job, self.job.attack, time.perf_counter()
+        victim = self._as_victim(model) if model is not None and job.is_white_box else None
+        target = Target.of(job.dataset, attack is not None and attack.sees_test_labels(), victim)
+        if attack is not None and job.rerun and is_foreign(type(attack)):
+            # The cache cannot tell when a file has changed that the user's own one imports.
+            cache_entry(attack, target, job.attack_seed).path.unlink(missing_ok=True)
+        with self._seeded("evaluation"):
+            attacked = run_attack(attack, target, job.attack_seed)
+        self.metrics["attack_seconds"] = time.perf_counter() - start
+        self.perturbation.update(
+            attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
+        )
+        self.attacked = attacked.graph
+        return attacked.graph
+
+    def defend(self, graph: Graph) -> Graph:
+        """The graph as the victim gets it."""
+        if not self.job.defense.has("transform"):
+            return graph
+        if graph not in self._defended:
+            start = time.perf_counter()
+            with self._seeded("defense"), torch.no_grad():
+                self._defended[graph] = self.job.defense.transform(graph)
+            earlier = self.metrics.get("defense_seconds", 0)
+            self.metrics["defense_seconds"] = earlier + time.perf_counter() - start
+        return self._defended[graph]
+
+    def train(self, graph: Graph) -> GraphModel:
+        """A fresh victim, trained on `graph`."""
+        dataset = self.job.dataset
+        examples = examples_of(graph.to(self.device), dataset.split, dataset.labels)
+        return self._train(*examples, shared=False)
+
+    def train_clean(self) -> GraphModel:
+        """The victim of the clean data, inductively if that is so. Runs share it by the cache."""
+        dataset = self.job.dataset
+        parts = examples_of(dataset.graph, dataset.split, dataset.labels, dataset.inductive)
+        # Each graph is filtered by itself, or else a filter would carry other nodes into it.
+        graphs = {x: self.defend(x).to(self.device) for x in dict.fromkeys(x.graph for x in parts)}
+        training, validation = (x.on(graphs[x.graph]) for x in parts)
+        return self._train(training, validation, shared=True)
+
+    def poison(self) -> Graph:
+        """`attack` before training. A white box gets the same model, trained on the clean graph."""
+        rehearsal = Steps(self.job, self.device)  # leaves no trace in this run
+        return self.attack(rehearsal.train_clean() if self.job.is_white_box else None)
+
+    def test(self, model: GraphModel, graph: Graph) -> None:
+        """The final evaluation: the test accuracy, the time of an inference, and the growth."""
+        graph, seconds = graph.to(self.device), []
+        self.warnings += compatibility.check_trained(model, graph, self.job)
+        for _ in range(TIMED_INFERENCES):
+            start = time.perf_counter()
+            self.logits(model, graph)
+            seconds.append(time.perf_counter() - start)
+        self.metrics["inference_seconds"] = statistics.median(seconds)
+        with self._seeded("evaluation"):
+            growth = self.metrics["growth"] = model.growth(graph)
+        if growth is not None and math.isinf(growth):  # the decoder's ReLU would hide −∞
+            raise DivergedError("The final state is not finite.")
+        if growth is not None and growth > LARGE_GROWTH:
+            self.warnings.append(
+                f"The solve grew the state {growth:.3g} times, so it is probably unstable. "
+                + STABILITY_ADVICE
+            )
+        self.metrics["test_acc"] = self.accuracy(model, graph, self.job.dataset.split.test)
+        self.model = model
+
+    @torch.no_grad()
+    def logits(self, model: GraphModel, graph: Graph) -> Tensor:
+        """[nodes, classes], on the CPU. What the model draws is the same in every evaluation."""
+        with self._seeded("evaluation"):
+            logits = logits_of(model.eval(), graph.to(self.device))
+        if not logits.isfinite().all():
+            raise DivergedError("The trained model's output is not finite.")
+        return logits.cpu()
+
+    def accuracy(self, model: GraphModel, graph: Graph, nodes: Tensor) -> float:
+        """The share of `nodes` that `model` classifies rightly on `graph`."""
+        predicted = self.logits(model, graph)[nodes].argmax(1)
+        return int((predicted == self.job.dataset.labels[nodes]).sum()) / len(nodes)
+
+    def _train(self, training: Examples, validation: Examples, shared: bool) -> GraphModel:
+        model, history = self.job.trained_model(training, validation, self.on_epoch, shared)
+        if history is None or self.job.defense.has("fit"):
+            predicted = self.logits(model, validation.graph)[validation.nodes.cpu()].argmax(1)
+            self.metrics["val_acc"] = float((predicted == validation.labels.cpu()).double().mean())
+        if history is None:
+            return model
+        seconds = statistics.median(epoch.seconds for epoch in history.epochs)
+        self.metrics.setdefault("val_acc", history.best.val_acc)
+        self.metrics.update(
+            epochs=len(history.epochs),
+            best_epoch=history.best.number,
+            epoch_seconds=seconds,
+            # From the median, as the first epoch of a process also loads the kernels.
+            train_seconds=len(history.epochs) * seconds + self.metrics.get("defense_seconds", 0),
+        )
+        for name in history.best.diagnostics:
+            self.curves[name] = [epoch.diagnostics[name] for epoch in history.epochs]
+        return model
+
+    def _as_victim(self, model: GraphModel) -> Victim:
+        """The clean output is part of the key, as it shows the effect of code that no hash has."""
+        defense, clean = self.job.defense, self.logits(model, self.defend(self.job.dataset.graph))
+        known = [settings_digest(model), digest([dict(model.state_dict()), defense, clean])]
+        key = f"{REVISION} {known}" if all(known) else None
+        return Victim(compatibility.as_attacked(model, defense), key, defense.stand_in())
+
+    def _seeded(self, role: str) -> AbstractContextManager[None]:
+        return seeded(seeds.derive(role, self.job.seed))

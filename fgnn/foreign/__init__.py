@@ -1,0 +1,19 @@
+"""Tools for code that fgnn does not ship: tell it from ours, copy it, seed it and fingerprint it.
+
+A class is foreign wherever it derives from. `models.adapter` applies these tools to models,
+`defenses.Compose` to defences, and `attacks.base.sandbox` to attacks.
+"""
+
+from fgnn.foreign.copies import attributes_of, copy_of
+from fgnn.foreign.identity import code_revision, digest, is_foreign, overrides
+from fgnn.foreign.isolation import seeded
+
+__all__ = [
+    "attributes_of",
+    "code_revision",
+    "copy_of",
+    "digest",
+    "is_foreign",
+    "overrides",
+    "seeded",
+]
