@@ -17,7 +17,14 @@ MOVED = {
     "experiment.store": "results.store",
     "features": "graph.features",
     "neighbourhood": "graph.neighbourhood",
+    "report.audit.evidence": "analysis.audit",
+    "report.audit.frontier": "analysis.frontier",
     "report.collect": "results.collect",
+    "report.manifests": "results.manifests",
+    "report.read_csv": "results.read_csv",
+    "report.runs": "results.runs",
+    "report.search": "analysis.selection report.sections.winners",
+    "report.write_csv": "results.write_csv",
     "sparse": "graph.sparse",
 }
 # The names in those modules that have changed.

@@ -4,28 +4,36 @@ import os
 import shlex
 from pathlib import Path
 
+from fgnn.analysis.selection import choose
 from fgnn.console import say
 from fgnn.errors import DataError, SettingError
-from fgnn.report import search, terminal
+from fgnn.report import terminal
 from fgnn.report.sections import winners
 from fgnn.report.study import Study
 from fgnn.storage import ROOT, write_text
 
 
 def write_best(studies: list[Study], folder: Path, show: bool) -> None:
-    searches = [(study, choices) for study in studies if (choices := search.choose(study))]
+    """Write a configuration file for each winner of each search.
+
+    Args:
+        studies: Those without several settings of some model are passed over.
+        folder: Where the files go.
+        show: Also print the table of winners.
+    """
+    searches = [(x, found) for x in studies if (found := choose(x.runs, winners.criteria(x)))]
     files: dict[str, str] = {}
     for study, choices in searches:
         for choice in choices:
-            name = choice.file_name
+            name = winners.file_name(choice)
             if name in files:
                 raise SettingError(
                     f"Several sweeps or protocols would each write {name}. Choose one with --sweep."
                 )
             if choice.unfinished:
                 say(f"warning: the search for {name} lacks {choice.unfinished} of its runs.")
-            if choice.settings:
-                files[name] = search.config_text(choice, study)
+            if choice.settings is not None:
+                files[name] = winners.config_text(choice, study)
             else:
                 say(f"warning: {name} is not written, as no setting finished all its runs.")
     if not files:
@@ -42,6 +50,7 @@ def write_best(studies: list[Study], folder: Path, show: bool) -> None:
 
 
 def how_to_use(folder: Path, example: str) -> str:
+    """Advice on how a run loads the file `example` from `folder`."""
     if folder.is_relative_to(ROOT / "conf/tuned"):
         return "A run now loads the file that is named after its dataset= and model=."
     if "tuned" in folder.parts[-2:]:

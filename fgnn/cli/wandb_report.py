@@ -2,20 +2,20 @@
 
 import os
 import re
-import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from fgnn.analysis.summary import summarise
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment import tracking
 from fgnn.experiment.tracking import import_wandb
 from fgnn.report import images
-from fgnn.report.cells import sort_into_cells
 from fgnn.report.document import Section, Table
-from fgnn.report.runs import Run, measured
-from fgnn.report.study import Study, row_labels
+from fgnn.report.sections.plots import by_budget, by_setting
+from fgnn.report.study import Study
+from fgnn.results.labels import measure
 
 # The tables that the dashboard's charts read, and the setting along which each runs.
 CHARTS = {"accuracy_by_rate": "attack.rate", "accuracy_by_beta": "solver.beta"}
@@ -25,7 +25,15 @@ CHART_COLUMNS = ["line", "x", "test_acc", "deviation", "n"]
 def log_report(
     report: list[Section], studies: list[Study], project: str, entity: str | None, folder: Path
 ) -> str:
-    """Return the run's web address, or its folder if the user is not logged in."""
+    """Log a report, and return the W&B run's web address, or its folder if it is offline.
+
+    Args:
+        report: The sections whose tables and plots are logged.
+        studies: The runs behind the dashboard's charts.
+        project: The W&B project.
+        entity: Its owner, or None for the user's default.
+        folder: Where W&B keeps the run's files.
+    """
     wandb, mode = import_wandb(), os.environ.get("WANDB_MODE")
     if mode == "disabled":
         raise SettingError("--wandb can log nothing while WANDB_MODE=disabled. Unset it.")
@@ -80,26 +88,15 @@ def chart_rows(study: Study, key: str) -> list[list[object]]:
     """A line for each model, dataset and attack that was run with several values of `key`."""
     if "test_acc" not in study.metrics:
         return []
-    runs = [Run(run.record, ignored=key) for run in study.runs if key in run.settings]
-    lines: dict[str, dict[float, list[Run]]] = {}
-    for (row, column), cell in sort_into_cells(runs).items():
-        if key == "attack.rate":
-            # The clean graph starts the line of each variant of its attack.
-            variants = [x[1] for x in study.rows if x[0] == row[0] and x[2] and row[2] == 0]
-            attacks = {x for x in variants if x.partition(" (")[0] == row[1]} or {row[1]}
-        else:
-            attacks = {" ".join(row_labels(row)[1:]).strip()}
-        for attack in attacks:
-            line = lines.setdefault(f"{column[1]}: {row[0]}, {attack}, {study.title}", {})
-            for run in cell:
-                line.setdefault(run.settings[key], []).append(run)
+    if key == "attack.rate":
+        points = by_budget(study.frame, key).query("attack != 'none'")
+        places = points.panel
+    else:
+        points = by_setting(study.frame, key)
+        places = points.dataset + ", " + (points.attack + " " + points.budget_text).str.strip()
+    points = measure(points, "test_acc").assign(line=points.model + ": " + places)
+    means = summarise(points[points.groupby("line").x.transform("nunique") > 1], ["line", "x"])
     return [
-        [name, x, statistics.fmean(values), _deviation(values), len(values)]
-        for name, line in sorted(lines.items())
-        for x in sorted(line)
-        if len(line) > 1 and (values := measured(line[x], "test_acc"))
+        [f"{x.line}, {study.title}", x.x, x.mean, x.std if x.n > 1 else None, x.n]
+        for x in means[means.n > 0].sort_values(["line", "x"]).itertuples()
     ]
-
-
-def _deviation(values: list[float]) -> float | None:
-    return statistics.stdev(values) if len(values) > 1 else None

@@ -1,1 +1,1 @@
-"""Stored results become tables and figures. Nothing here imports torch."""
+"""Tables, plots and their formats. The statistics are in `fgnn.analysis`. Imports no torch."""

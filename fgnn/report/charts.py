@@ -1,19 +1,24 @@
-"""Panels of lines and of bars, as a figure's `draw` needs them."""
+"""Panels of lines and of bars.
+
+A chart is drawn from `points`: a DataFrame with a row for each seed's `value` at each `x` of each
+`line` in each `panel`. A line has a numbered `colour` and `dash`, and `column` orders the lines.
+A value of NaN leaves a gap.
+"""
 
 import math
-import statistics
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fgnn.report.cells import Column
-from fgnn.report.runs import Run
-from fgnn.report.study import Study
+import numpy as np
+import pandas as pd
+
+from fgnn.analysis.summary import summarise
+from fgnn.report.document import Canvas, Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 COLOURS = ["#332288", "#CC6677", "#117733", "#C9A927", "#55AADD", "#882255", "#44AA99", "#AA4499"]
@@ -27,56 +32,61 @@ SPREAD = "mean ± one standard deviation over the seeds"
 _PANEL_INCHES = 3.3, 2.6
 
 
-@dataclass(frozen=True)
-class Series:
-    """`points` has the values of all seeds for each x; where there are none, a gap is left."""
-
-    label: str
-    points: dict[Any, list[float]]
-    colour: int = 0
-    dash: int = 0
-
-    def summary(self, xs: list[Any]) -> tuple[list[float], list[float]]:
-        values = [self.points.get(x, []) for x in xs]
-        means = [statistics.fmean(each) if each else math.nan for each in values]
-        return means, [statistics.stdev(each) if len(each) > 1 else 0 for each in values]
+def panel_titles(runs: pd.DataFrame) -> list[str]:
+    """The dataset, attack and budget of each row of `runs`."""
+    rows = zip(runs.dataset, runs.attack, runs.budget_text, strict=True)
+    return [" ".join(label for label in row if label not in ("", "none")) for row in rows]
 
 
-Panels = dict[str, list[Series]]  # by title
+def by_model(points: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """Give each model a line, in a style that is the same in all plots of the study's `runs`.
+
+    An integer-order twin has its model's colour, and is dashed.
+    """
+    colours: dict[tuple[object, ...], int] = {}
+    styles = []
+    for x in runs.drop_duplicates("model").sort_values("column").itertuples():
+        settings = x.run.settings
+        name = settings.get("model.twin_of", settings["model.name"])
+        family = name, settings["defense.name"], x.model.removeprefix(x.defender)
+        colour = colours.setdefault(family, len(colours))
+        styles.append((x.model, x.model, colour, int("model.twin_of" in settings)))
+    return points.merge(pd.DataFrame(styles, columns=["model", "line", "colour", "dash"]))
 
 
-def panel_title(labels: Iterable[str]) -> str:
-    return " ".join(label for label in labels if label not in ("", "none"))
+def is_legible(points: pd.DataFrame) -> bool:
+    """Whether there is something to draw, and not too much."""
+    few = points.panel.nunique() <= MAX_PANELS and points.line.nunique() <= MAX_SERIES
+    return bool(few and points.value.notna().any())
 
 
-def by_epoch(runs: list[Run], curve: str, scale: float = 1) -> dict[int, list[float]]:
-    """Only the epochs that all runs reached, lest the mean jump where one stopped early."""
-    curves = [run.record.get("curves", {}).get(curve) for run in runs if run.status == "ok"]
-    epochs = zip(*filter(None, curves), strict=False)
-    return {epoch: [scale * x for x in values] for epoch, values in enumerate(epochs, 1)}
+def training_curves(
+    runs: pd.DataFrame, curve: str, y_label: str, caption: str, scale: float = 1
+) -> Iterator[Figure]:
+    """A curve over the epochs, with a line for each model, if that is legible.
+
+    A line ends with the first seed that stopped, lest its mean jump there.
+
+    Args:
+        runs: Rows of a study's frame.
+        curve: Its name in the results, and the figure's.
+        y_label: That of the vertical axis.
+        caption: The figure's.
+        scale: A factor on the curve's values.
+    """
+    colours = runs.column.rank(method="dense").astype(int) - 1
+    runs = runs.assign(panel=panel_titles(runs), line=runs.model, colour=colours, dash=0)
+    runs["value"] = [scale * np.array(run.curve(curve), float) for run in runs.run]
+    lengths = runs.value.map(len).where(lambda length: length > 0)
+    points = runs.assign(last=lengths.groupby([runs.row, runs.column]).transform("min"))
+    points = points[lengths > 0].explode("value").astype({"value": float})
+    points["x"] = points.groupby(level=0).cumcount() + 1
+    if is_legible(points := points[points.x <= points["last"]].reset_index()):
+        draw = partial(draw_lines, points=points, x_label="Epoch", y_label=y_label)
+        yield Figure(curve, f"{caption}: {SPREAD}.", draw)
 
 
-def model_styles(study: Study) -> dict[Column, tuple[int, int]]:
-    """A colour and a dash for each column. An integer-order twin is its model's colour, dashed."""
-    models = {column: runs[0] for (_, column), runs in study.cells.items()}
-    colours: dict[tuple[object, str], int] = {}
-    styles = {}
-    for column in study.columns:
-        settings, defender = models[column].settings, models[column].defender
-        rest = f"{settings['defense.name']} {column[1].removeprefix(defender)}"
-        family = settings.get("model.twin_of", settings["model.name"]), rest
-        styles[column] = colours.setdefault(family, len(colours)), int("model.twin_of" in settings)
-    return styles
-
-
-def is_legible(panels: Panels) -> bool:
-    every = [series for each in panels.values() for series in each]
-    has_values = any(values for series in every for values in series.points.values())
-    few = len(panels) <= MAX_PANELS and len({series.label for series in every}) <= MAX_SERIES
-    return has_values and few
-
-
-def grid(figure: "Figure", titles: list[str], width: float = _PANEL_INCHES[0]) -> list["Axes"]:
+def grid(figure: Canvas, titles: list[str], width: float = _PANEL_INCHES[0]) -> list["Axes"]:
     """Size the figure, and give it a panel for each title."""
     count = len(titles)
     most = max(1, int(14 // width))
@@ -90,8 +100,8 @@ def grid(figure: "Figure", titles: list[str], width: float = _PANEL_INCHES[0]) -
     return [figure.add_subplot(down, across, i, title=x) for i, x in enumerate(titles, 1)]
 
 
-def legend(figure: "Figure") -> None:
-    """One for all panels, in room that is added below them."""
+def legend(figure: Canvas) -> None:
+    """Add one legend for all panels, in room that is added below them."""
     entries = {
         label: handle
         for axes in figure.axes
@@ -103,9 +113,8 @@ def legend(figure: "Figure") -> None:
     across = max(1, int(width / (0.7 + 0.07 * max(map(len, entries)))))
     down = math.ceil(len(entries) / across)
     figure.set_size_inches(width, height + 0.2 * down)
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=math.ceil(len(entries) / down)
-    )
+    columns = math.ceil(len(entries) / down)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
 def visible(label: str) -> str:
@@ -113,19 +122,30 @@ def visible(label: str) -> str:
     return f" {label}" if label.startswith("_") else label
 
 
-def draw_lines(figure: "Figure", panels: Panels, x_label: str, y_label: str) -> None:
-    for axes, lines in zip(grid(figure, list(panels)), panels.values(), strict=True):
-        ticks = sorted({x for line in lines for x in line.points})
-        for line in lines:
-            xs, colour = sorted(line.points), COLOURS[line.colour % len(COLOURS)]
-            means, spreads = line.summary(xs)
-            marker = MARKERS[line.colour % len(MARKERS)] if len(ticks) <= 20 else None
-            style: dict[str, Any] = {"linestyle": DASHES[line.dash % len(DASHES)], "marker": marker}
-            style["markerfacecolor"] = "white" if line.dash else colour
-            axes.plot(xs, means, color=colour, label=visible(line.label), **style)
-            low = [mean - spread for mean, spread in zip(means, spreads, strict=True)]
-            high = [mean + spread for mean, spread in zip(means, spreads, strict=True)]
-            axes.fill_between(xs, low, high, color=colour, alpha=0.14, linewidth=0)
+def colour_of(number: int) -> str:
+    """The colours repeat after the last."""
+    return COLOURS[number % len(COLOURS)]
+
+
+def draw_lines(figure: Canvas, points: pd.DataFrame, x_label: str, y_label: str) -> None:
+    """Draw each line's mean, in a band of one standard deviation.
+
+    Args:
+        figure: An empty one.
+        points: As this module describes them.
+        x_label: That of each panel's horizontal axis.
+        y_label: That of its vertical axis.
+    """
+    for axes, panel, lines in _panels(figure, points):
+        ticks = sorted(set(panel.x))
+        for first, line in lines:
+            line, colour = line.sort_index(), colour_of(first.colour)
+            marker = MARKERS[first.colour % len(MARKERS)] if len(ticks) <= 20 else None
+            style: dict[str, Any] = {"color": colour, "ls": DASHES[first.dash % len(DASHES)]}
+            style |= {"marker": marker, "markerfacecolor": "white" if first.dash else colour}
+            axes.plot(line.index, line["mean"], label=visible(first.line), **style)
+            low, high = line["mean"] - line["std"], line["mean"] + line["std"]
+            axes.fill_between(line.index, low, high, color=colour, alpha=0.14, linewidth=0)
         if len(ticks) <= 10 and ticks[0] > 0 and ticks[-1] >= 20 * ticks[0]:
             axes.set_xscale("log")
             axes.minorticks_off()
@@ -134,23 +154,31 @@ def draw_lines(figure: "Figure", panels: Panels, x_label: str, y_label: str) -> 
     legend(figure)
 
 
-def draw_bars(figure: "Figure", panels: Panels, y_label: str) -> None:
-    """A group of bars for each x, in the order of the series' points."""
-    groups = [
-        list(dict.fromkeys(x for bar in each for x in bar.points)) for each in panels.values()
-    ]
-    most = max(len(xs) * (len(each) + 1) for xs, each in zip(groups, panels.values(), strict=True))
-    panes = grid(figure, list(panels), min(max(_PANEL_INCHES[0], 0.14 * most), 14))
-    for axes, xs, bars in zip(panes, groups, panels.values(), strict=True):
-        width = 0.85 / len(bars)
-        for index, bar in enumerate(bars):
-            means, spreads = bar.summary(xs)
-            places = [x + (index - (len(bars) - 1) / 2) * width for x in range(len(xs))]
-            colour, hatch = COLOURS[bar.colour % len(COLOURS)], "////" if bar.dash else None
-            style: dict[str, Any] = {"hatch": hatch, "edgecolor": "white", "color": colour}
-            axes.bar(places, means, width, label=visible(bar.label), **style)
+def draw_bars(figure: Canvas, points: pd.DataFrame, y_label: str) -> None:
+    """Draw `points` on the empty `figure`, with a group for each x and a bar for each line."""
+    counts = points.groupby("panel")[["x", "line"]].nunique()
+    inches = min(max(_PANEL_INCHES[0], 0.14 * (counts.x * (counts.line + 1)).max()), 14)
+    for axes, panel, bars in _panels(figure, points, inches):
+        xs, width = panel.x.unique(), 0.85 / len(bars)
+        for index, (first, bar) in enumerate(bars):
+            means, spreads = bar["mean"].reindex(xs), bar["std"].reindex(xs, fill_value=0)
+            places = np.arange(len(xs)) + (index - (len(bars) - 1) / 2) * width
+            style: dict[str, Any] = {"color": colour_of(first.colour), "edgecolor": "white"}
+            hatch = "////" if first.dash else None
+            axes.bar(places, means, width, hatch=hatch, label=visible(first.line), **style)
             axes.errorbar(places, means, spreads, fmt="none", color="black", linewidth=0.8)
         axes.set_xticks(range(len(xs)), [x.replace(" (", "\n(") for x in xs])
         axes.set(ylabel=y_label, xlim=(-0.6, len(xs) - 0.4))
         axes.grid(visible=False, axis="x")
     legend(figure)
+
+
+def _panels(
+    figure: Canvas, points: pd.DataFrame, width: float = _PANEL_INCHES[0]
+) -> Iterator[tuple["Axes", pd.DataFrame, list[tuple[Any, pd.DataFrame]]]]:
+    """Each panel's axes, its means, and for each line its first point and its means by x."""
+    means = summarise(points, ["panel", "line", "x"]).fillna({"std": 0})
+    panels = dict(list(means.groupby("panel", sort=False)))
+    for axes, panel in zip(grid(figure, list(panels), width), panels.values(), strict=True):
+        lines = panel.sort_values("column", kind="stable").groupby("line", sort=False)
+        yield axes, panel, [(line.iloc[0], line.set_index("x")) for _, line in lines]

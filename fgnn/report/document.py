@@ -1,20 +1,22 @@
 """What a report is made of. All text is plain: each format escapes it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     import matplotlib.figure
 
+Canvas: TypeAlias = "matplotlib.figure.Figure"
 Marks = dict[tuple[int, int], int]  # (row, column) → 1 for the best, 2 for the second
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns say what a row is; the others hold figures.
+    """The first `labels` columns say what a row is; the others hold numbers.
 
-    A row whose first label is empty comments on the row above it.
+    A row whose first label is empty comments on the row above it. `marks` gives the best cell of
+    a comparison a 1 and the second a 2, by their row and column.
     """
 
     title: str
@@ -27,18 +29,20 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """`draw` fills an empty Matplotlib figure, and is called only by formats that show plots.
+    """A plot. `name` ends the names of its files.
 
-    `name` ends the names of its files.
+    `draw` fills an empty Matplotlib figure, and is called only by formats that show plots.
     """
 
     name: str
     caption: str
-    draw: Callable[["matplotlib.figure.Figure"], None]
+    draw: Callable[[Canvas], None]
 
 
 @dataclass(frozen=True)
 class Note:
+    """A paragraph of text, which stands out if it is a `warning`."""
+
     text: str
     warning: bool = False
 
@@ -51,7 +55,7 @@ Block = Table | Figure | Note
 
 @dataclass(frozen=True)
 class Section:
-    """`name` begins the names of its figures' files."""
+    """A titled part of a report. `name` begins the names of its figures' files."""
 
     name: str
     title: str
@@ -59,11 +63,5 @@ class Section:
 
 
 def blocks_of(parts: Iterable[Section | Block]) -> list[Block]:
+    """The blocks of `parts`, with each section replaced by its own."""
     return [x for part in parts for x in (part.blocks if isinstance(part, Section) else [part])]
-
-
-def best_two(values: Sequence[float | None], row: int, labels: int, lowest: bool = False) -> Marks:
-    """The marks of one row. Figures that print alike share a mark, and a lone one gets none."""
-    printed = {index: round(x, 2) for index, x in enumerate(values, labels) if x is not None}
-    top = sorted(set(printed.values()), reverse=not lowest)[:2] if len(printed) > 1 else []
-    return {(row, index): top.index(x) + 1 for index, x in printed.items() if x in top}

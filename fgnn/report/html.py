@@ -10,6 +10,7 @@ from fgnn.report.images import image
 
 
 def html(report: list[Section]) -> str:
+    """A page that needs no other file. One template escapes the tables and all other text."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"kind": lambda block: type(block).__name__, "address": _address}
     template = Path(__file__).with_name("template.html").read_text(encoding="utf-8")

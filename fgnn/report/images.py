@@ -4,38 +4,21 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from fgnn.report.document import Figure, Section
 from fgnn.storage import write_atomically
 
-_STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "0.9",
-    "lines.linewidth": 1.3,
-    "lines.markersize": 3.5,
-    "legend.frameon": False,
-    "legend.handlelength": 2.6,
-    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
-    "svg.hashsalt": "fgnn",
-    "text.parse_math": False,  # a $ in a user's name is text
-    "text.usetex": False,
-}
+_STYLE = Path(__file__).with_name("plots.mplstyle")
 # Without dates, the same results give the same bytes.
 _METADATA: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def image(figure: Figure, kind: str) -> bytes:
-    """`kind` is png, pdf or svg."""
+    """The figure's file, of the `kind` png, pdf or svg."""
     import matplotlib
     import matplotlib.figure
 
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(fname=_STYLE):
         canvas, file = matplotlib.figure.Figure(layout="constrained"), io.BytesIO()
         figure.draw(canvas)
         canvas.savefig(file, format=kind, dpi=150, metadata=_METADATA.get(kind))
@@ -43,7 +26,7 @@ def image(figure: Figure, kind: str) -> bytes:
 
 
 def named_figures(report: list[Section]) -> Iterator[tuple[str, Figure]]:
-    """Each with a name of its own that is safe in a path, a link and LaTeX."""
+    """Each figure, with a name of its own that is safe in a path, a link and LaTeX."""
     used: set[str] = set()
     for section in report:
         for figure in (block for block in section.blocks if isinstance(block, Figure)):

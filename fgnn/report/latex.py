@@ -1,4 +1,8 @@
-"""A report as a LaTeX document, whose tables can be copied into a paper."""
+"""A report as a LaTeX document, whose tables can be copied into a paper.
+
+pandas' Styler cannot break a table into pages or keep a row with its comments, and its escaping
+leaves out characters that stop pdfTeX.
+"""
 
 import re
 from collections import Counter
@@ -16,7 +20,10 @@ _PREAMBLE = r"""\documentclass{article}
 \ifPDFTeX\usepackage[T1]{fontenc}\IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}\fi"""
 _SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _MARKS = {0: "{}", 1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"}
+_MATH = {"±": r"\pm", "−": "-", "₀": "_0", "≤": r"\leq", "≥": r"\geq"}
+_GREEK = {"α": r"\alpha", "β": r"\beta", "γ": r"\gamma", "ε": r"\varepsilon", "τ": r"\tau"}
 _SYMBOLS = {
+    **{x: f"${code}$" for x, code in (_MATH | _GREEK).items()},
     **{x: f"\\{x}" for x in "&%$#_{}"},
     **{x: f"{{{x}}}" for x in "[]*"},  # after \\ these would be its arguments
     "\\": r"\textbackslash{}",
@@ -26,23 +33,13 @@ _SYMBOLS = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    "±": r"$\pm$",
-    "−": "$-$",
     "–": "--",
     "†": r"\dag{}",
-    "₀": "$_0$",
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
-    "α": r"$\alpha$",
-    "β": r"$\beta$",
-    "γ": r"$\gamma$",
-    "ε": r"$\varepsilon$",
-    "τ": r"$\tau$",
 }
 
 
 def latex(report: list[Section], links: Mapping[Figure, str] | None = None) -> str:
-    """A figure appears if `links` has the path of its files, without the suffix."""
+    """The whole document. A figure appears if `links` has its path, without the suffix."""
     links, lines = links or {}, []
     for section in report:
         shown = [x for x in section.blocks if not isinstance(x, Figure) or x in links]
@@ -77,11 +74,11 @@ def _block(block: Block, links: Mapping[Figure, str]) -> Iterator[str]:
         yield rf"\includegraphics{{\detokenize{{{links[block]}.pdf}}}}}}"
         yield from [rf"\caption{{{escape(block.caption)}}}", r"\end{figure}"]
     else:
-        figures = list(range(block.labels, len(block.header)))
+        numbers = list(range(block.labels, len(block.header)))
         parts = [
-            (rows, [*range(block.labels), *figures[start : start + MAX_COLUMNS]])
+            (rows, [*range(block.labels), *numbers[start : start + MAX_COLUMNS]])
             for rows in _pages(block)
-            for start in range(0, len(figures) or 1, MAX_COLUMNS)
+            for start in range(0, len(numbers) or 1, MAX_COLUMNS)
         ]
         for index, (rows, columns) in enumerate(parts):
             yield from _table(block, rows, columns, index > 0, index == len(parts) - 1)

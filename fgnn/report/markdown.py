@@ -8,7 +8,7 @@ from fgnn.report.document import Block, Figure, Section, Table, blocks_of
 
 
 def markdown(parts: Sequence[Section | Block], links: Mapping[Figure, str] | None = None) -> str:
-    """A figure appears if `links` has the path of its files, without the suffix."""
+    """The text of `parts`. A figure appears if `links` has its path, without the suffix."""
     links, texts = links or {}, []
     for part in parts:
         shown = [x for x in blocks_of([part]) if not isinstance(x, Figure) or x in links]
@@ -26,6 +26,7 @@ def markdown(parts: Sequence[Section | Block], links: Mapping[Figure, str] | Non
 
 
 def _table(table: Table) -> str:
+    """`DataFrame.to_markdown` would need tabulate, and would escape nothing."""
     grid = [[_escape(cell) for cell in row] for row in [table.header, *table.rows]]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-VALIDATION = ("val_acc", "attacked_val_acc")
-
 _UNITS = {"_seconds": (" in ms", 1000), "_acc": (" in %", 100), "_share": (" in %", 100)}
 _WORDS = {"dr": "dropping rate", "val": "validation", "acc": "accuracy", "seconds": "time"}
 
@@ -16,15 +14,18 @@ class Metric:
 
     @property
     def words(self) -> str:
+        """Its name in a sentence, such as "test accuracy"."""
         name, at, epoch = self.key.partition("@")
         return " ".join(_WORDS.get(x, x) for x in name.split("_")) + (at and f" in epoch {epoch}")
 
     @property
     def label(self) -> str:
+        """Its name on an axis, with the unit."""
         return self.words.capitalize() + self._unit[0]
 
     @property
     def scale(self) -> int:
+        """The factor from a stored value to the unit of `label`."""
         return self._unit[1]
 
     @property

@@ -1,11 +1,13 @@
-"""The figures that Kang et al. (2024) report, as printed. `reported.csv` has the accuracies."""
+"""The numbers that Kang et al. (2024) report, as printed. `reported.csv` has the accuracies."""
 
-import csv
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from fgnn.report.runs import Run
+import pandas as pd
+
+from fgnn.results.runs import Run
 from fgnn.results.settings import Config
 
 CREDIT = (
@@ -14,10 +16,9 @@ CREDIT = (
 )
 TOLERANCE = 3  # points within which a cell counts as reproduced
 MISPRINT = "† The paper repeats its GCN column here; Pro-GNN, its source, has {}."
-# Pro-GNN's figures for GAT on Cora, by rate.
+# Pro-GNN's numbers for GAT on Cora, by rate.
 _CORA_GAT = {0.1: 75.61, 0.15: 69.78, 0.2: 59.94, 0.25: 54.78}
 _PUBLISHED = "fgnn.data.published."  # a user's graph may be called cora too
-_CELL = ("table", "dataset", "attack", "rate", "model", "defense")
 # Table 6: injected nodes, and edges for each.
 _BUDGETS = {"cora": (60, 20), "citeseer": (90, 10), "pubmed": (200, 100), "computers": (300, 150)}
 # Table 4, which is headed "Inf. Time(s)".
@@ -34,19 +35,27 @@ _OTHER_MACHINE = "The paper gives its times in seconds, from its own machine: co
 
 @dataclass(frozen=True)
 class Reported:
+    """A published number, with its `text` as printed and any `note` that it needs."""
+
     mean: float
     deviation: float | None
     text: str
     note: str | None = None
 
 
-def beside(cell: list[Run], table: str | None, metric: str = "test_acc") -> Reported | None:
-    """The figure of the paper's `table` for the same experiment as the cell's."""
-    if not cell or not cell[0].settings.get("dataset._target_", _PUBLISHED).startswith(_PUBLISHED):
+def beside(run: Run, table: str | None, metric: str = "test_acc") -> Reported | None:
+    """The published number for the same experiment, if there is one.
+
+    Args:
+        run: Any run of the cell.
+        table: The number of the paper's table.
+        metric: What the cell shows.
+    """
+    if not run.settings.get("dataset._target_", _PUBLISHED).startswith(_PUBLISHED):
         return None
     if metric == "inference_seconds" and table == "4":
-        return _inference(cell[0].settings)
-    return _accuracy(cell[0].settings, table) if metric == "test_acc" else None
+        return _inference(run.settings)
+    return _accuracy(run.settings, table) if metric == "test_acc" else None
 
 
 def _accuracy(settings: Config, table: str | None) -> Reported | None:
@@ -57,7 +66,7 @@ def _accuracy(settings: Config, table: str | None) -> Reported | None:
     cell = _cells().get((table, dataset, *attacked, model, settings["defense.name"]))
     if cell is None:
         return None
-    mean, deviation, text = float(cell["mean"]), float(cell["std"]), "{mean} ± {std}".format(**cell)
+    mean, deviation, text = float(cell.mean), float(cell.std), f"{cell.mean} ± {cell.std}"
     if (dataset, model) == ("cora", "gat") and attacked[1] in _CORA_GAT:
         figures = ", ".join(f"{value} at {key}" for key, value in _CORA_GAT.items())
         return Reported(mean, deviation, f"{text} †", MISPRINT.format(figures))
@@ -93,10 +102,9 @@ def _inference(settings: Config) -> Reported | None:
 
 
 @cache
-def _cells() -> dict[tuple[object, ...], dict[str, str]]:
-    def key(row: dict[str, str]) -> tuple[object, ...]:
-        typed = row | {"rate": float(row["rate"]) if row["rate"] else None}
-        return tuple(typed[name] for name in _CELL)
-
-    with Path(__file__).with_name("reported.csv").open(newline="") as file:
-        return {key(row): row for row in csv.DictReader(file)}
+def _cells() -> dict[tuple[object, ...], Any]:
+    rows = pd.read_csv(Path(__file__).with_name("reported.csv"), dtype=str, na_filter=False)
+    return {
+        (x.table, x.dataset, x.attack, float(x.rate) if x.rate else None, x.model, x.defense): x
+        for x in rows.itertuples()
+    }

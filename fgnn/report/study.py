@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fgnn.report.cells import Cells, Column, Row, column_order, row_order, sort_into_cells
-from fgnn.report.runs import STRENGTHS, Run, short
+import pandas as pd
+
+from fgnn.report.metrics import Metric
+from fgnn.report.tables import headings
+from fgnn.results.labels import label_runs, measure
 from fgnn.results.manifests import merged, shipped_sweep
+from fgnn.results.runs import BUDGETS, Run, natural, short
 from fgnn.results.settings import split_metrics
 from fgnn.results.store import Manifest, Result
-from fgnn.results.write_csv import natural
 
 _UNNAMED = {"name": None, "title": "Runs", "paper_table": "1", "metric": "test_acc,dr"}
 
@@ -21,6 +24,8 @@ class Study:
 
     Attributes:
         name: None for the runs that belong to no named sweep.
+        paper_table: The published table that its runs are set beside.
+        metrics: The keys of those that it tabulates.
         hints: The sweep file's `hydra.sweeper.report`.
         commands: Those that started the sweep.
         runs: All that it expects, also the missing ones.
@@ -36,34 +41,29 @@ class Study:
     runs: list[Run]
 
     @cached_property
-    def cells(self) -> Cells:
-        return sort_into_cells(self.runs)
+    def frame(self) -> pd.DataFrame:
+        """A row for each run, with the columns of `fgnn.results.labels.label_runs`."""
+        return label_runs(self.runs)
 
     @cached_property
-    def rows(self) -> list[Row]:
-        return sorted({row for row, _ in self.cells}, key=row_order)
+    def models(self) -> list[str]:
+        """The labels of the models, in the order of a table's columns."""
+        return headings(self.frame)
 
     @cached_property
-    def columns(self) -> list[Column]:
-        return sorted({column for _, column in self.cells}, key=column_order)
+    def labels(self) -> dict[str, str]:
+        """The columns of `frame` that say what a table's row is, and their headings."""
+        used = {run.budget_key for run in self.runs}
+        budgets = " or ".join(short(key) for key in BUDGETS if key in used)
+        return {"dataset": "dataset", "attack": "attack", "budget_text": budgets or "rate"}
 
-    def line(self, row: Row) -> list[list[Run]]:
-        """The row's cell for each column."""
-        return [self.cells.get((row, column), []) for column in self.columns]
-
-    @cached_property
-    def row_header(self) -> list[str]:
-        used = {run.strength_key for run in self.runs}
-        strengths = " or ".join(short(key) for key in STRENGTHS if key in used)
-        return ["dataset", "attack", strengths or "rate"]
-
-
-def row_labels(row: Row) -> list[str]:
-    return [row[0], row[1], "" if row[2] is None else f"{row[2]:g}"]
+    def measure(self, metric: Metric) -> pd.DataFrame:
+        """`frame`, with the metric as `value`, in the unit that a report shows."""
+        return measure(self.frame, metric.key, metric.scale)
 
 
 def find_studies(results: list[Result], manifests: list[Manifest]) -> list[Study]:
-    """Manifests of one name merge. Runs of different protocols never share a study."""
+    """A study for each sweep and protocol. Manifests of one name merge."""
     found = {result["id"]: result for result in results}
     parts: dict[str | None, list[Manifest]] = defaultdict(list)
     members: dict[str | None, dict[str, Result]] = defaultdict(dict)

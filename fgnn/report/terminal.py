@@ -39,7 +39,7 @@ def print_utf8(text: str) -> None:
 
 
 def _fit(table: Table, width: int) -> list[RichTable]:
-    """Split the columns of figures over as many tables as the terminal's width needs."""
+    """Split the columns of numbers over as many tables as the terminal's width needs."""
     sizes = [max(map(len, column)) + 3 for column in zip(table.header, *table.rows, strict=True)]
     labels = list(range(table.labels))
     groups = [labels.copy()]

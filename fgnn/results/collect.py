@@ -7,29 +7,33 @@ from typing import Any
 from fgnn.console import say
 from fgnn.errors import DataError
 from fgnn.results import store
-from fgnn.results.read_csv import NotRunsError, read_runs
+from fgnn.results.read_csv import read_runs
 from fgnn.results.store import Manifest, Result
+from fgnn.tables import NotTableError
 
 
 def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
-    """A run that is found twice counts once: a finished one before a failed, then the latest.
+    """Read the results and manifests in output folders and CSV exports.
 
+    A run that is found twice counts once: a finished one before a failed, then the latest.
     A folder's CSV files are read only if it has no stored results, of which they are old copies.
     """
     files: list[Path] = []
-    sheets: list[tuple[list[Result], list[Manifest]]] = []
+    exports: list[tuple[list[Result], list[Manifest]]] = []
     for path in paths:
         if not path.exists():
             raise DataError(f"{path} does not exist. Give the output_dir of some runs.")
-        files += (stored := stored_files(path))
-        if not stored:
-            sheets += _sheets(path) if path.is_dir() else [read_runs(path)]
-    results = [result for each, _ in sheets for result in each]
+        if stored := stored_files(path):
+            files += stored
+        elif path.is_dir():
+            tables = (x for x in path.rglob("*.[cC][sS][vV]") if x.is_file())
+            exports += _read(read_runs, sorted(tables), NotTableError)
+        else:
+            exports.append(read_runs(path))
+    results = [result for each, _ in exports for result in each]
     results += _read(store.read_result, (x for x in files if x.name == store.RESULT_NAME))
-    manifests = [manifest for _, each in sheets for manifest in each]
-    manifests += _read(
-        store.read_manifest, (x for x in files if x.name.endswith(store.MANIFEST_SUFFIX))
-    )
+    manifests = [manifest for _, each in exports for manifest in each]
+    manifests += _read(store.read_manifest, (x for x in files if x.name != store.RESULT_NAME))
     distinct = {result["id"]: result for result in sorted(results, key=_preference)}
     if not distinct and not manifests:
         raise DataError(
@@ -40,18 +44,10 @@ def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
 
 
 def stored_files(path: Path) -> list[Path]:
-    inside = sorted(path.rglob("*.json")) if path.is_dir() else [path]
-    return [
-        x for x in inside if x.name == store.RESULT_NAME or x.name.endswith(store.MANIFEST_SUFFIX)
-    ]
-
-
-def _sheets(folder: Path) -> Iterator[tuple[list[Result], list[Manifest]]]:
-    for path in sorted(x for x in folder.rglob("*") if x.suffix.lower() == ".csv" and x.is_file()):
-        try:
-            yield read_runs(path)
-        except NotRunsError as error:
-            say(f"warning: left out: {error}")
+    """The files of results and manifests in the folder `path`, or `path` itself if it is one."""
+    files = sorted(path.rglob("*.json")) if path.is_dir() else [path]
+    suffix = store.MANIFEST_SUFFIX
+    return [x for x in files if x.name == store.RESULT_NAME or x.name.endswith(suffix)]
 
 
 def _with_all_curves(distinct: dict[str, Result], copies: list[Result]) -> list[Result]:
@@ -73,6 +69,7 @@ def unfinished(results: list[Result], manifests: list[Manifest]) -> list[Result]
 def only_sweeps(
     names: list[str], results: list[Result], manifests: list[Manifest]
 ) -> tuple[list[Result], list[Manifest]]:
+    """Keep the manifests that have one of the `names`, and the results that they list."""
     known = sorted({str(x["name"]) for x in manifests if x["name"] is not None})
     for name in names:
         if name not in known:
@@ -86,9 +83,12 @@ def _preference(result: Result) -> tuple[bool, str]:
     return result["status"] != "failed", result["provenance"].get("finished") or ""
 
 
-def _read(reader: Callable[[Path], Any], files: Iterable[Path]) -> Iterator[Any]:
+def _read(
+    reader: Callable[[Path], Any], files: Iterable[Path], skipped: type[DataError] = DataError
+) -> Iterator[Any]:
+    """What `reader` gives for each file, with a warning for one that raises `skipped`."""
     for path in files:
         try:
             yield reader(path)
-        except DataError as error:
+        except skipped as error:
             say(f"warning: left out: {error}")

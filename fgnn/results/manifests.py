@@ -40,3 +40,8 @@ def shipped_sweep(name: str | None) -> dict[str, Any]:
         if path.stem == name:
             return dict(yaml.safe_load(path.read_bytes()).get("hydra", {}).get("sweeper", {}))
     return {}
+
+
+def curve_names(metrics: list[str]) -> list[str]:
+    """The curves of those `metrics` that have the form `curve@epoch`."""
+    return list(dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key))

@@ -1,51 +1,55 @@
 """Read the per-run CSV back, also after a spreadsheet or pandas has saved it."""
 
 import csv
-import io
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from fgnn.console import say
 from fgnn.errors import DataError, check_choice
 from fgnn.results.manifests import shipped_sweep
 from fgnn.results.settings import IDENTITY, run_id, split_metrics
 from fgnn.results.store import Manifest, Result
 from fgnn.results.write_csv import COLUMNS, FORMULA_STARTS, PROVENANCE
+from fgnn.tables import Table
 
 REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 
 _KEYS = {column.lower(): key for key, column in COLUMNS.items()}
 _STATUSES = ("ok", "diverged", "failed", "missing", "not applicable")
-_TEXT = re.compile(
-    r"id|status|error|warnings|commit|finished|sweep.*|(curve|user_code)\..*|.*(\.name|fingerprint)"
+TEXT = re.compile(
+    r"id|status|error|warnings|commit|finished|sweep.*|(curve|user_code)\..*"
+    r"|.*(\.name|fingerprint|\.checkpoint|_hash)"
 )
-_NUMERIC = re.compile(r"solver\.(beta|T|step_size)|attack\.(rate|nodes|epsilon)|(.*[._])?seed")
-_MEASURED = re.compile(r"\w+_(acc|seconds)")
+_NUMERIC = re.compile(
+    r"solver\.(beta|T|step_size)|attack\.(rate|nodes|epsilon)|(.*[._])?seed|\w+_(acc|seconds)"
+)
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|-?inf", re.IGNORECASE)
-_WORDS = {"true": True, "false": False} | dict.fromkeys(["na", "n/a", "#n/a", "nan", "null"])
-_LINES_ABOVE_HEADER = 20
-
-
-class NotRunsError(DataError):
-    """A file that holds something else than runs."""
+_GAPS = ("na", "n/a", "#n/a", "nan", "null")
 
 
 def read_runs(path: Path) -> tuple[list[Result], list[Manifest]]:
-    """A row's sweeps are in its `sweep` column. If no row has one, the file's name may tell."""
+    """The results and manifests in a CSV export.
+
+    A row's sweeps are in its `sweep` column. If no row has one, the file's name may tell.
+    """
     runs: list[Result] = []
     members = defaultdict(list)
     described: dict[str, Manifest] = {}
     first_seen: dict[str, tuple[int, Result]] = {}
-    for line, texts, decimal_comma in _rows(path):
+    table = Table(path, REQUIRED, _key)
+    decimal_comma = table.separator != ","
+    for line, texts in _rows(table):
         try:
             row = {key: _value(key, text, decimal_comma) for key, text in texts.items() if text}
             run = _run({key: value for key, value in row.items() if value is not None})
             described |= _descriptions(row.get("sweep_info", "[]"))
         except ValueError as error:
-            raise DataError(f"{path}, line {line}: {error} Mend it, or export it again.") from error
+            raise table.error(line, f"{error} Mend it, or export it again.") from error
         settings = run_id(run["config"], run["provenance"]["fingerprints"])
         earlier, twin = first_seen.setdefault(settings, (line, run))
         if twin["id"] != run["id"] or ("id" not in row and twin["metrics"] != run["metrics"]):
@@ -62,61 +66,40 @@ def read_runs(path: Path) -> tuple[list[Result], list[Manifest]]:
     return results, [_manifest(name, described.get(name), x) for name, x in members.items()]
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str], bool]]:
-    """Each row's line, its cells by their keys, and whether a comma there is a decimal point."""
-    data = path.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    lines = io.StringIO(text, newline="").readlines()
-    start, delimiter, keys = _header(path, lines)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a long curve is one field
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            line, cells = start + 1 + reader.line_num, [cell.strip() for cell in cells]
-            cut = len(cells) < len(keys) and line == len(lines) and text[-1] not in "\r\n"
-            if not any(cells) or list(map(_key, cells)) == keys:
-                continue
-            if cut or any(cells[len(keys) :]):
-                raise csv.Error(f"{len(cells)} cells for {len(keys)} columns")
-            yield line, dict(zip(keys, cells, strict=False)), delimiter != ","
-    except csv.Error as error:
-        line = start + 1 + reader.line_num
-        raise DataError(f"{path}, line {line} is damaged ({error}). Export it again.") from error
-
-
-def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """Its place, its delimiter, and the key of each column."""
-    lacking = list(REQUIRED)
-    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        for delimiter in ",;\t|":
-            keys = [_key(name) for name in line.split(delimiter)]
-            absent = [name for name in REQUIRED if _key(name) not in keys]
-            if twice := not absent and sorted({x for x in keys if x and keys.count(x) > 1}):
-                raise DataError(f"{path} has the column {twice[0]} twice. Keep one of them.")
-            if not absent:
-                return index, delimiter, keys
-            lacking = min(lacking, absent, key=len)
-    raise NotRunsError(
-        f"{path} is no table of runs, as it lacks the columns {', '.join(lacking)}. "
-        "`fgnn report --format csv` writes one."
-    )
+def _rows(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line and its cells by their keys. Joined files may repeat the header."""
+    keys, cells = list(map(_key, table.header)), table.read_cells()
+    if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
+        raise DataError(f"{table.path} has the column {twice[0]} twice. Keep one of them.")
+    # A row that was cut off would pass for a run with fewer settings.
+    unended = re.split(rb"[\r\n]", table.path.read_bytes())[-1].strip(b"\0")
+    is_short = unended and unended.count(table.separator.encode()) < len(keys) - 1
+    if is_short and len(cells) and not cells.iat[-1, -1]:
+        raise table.error(cells.index[-1], "the file ends inside this row. Export it again.")
+    for note in table.notes:
+        say(f"note: {note}")
+    for line, row in zip(cells.index, cells.to_numpy().tolist(), strict=True):
+        if any(_key(text) != key for text, key in zip(row, keys, strict=True)):
+            yield line, dict(zip(keys, row, strict=True))
 
 
 def _key(column: str) -> str:
-    name = "_".join(column.strip().strip('"').split())
+    """The key that a column stands for, whatever its case and spacing."""
+    name = "_".join(column.split())
     return _KEYS.get(name.lower(), name if name[:1].islower() else name.lower())
 
 
+@lru_cache(4096)  # most cells repeat the one above
 def _value(key: str, text: str, decimal_comma: bool) -> Any:
+    """A cell as text, a number or a truth value, or None for a word that marks a gap."""
     if text.startswith("'") and text.lstrip("'").startswith(FORMULA_STARTS):
         return text[1:]
-    if _TEXT.fullmatch(key):
+    if TEXT.fullmatch(key):
         return text
-    if text.lower() in _WORDS and not (_WORDS[text.lower()] is not None and _is_numeric(key)):
-        return _WORDS[text.lower()]
+    if text.lower() in _GAPS:
+        return None
+    if text.lower() in ("true", "false") and not _NUMERIC.fullmatch(key):
+        return text.lower() == "true"
     number = text.removesuffix("%").strip().replace("−", "-")
     if decimal_comma or not re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", number):  # 1,234 is ambiguous
         number = number.replace(",", ".")
@@ -124,52 +107,48 @@ def _value(key: str, text: str, decimal_comma: bool) -> Any:
         if text.endswith("%"):
             return round(float(number) / 100, 15)
         return int(number) if number.lstrip("+-").isdigit() else float(number)
-    if _is_numeric(key):
+    if _NUMERIC.fullmatch(key):
         raise ValueError(f"{COLUMNS.get(key, key)} is {text!r}, which is not a plain number.")
     return text
 
 
-def _is_numeric(key: str) -> bool:
-    return bool(_NUMERIC.fullmatch(key) or _MEASURED.fullmatch(key))
-
-
 def _run(row: dict[str, Any]) -> Result:
+    """The result that a row was written from. A wrong cell raises `ValueError`."""
     status = row.get("status", "ok" if "test_acc" in row else "missing").lower()
     check_choice("status", status, _STATUSES)
     for name in REQUIRED if status == "ok" else REQUIRED[:-1]:
         if _key(name) not in row:
             raise ValueError(f"{name} is empty.")
 
-    config: dict[str, Any] = {section: {} for section in IDENTITY} | {"seed": row["seed"]}
-    config["defense"]["name"] = "none"
-    run: Result = {"config": config, "metrics": {}, "perturbation": {}, "curves": {}}
-    fingerprints = {"data": "", "split": ""}
+    config: dict[str, Any] = {"seed": row["seed"], "defense": {"name": "none"}}
+    metrics, fingerprints = {}, {"data": "", "split": ""}
+    prefixed: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in row.items():
-        section, _, name = key.partition(".")
-        if name and section in IDENTITY and section != "seed":
-            config[section][name] = value
-        elif name and section == "perturbation":
-            run["perturbation"][name] = value
-        elif name and section == "metric":
-            run["metrics"][name] = value
-        elif name and section == "curve":
-            run["curves"][name] = [float(point) for point in value.split()]
+        prefix, _, name = key.partition(".")
+        if name and prefix in IDENTITY and prefix != "seed":
+            config.setdefault(prefix, {})[name] = value
+        elif name and prefix in ("perturbation", "metric", "curve", "user_code"):
+            prefixed[prefix][name] = value
         elif key.endswith("_fingerprint"):
             fingerprints[key.removesuffix("_fingerprint")] = value
         elif key.endswith("_acc") and not 0 <= value <= 1:
             raise ValueError(f"{key} is {value}, but an accuracy is a fraction from 0 to 1.")
         elif key not in (*PROVENANCE, "seed", "") and isinstance(value, int | float):
-            run["metrics"][key] = value
+            metrics[key] = value
     origin = {key: row.get(key) for key in PROVENANCE} | {"fingerprints": fingerprints}
-    origin["user_code"] = {x.partition(".")[2]: row[x] for x in row if x.startswith("user_code.")}
+    origin["user_code"] = prefixed["user_code"]
     origin["generated"] = row.get("generated", config["dataset"]["name"] == "synthetic")
     # A spreadsheet may have taken an id for a number.
     intact = re.fullmatch(r"[0-9a-f]{16}", row.get("id", ""))
-    return run | {
+    return {
         "id": row["id"] if intact else run_id(config, fingerprints),
         "status": status,
         "error": row.get("error", status if status == "not applicable" else None),
         "warnings": [row["warnings"]] if "warnings" in row else [],
+        "config": config,
+        "metrics": metrics | prefixed["metric"],
+        "perturbation": prefixed["perturbation"],
+        "curves": {name: list(map(float, x.split())) for name, x in prefixed["curve"].items()},
         "provenance": origin,
     }
 

@@ -73,9 +73,8 @@ def read_manifest(path: Path) -> Manifest:
 def _is_run(run: Result) -> bool:
     config = run["config"]
     named = all(isinstance(config[part]["name"], str) for part in ("dataset", "model", "attack"))
-    known = (
-        set(IDENTITY) <= config.keys() and {"fingerprints", "generated"} <= run["provenance"].keys()
-    )
+    has_origin = {"fingerprints", "generated"} <= run["provenance"].keys()
+    known = has_origin and set(IDENTITY) <= config.keys()
     return named and known and isinstance(run["id"], str)
 
 
@@ -87,11 +86,8 @@ def _is_result(result: Result) -> bool:
 
 def _is_manifest(manifest: Manifest) -> bool:
     described = {"name", "title", "paper_table", "metric", "arguments"} <= manifest.keys()
-    return (
-        described
-        and bool(split_metrics(manifest["metric"]))
-        and all(map(_is_run, manifest["runs"]))
-    )
+    has_metric = described and bool(split_metrics(manifest["metric"]))
+    return has_metric and all(map(_is_run, manifest["runs"]))
 
 
 def _read(path: Path, is_whole: Callable[[Any], bool]) -> dict[str, Any]:

@@ -6,19 +6,28 @@ from pathlib import Path
 import pandas as pd
 
 from fgnn.results.collect import collect
+from fgnn.results.read_csv import TEXT
 from fgnn.results.store import Manifest, Result
-from fgnn.results.write_csv import FIRST, run_rows
+from fgnn.results.write_csv import export_frame
 
 
 def load_results(*paths: str | Path) -> pd.DataFrame:
-    """The runs in some folders or CSV exports, by default `outputs`, with the export's columns."""
+    """Read stored results into a DataFrame.
+
+    Args:
+        paths: Output folders or CSV exports, by default `outputs`. A run that is found twice
+            counts once, and a damaged result is named and left out.
+
+    Returns:
+        A row for each run, with the columns of the CSV export. Accuracies are fractions. Failed
+        and diverged runs are included, so keep the rows whose `status` is "ok".
+    """
     return runs_table(*collect([Path(path) for path in paths or ["outputs"]]))
 
 
 def runs_table(results: list[Result], manifests: Sequence[Manifest] = ()) -> pd.DataFrame:
-    """A row for each result, with the columns of the CSV export."""
-    rows = run_rows(results, manifests)
-    columns = FIRST + sorted({key for row in rows for key in row} - set(FIRST))
-    return pd.DataFrame(
-        [{k: x for k, x in row.items() if x not in (None, "")} for row in rows], columns=columns
-    )
+    """The table of `load_results` for results in memory. `manifests` fill the column `sweep`."""
+    frame = export_frame(results, manifests)
+    frame = frame.mask(frame.isna() | (frame == "")).infer_objects()
+    # An empty column of text would pass for numbers.
+    return frame.astype({x: "string" for x in frame if TEXT.fullmatch(x) and frame[x].isna().all()})

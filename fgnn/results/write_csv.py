@@ -3,12 +3,15 @@
 import csv
 import io
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from fgnn.results.manifests import merged
+import numpy as np
+import pandas as pd
+
+from fgnn.results.manifests import curve_names, merged
+from fgnn.results.runs import natural
 from fgnn.results.settings import result_settings, split_metrics
 from fgnn.results.store import Manifest, Result
 
@@ -32,25 +35,22 @@ PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads",
 # A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
 FORMULA_STARTS = tuple("=+-@\t\r")
 
-FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
+_FIRST = [*COLUMNS.values(), "status", "test_acc", "clean_test_acc", "val_acc", "sweep"]
 # Every run of ST-SparseGCN has these curves, and only a sweep that tabulates them shows them.
 _BULKY = ("active_share", "used_share")
 _ORDER = ("dataset", "protocol", "model", "attack", "rate", "seed", "id")
 
 
 def runs_csv(results: list[Result], manifests: Sequence[Manifest] = ()) -> str:
-    """`results` may include a manifest's entries for runs that have none."""
-    rows = run_rows(results, manifests)
-    columns = FIRST + sorted({key for row in rows for key in row} - set(FIRST))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_as_text, columns))
-    writer.writerows([_as_text(row.get(key)) for key in columns] for row in rows)
-    return text.getvalue()
+    """The CSV export. `results` may include a manifest's entries for runs that have none."""
+    frame = export_frame(results, manifests).rename(columns=_as_text)
+    # DataFrame.map would infer types, and so write whole numbers beside a gap as floats.
+    frame[:] = np.frompyfunc(_as_text, 1, 1)(frame.to_numpy())
+    return str(frame.to_csv(index=False, lineterminator="\n"))
 
 
-def run_rows(results: list[Result], manifests: Sequence[Manifest] = ()) -> list[dict[str, Any]]:
-    """To stay small, only a sweep's first row describes it."""
+def export_frame(results: list[Result], manifests: Sequence[Manifest] = ()) -> pd.DataFrame:
+    """The export's rows, with Python's own values. Only a sweep's first row describes it."""
     parts, names = defaultdict(list), defaultdict(set)
     for manifest in (x for x in manifests if x["name"] is not None):
         parts[str(manifest["name"])].append(manifest)
@@ -66,7 +66,8 @@ def run_rows(results: list[Result], manifests: Sequence[Manifest] = ()) -> list[
         row["sweep"] = _joined(own)
         if new := [sweeps.pop(name) for name in own if name in sweeps]:
             row["sweep_info"] = json.dumps(new)
-    return rows
+    frame = pd.DataFrame(rows, dtype=object)
+    return frame.reindex(columns=_FIRST + sorted(set(frame) - set(_FIRST))).astype(object)
 
 
 def _row(result: Result, curves: set[str]) -> dict[str, Any]:
@@ -92,16 +93,6 @@ def _metric_column(key: str) -> str:
     """A metric may be named like another column, as the learned `beta` is."""
     taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep"}
     return f"metric.{key}" if key in taken or "." in key else key
-
-
-def natural(text: str) -> list[str | float]:
-    """Sorts T=4 before T=10."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", text)
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def curve_names(metrics: list[str]) -> list[str]:
-    return list(dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key))
 
 
 def _joined(names: list[str]) -> str:

@@ -5,7 +5,7 @@ from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
-from fgnn.report.audit.frontier import when_reached
+from fgnn.analysis.frontier import when_reached
 from fgnn.report.document import Note, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
@@ -87,7 +87,7 @@ def planned(fgnn, output_dir, monkeypatch):
     return results
 
 
-def test_the_figures_of_the_page_by_hand(planned):
+def test_the_numbers_of_the_page(planned):
     def accuracy(config):
         attack, solver, seed = config["attack"], config["solver"], config["seed"]
         beta, T = solver["beta"] or 1, solver["T"] or 0

@@ -95,6 +95,7 @@ def test_the_listed_columns_and_the_files_name_are_enough(exported, fgnn):
         {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"},
         {"sep": "\t", "encoding": "utf-16"},
         {"quoting": 1},
+        {"sep": ";", "decimal": ",", "encoding": "cp1252"},
     ],
     ids=str,
 )
@@ -111,8 +112,8 @@ def test_a_file_that_was_saved_again_reads_the_same(options, exported, fgnn):
         ("cora,poisoning,gcn,none,0,81.2\n", "line 2: test_acc is 81.2"),
         ("cora,poisoning,gcn,none,0,high\n", "line 2: test_acc is 'high'"),
         ("cora,poisoning,gcn,none,,0.8\n", "line 2: seed is empty"),
-        ("cora,poisoning,gcn,none,0,0,8\n", "line 2 is damaged"),
-        ("cora,poisoning,gcn,none,0,0.8\ncora,poisoning,g", "line 3 is damaged"),
+        ("cora,poisoning,gcn,none,0,0,8\n", "line 2: the row has more cells"),
+        ("cora,poisoning,gcn,none,0,0.8\ncora,poisoning,g", "line 3: the file ends inside"),
         ("cora,poisoning,gcn,none,0,0.8\ncora,poisoning,gcn,none,0,0.7\n", "lines 2 and 3"),
     ],
 )
@@ -121,3 +122,15 @@ def test_a_wrong_row_is_named(rows, message, fgnn, tmp_path):
     done = fgnn("report", tmp_path)
     assert done.status == 1
     assert message in done.err
+
+
+def test_joined_files_under_a_title_read_the_same(exported, fgnn):
+    original, text = fgnn("report", exported).out, exported.read_text()
+    exported.write_text(f"My runs\n\n{text}{text.rstrip()}")
+    assert fgnn("report", exported).out == original
+
+
+def test_a_file_that_ends_after_the_required_cells_is_refused(exported, fgnn):
+    text = exported.read_text()
+    exported.write_text(text[: text.rindex(",table1,")])
+    assert "line 19: the file ends inside this row" in fgnn("report", exported).err

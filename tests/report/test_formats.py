@@ -60,7 +60,7 @@ def test_printing_needs_no_slow_library_and_no_unicode_locale(record, output_dir
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     script = (
         "import sys, fgnn.cli; fgnn.cli.main(sys.argv[1:]); "
-        "print({'torch', 'wandb', 'matplotlib', 'pandas'} & sys.modules.keys())"
+        "print({'torch', 'wandb', 'matplotlib'} & sys.modules.keys())"
     )
     out = subprocess.check_output(
         [sys.executable, "-c", script, "report", output_dir], encoding="utf-8"

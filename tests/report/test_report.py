@@ -10,7 +10,7 @@ from fgnn.report.markdown import markdown
 from fgnn.results import store
 
 
-def test_a_cell_has_mean_deviation_and_count_above_the_papers_figure(record, tables):
+def test_a_cell_has_mean_deviation_and_count_above_the_published_one(record, tables):
     for seed, accuracy in enumerate([0.60, 0.62, 0.67]):
         record(accuracy, seed=seed)
     record(None, "diverged", seed=3)
@@ -61,7 +61,7 @@ def test_all_three_seeds_pool(record, tables):
         {"attack__name": "random"},
     ],
 )
-def test_the_papers_figure_stands_only_beside_its_own_experiment(change, record, tables):
+def test_the_published_number_stands_only_beside_its_own_experiment(change, record, tables):
     record(0.5, **change)
     assert len(tables()[0].rows) == 1
 
@@ -134,7 +134,7 @@ def test_csv_has_one_row_a_run_and_names_stay_text(record, fgnn, output_dir, tmp
     assert r"=1+1\|\<b\>" in (tmp_path / "table.md").read_text()
 
 
-def test_a_narrow_terminal_splits_the_table_and_loses_no_figure(
+def test_a_narrow_terminal_splits_the_table_and_loses_no_number(
     record, tables, monkeypatch, capsys
 ):
     for index in range(8):

@@ -1,68 +1,63 @@
 """The audit's plots."""
 
-import statistics
-from collections import defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from functools import partial
 
+import pandas as pd
+
+from fgnn.analysis.audit import Audit
 from fgnn.report import charts
-from fgnn.report.audit.evidence import BUDGETS, Subject, scores
-from fgnn.report.audit.frontier import Grid, Point
+from fgnn.report.document import Canvas, Figure
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+_AXES = {"edges": "Share of edges flipped", "features": "Radius ε", "injection": "Injected nodes"}
 
 
-def by_attack(subjects: list[Subject], threat: str) -> charts.Panels:
-    """A panel for each model with a line for each attack, and one for all worst cases."""
-    labels = sorted({x.label for each in subjects for x in each.evasion if x.threat == threat})
-    panels: charts.Panels = {}
-    worst = []
-    for number, subject in enumerate(subjects):
-        start = {0.0: list(scores(subject.clean).values())}
-        lines: dict[str, dict[float, list[float]]] = defaultdict(start.copy)
-        for probe, cell in subject.evasion.items():
-            if probe.threat == threat and (found := scores(cell)):
-                lines[probe.label][probe.budget] = list(found.values())
-        panels[subject.label] = [
-            charts.Series(x, lines[x], labels.index(x), 1) for x in sorted(lines)
-        ]
-        points = {x: list(subject.worst(threat, x).values()) for x in subject.budgets(threat)}
-        worst.append(charts.Series(subject.label, start | points, len(labels) + number))
-    return {title: lines for title, lines in (panels | {"Worst case": worst}).items() if lines}
+def against_budgets(audit: Audit) -> Iterator[Figure]:
+    """For each threat: a panel for each model with a line for each attack, and the worst cases."""
+    places = {model: place for place, model in enumerate(audit.models)}
+    for threat in audit.threats:
+        attacks, worst = (x[x.threat == threat] for x in (audit.curves, audit.worst))
+        colours, names = pd.factorize(attacks.attack, sort=True)
+        attacks = attacks.assign(panel=attacks.model, line=attacks.attack, colour=colours, dash=1)
+        attacks = attacks.dropna(subset="value").sort_values("model", key=lambda x: x.map(places))
+        attacks = attacks[attacks.groupby(["panel", "line"]).budget.transform("max") > 0]
+        colours = len(names) + worst.model.map(places)
+        worst = worst.assign(panel="Worst case", line=worst.model, colour=colours, dash=0)
+        points = pd.concat([attacks, worst], ignore_index=True)
+        if charts.is_legible(points := points.assign(x=points.budget, column=points.colour)):
+            caption = f"Accuracy against the budget ({threat}): {charts.SPREAD}."
+            yield Figure(threat, caption, partial(_draw_budgets, points=points, threat=threat))
 
 
-def draw_budgets(figure: "Figure", panels: charts.Panels, threat: str) -> None:
+def _draw_budgets(figure: Canvas, points: pd.DataFrame, threat: str) -> None:
     """All panels have one scale, so that a flat line looks flat."""
-    charts.draw_lines(figure, panels, BUDGETS[threat], "Test accuracy in %")
+    charts.draw_lines(figure, points, _AXES[threat], "Test accuracy in %")
     lows, highs = zip(*(axes.get_ylim() for axes in figure.axes), strict=True)
     for axes in figure.axes:
         axes.set_ylim(min(lows), max(highs))
 
 
-def draw_grids(figure: "Figure", grids: list[Grid]) -> None:
-    titles = [f"{grid.label}, {grid.attack}".replace(" by ", "\nby ") for grid in grids]
-    orders = sorted({point.beta for grid in grids for point in grid.points}, reverse=True)
-    for axes, grid in zip(charts.grid(figure, titles, 4.2), grids, strict=True):
-        for number, beta in enumerate(orders):
-            if points := [point for point in grid.points if point.beta == beta]:
-                _draw_order(axes, points, charts.COLOURS[number % len(charts.COLOURS)])
-        if grid.own.clean and grid.own.attacked:
-            ring = {"s": 130, "facecolors": "none", "edgecolors": "black", "label": "audited"}
-            axes.scatter(*_means(grid.own), **ring)  # type: ignore[arg-type]
+def draw_grids(figure: Canvas, gains: pd.DataFrame, grids: pd.DataFrame) -> None:
+    """Draw attacked against clean accuracy, with a line over T for each β.
+
+    Args:
+        figure: An empty one.
+        gains: A row for each panel, with its audited `model`, `family` and `attack`.
+        grids: The points of all families.
+    """
+    keys = ["family", "attack", "beta", "T", "model"]
+    means = grids[grids.has_results].groupby(keys, as_index=False)[["clean", "value"]].mean()
+    orders = sorted(set(means.beta), reverse=True)
+    titles = [f"{x.model}, {x.attack}".replace(" by ", "\nby ") for x in gains.itertuples()]
+    for axes, own in zip(charts.grid(figure, titles, 4.2), gains.itertuples(), strict=True):
+        panel = means[(means.family == own.family) & (means.attack == own.attack)]
+        for beta, line in reversed(list(panel.groupby("beta"))):
+            colour, style = charts.colour_of(orders.index(beta)), "o-" if beta == 1 else "s:"
+            axes.plot(line.clean, line.value, style, color=colour, label=f"β = {beta:g}")
+            for T, x, y in zip(line["T"], line.clean, line.value, strict=True):
+                axes.annotate(f"{T:g}", (x, y), (5, 3), textcoords="offset points", color=colour)
+        ring = panel[panel.model == own.model]
+        axes.scatter(ring.clean, ring.value, 130, fc="none", ec="black", label="audited")
         axes.set(xlabel="Clean validation accuracy in %", ylabel="Attacked test accuracy in %")
         axes.margins(0.1)
     charts.legend(figure)
-
-
-def _draw_order(axes: "Axes", points: list[Point], colour: str) -> None:
-    beta, (xs, ys) = points[0].beta, zip(*map(_means, points), strict=True)
-    axes.plot(xs, ys, "o-" if beta == 1 else "s:", color=colour, label=f"β = {beta:g}")
-    for point in points:
-        axes.annotate(
-            f"{point.T:g}", _means(point), (5, 3), textcoords="offset points", color=colour
-        )
-
-
-def _means(point: Point) -> tuple[float, float]:
-    return statistics.fmean(point.clean.values()), statistics.fmean(point.attacked.values())

@@ -1,146 +1,129 @@
-"""The audit's page for each dataset, for the sweeps with the hint `audit`."""
+"""The audit's page: the verdicts, then the tables and plots behind them."""
 
 import re
-import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from fgnn.report import charts
+import pandas as pd
+
+from fgnn.analysis.audit import TOLERANCE, Audit, audits
+from fgnn.analysis.frontier import gains_over_twin
+from fgnn.analysis.robustness import CELL, TRANSFERRED, adaptive_gaps
+from fgnn.analysis.summary import intervals, summarise
 from fgnn.report.audit import figures
-from fgnn.report.audit.doubts import TOLERANCE, doubts
-from fgnn.report.audit.evidence import (
-    ADAPTIVE,
-    BUDGETS,
-    TRANSFERRED,
-    Cell,
-    Subject,
-    minus,
-    scores,
-    subjects_of,
-)
-from fgnn.report.audit.frontier import Grid, grids_of
-from fgnn.report.audit.verdicts import is_control, judge
-from fgnn.report.cells import row_order, sort_into_cells
+from fgnn.report.audit.checks import sanity_checks
+from fgnn.report.audit.verdicts import verdict_on
 from fgnn.report.document import Block, Figure, Note, Section, Table
-from fgnn.report.intervals import margin
-from fgnn.report.runs import Run, measured
-from fgnn.report.wording import cell_text, interval_text, origin, remarks_on
+from fgnn.report.tables import interval_text, mean_text, origin, pivot, pool, remarks_on
+from fgnn.results.runs import Run
 
 _SPREAD = "Test accuracy in %: mean ± sample standard deviation over the seeds."
 _INTERVAL = "In points, with the 95% interval of Student's t over the seeds."
 
 
 def pages(runs: list[Run], commands: list[str]) -> Iterator[Section]:
-    by_dataset: dict[str, list[Run]] = defaultdict(list)
-    cells = sort_into_cells(runs)
-    for row, column in sorted(cells, key=lambda key: row_order(key[0])):
-        by_dataset[row[0]] += cells[row, column]
-    for dataset, own in by_dataset.items():
-        name = re.sub(r"\W+", "-", f"audit {dataset}").strip("-")
-        blocks = [*_page(dataset, subjects_of(own)), *map(Note, origin(own, commands))]
-        yield Section(name, f"Audit on {dataset}", blocks)
+    """A section for each dataset in `runs`, which ends with the `commands` that started them."""
+    for audit in audits(runs):
+        name = re.sub(r"\W+", "-", f"audit {audit.dataset}").strip("-")
+        title, notes = f"Audit on {audit.dataset}", origin(list(audit.runs.run), commands)
+        yield Section(name, title, [*_blocks(title, audit), *map(Note, notes)])
 
 
-def _page(dataset: str, everyone: list[Subject]) -> Iterator[Block]:
-    subjects = [subject for subject in everyone if subject.is_audited] or everyone
-    threats = [x for x in BUDGETS if any(subject.budgets(x) for subject in subjects)]
-    yield from (Note(judge(x, subjects)) for x in subjects if not is_control(x))
-    yield _summary(f"Audit on {dataset}: worst cases", subjects, threats)
-    notes = [note for subject in subjects for note in doubts(subject, everyone)]
+def _blocks(title: str, audit: Audit) -> Iterator[Block]:
+    yield from (Note(verdict_on(x, audit)) for x in audit.models if x not in audit.controls)
+    yield _summary(f"{title}: worst cases", audit)
+    notes = [note for model in audit.models for note in sanity_checks(model, audit)]
     yield from notes
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
-    yield _attacks(f"Audit on {dataset}: each attack", subjects)
-    yield _gaps(f"Audit on {dataset}: transferred minus adaptive", subjects, threats)
-    for threat in threats:
-        if charts.is_legible(panels := figures.by_attack(subjects, threat)):
-            draw = partial(figures.draw_budgets, panels=panels, threat=threat)
-            caption = f"Accuracy against the budget ({threat}): {charts.SPREAD}."
-            yield Figure(threat, caption, draw)
-    if grids := [grid for subject in subjects for grid in grids_of(subject, everyone)]:
-        yield _gains(f"Audit on {dataset}: gain over the twin at equal clean accuracy", grids)
-        caption = "Means over the (β, T) grid. Each point is labelled with its T."
-        yield Figure("frontier", caption, partial(figures.draw_grids, grids=grids))
+    if audit.threats:
+        yield _attacks(f"{title}: each attack", audit)
+        yield _gaps(f"{title}: transferred minus adaptive", audit)
+    yield from figures.against_budgets(audit)
+    if len(audit.grids):
+        yield from _gains(f"{title}: gain over the twin at equal clean accuracy", audit)
 
 
-def _summary(title: str, subjects: list[Subject], threats: list[str]) -> Table:
-    poisons = sorted({probe for subject in subjects for probe in subject.poisoning})
-    header = ["model", "clean", *(f"area: {x}" for x in threats)]
-    header += [f"poisoned: {x.label.partition(' ')[0]} {x.budget:g}" for x in poisons]
-    rows = [
-        [subject.label, _mean(scores(subject.clean).values())]
-        + [_area(subject, threat, subjects) for threat in threats]
-        + [_mean(scores(subject.poisoning.get(probe, [])).values()) for probe in poisons]
-        for subject in subjects
-    ]
+def _summary(title: str, audit: Audit) -> Table:
+    columns = [("clean", _means(audit.clean, ["model"]))]
+    columns += [(f"area: {threat}", _areas(audit, threat)) for threat in audit.threats]
+    for (attack, budget), runs in audit.poisoning.groupby(["attack", "budget"]):
+        columns.append((f"poisoned: {attack.split(' ')[0]} {budget:g}", _means(runs, ["model"])))
+    rows = [[model, *(texts.get(model, "–") for _, texts in columns)] for model in audit.models]
     area = "An area is the mean of the worst case over the budgets, from 0 to the largest."
-    runs = [run for subject in subjects for run in subject.runs if run.status != "not applicable"]
-    return Table(title, header, 1, rows, [_SPREAD, area, *dict.fromkeys(remarks_on(runs))])
+    shown = audit.runs[audit.runs.model.isin(audit.models)].query("status != 'not applicable'")
+    notes = [_SPREAD, area, *remarks_on(list(shown.run))]
+    return Table(title, ["model", *(heading for heading, _ in columns)], 1, rows, notes)
 
 
-def _area(subject: Subject, threat: str, subjects: list[Subject]) -> str:
-    """With whatever keeps it from being compared with the others."""
-    budgets, text = subject.budgets(threat), _mean(subject.area(threat).values())
-    if budgets and any(x.budgets(threat) not in ([], budgets) for x in subjects):
-        text += f", at {' '.join(f'{x:g}' for x in budgets)}"
-    return text + ", not adaptive" * subject.lacks_adaptive(threat)
+def _areas(audit: Audit, threat: str) -> pd.Series:
+    """Each model's area, with whatever keeps it from being compared with the others."""
+    texts = _means(audit.areas[audit.areas.threat == threat], ["model"])
+    budgets = {x: " ".join(f"{at:g}" for at in audit.budgets[x, threat]) for x in texts.index}
+    for model in texts.index:
+        texts[model] += f", at {budgets[model]}" * (len(set(budgets.values())) > 1)
+        texts[model] += ", not adaptive" * ((model, threat) in audit.without_adaptive)
+    return texts
 
 
-def _attacks(title: str, subjects: list[Subject]) -> Table:
-    probes, rows = sorted({probe for subject in subjects for probe in subject.evasion}), []
-    for threat, budget in sorted({(probe.threat, probe.budget) for probe in probes}):
-        for probe in (x for x in probes if (x.threat, x.budget) == (threat, budget)):
-            cells = (_cell(subject.evasion.get(probe, [])) for subject in subjects)
-            rows.append([threat, f"{budget:g}", probe.label, *cells])
-        worst = (_mean(subject.worst(threat, budget).values()) for subject in subjects)
-        rows.append([threat, f"{budget:g}", "worst case", *worst])
-    header = ["threat", "budget", "attack", *(subject.label for subject in subjects)]
-    return Table(title, header, 3, rows, [_SPREAD, "The worst case is taken for each seed."])
+def _attacks(title: str, audit: Audit) -> Table:
+    worst = _all_cells(audit, _means(audit.worst, CELL)).assign(attack="worst case", last=True)
+    cells = pd.concat([pool(audit.evasion, [*CELL, "attack"]).assign(last=False), worst])
+    cells["row"] = cells.groupby(["threat", "budget", "last", "attack"]).ngroup()
+    cells["budget"] = cells.budget.map("{:g}".format)
+    labels = {key: key for key in ("threat", "budget", "attack")}
+    notes = [_SPREAD, "The worst case is taken for each seed."]
+    return pivot(title, cells, labels, list(audit.models), notes)
 
 
-def _gaps(title: str, subjects: list[Subject], threats: list[str]) -> Table:
-    rows = [
-        [threat, f"{budget:g}"]
-        + [
-            _interval(
-                minus(x.worst(threat, budget, TRANSFERRED), x.worst(threat, budget, ADAPTIVE))
-            )
-            for x in subjects
-        ]
-        for threat in threats
-        for budget in sorted({x for subject in subjects for x in subject.budgets(threat)})
-    ]
+def _gaps(title: str, audit: Audit) -> Table:
+    gaps = intervals(adaptive_gaps(audit.curves, TRANSFERRED), CELL).set_index(CELL)
+    cells = _all_cells(audit, pd.Series(map(_interval, gaps.itertuples()), gaps.index, object))
+    cells["row"] = cells.groupby(["threat", "budget"]).ngroup()
+    cells["budget"] = cells.budget.map("{:g}".format)
     notes = ["How much a transferred attack flatters the model.", _INTERVAL]
-    return Table(title, ["threat", "budget", *(x.label for x in subjects)], 2, rows, notes)
+    return pivot(title, cells, {"threat": "threat", "budget": "budget"}, list(audit.models), notes)
 
 
-def _gains(title: str, grids: list[Grid]) -> Table:
+def _all_cells(audit: Audit, texts: pd.Series) -> pd.DataFrame:
+    """A cell for each model at each budget of each threat, with its text or else a dash."""
+    budgets = audit.evasion[["threat", "budget"]].drop_duplicates()
+    cells = budgets.merge(pd.DataFrame({"model": list(audit.models)}), how="cross")
+    return cells.assign(text=[texts.get(tuple(key), "–") for key in cells[CELL].to_numpy()])
+
+
+def _gains(title: str, audit: Audit) -> Iterator[Block]:
+    keys, seeds = ["model", "attack"], gains_over_twin(audit.grids)
+    seeds["unmatched"] = seeds.groupby(keys).unmatched.transform("sum")
+    gains = pd.DataFrame({"model": list(audit.models)}).merge(intervals(seeds, keys))
+    clean = _means(audit.grids.assign(value=audit.grids.clean), keys)
+    attacked = _means(audit.grids, keys)
     rows = []
-    for grid in grids:
-        own, (gains, outside) = grid.own, grid.gains(grid.own)
-        accuracies = (_mean(x.values()) for x in (own.clean, own.attacked))
-        gain = _interval(gains) + (f" * {outside} of {len(gains)}" if outside else "")
-        rows.append([f"{grid.label} (β={own.beta:g}, T={own.T:g})", grid.attack, *accuracies, gain])
+    for x in gains.itertuples():
+        gain = _interval(x) + (f" * {x.unmatched} of {x.n}" if x.unmatched else "")
+        means = clean[x.model, x.attack], attacked[x.model, x.attack]
+        rows.append([f"{x.model} (β={x.beta:g}, T={x.T:g})", x.attack, *means, gain])
     notes = [
         "For each seed, the twin (β = 1) is stopped at the T where it first reaches the model's "
         "clean validation accuracy, interpolating linearly.",
         _INTERVAL,
     ]
-    if any("*" in row[-1] for row in rows):
+    if gains.unmatched.any():
         notes.append("* Seeds for which no T of the twin matches. Its nearest point stands in.")
-    return Table(title, ["model", "attack", "clean validation", "attacked", "gain"], 2, rows, notes)
+    if rows:
+        header = ["model", "attack", "clean validation", "attacked", "gain"]
+        yield Table(title, header, 2, rows, notes)
+        draw = partial(figures.draw_grids, gains=gains, grids=audit.grids)
+        caption = "Means over the (β, T) grid. Each point is labelled with its T."
+        yield Figure("frontier", caption, draw)
 
 
-def _cell(cell: Cell) -> str:
-    return cell_text(cell, measured(cell, "test_acc", 100))
+def _means(scores: pd.DataFrame, by: list[str]) -> pd.Series:
+    """The text of each group's mean over the seeds, indexed `by` those columns."""
+    cells = summarise(scores, by).set_index(by)
+    return pd.Series([mean_text(x) or "–" for x in cells.itertuples()], cells.index, object)
 
 
-def _mean(scores: Iterable[float]) -> str:
-    return cell_text([], list(scores)) or "–"
-
-
-def _interval(values: list[float]) -> str:
-    if len(values) < 2:
-        return f"{interval_text(values[0], None)} (n=1)" if values else "–"
-    return interval_text(statistics.fmean(values), margin(values))
+def _interval(cell: Any) -> str:
+    return interval_text(cell) + " (n=1)" * (cell.n == 1) if cell.n else "–"

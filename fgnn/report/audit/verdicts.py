@@ -1,64 +1,56 @@
 """An audit's outcome for one model, in plain sentences."""
 
-from statistics import fmean
-
-from fgnn.report.audit.doubts import fails_checks
-from fgnn.report.audit.evidence import BUDGETS, Subject, minus
-from fgnn.report.intervals import margin
-
-ONE_SEED_POINTS = 2
+from fgnn.analysis.audit import Audit, is_measurable
+from fgnn.report.audit.checks import no_adaptive_attack
 
 
-def is_control(subject: Subject, names: tuple[str, ...] = ("gcn", "mlp")) -> bool:
-    settings = subject.runs[0].settings
-    return settings["model.name"] in names and settings["defense.name"] == "none"
+def verdict_on(model: str, audit: Audit) -> str:
+    """A line for each threat, which compares the model of that label with plain GCN and the MLP."""
+    gcn, lines = audit.control("gcn", model), []
+    for threat in (x for x in audit.threats if (model, x) in audit.budgets):
+        finding = _against_gcn(model, gcn, threat, audit) or _accuracies(model, threat, audit)
+        words = [f"{threat.capitalize()}:", finding, _flaw(model, threat, audit)]
+        for x in audit.below_mlp(model, threat)[:1].itertuples():
+            both = f"{x.own:.1f}% against {x.mlp:.1f}%"
+            words.append(f"At budget {x.Index:g} its worst case falls below the MLP: {both}.")
+        lines.append(" ".join(filter(None, words)))
+    poisoned = audit.poisoning.dropna(subset="value").groupby(["attack", "budget"])
+    for (attack, budget), runs in poisoned:
+        means = runs.groupby("model").value.mean()
+        if model in means:
+            both = " and ".join(f"{x} keeps {means[x]:.1f}%" for x in (model, gcn) if x in means)
+            attacked = f"under {attack} at {budget:g}"
+            lines.append(f"Poisoning: {both} {attacked}. One attack is no worst case.")
+    return "\n".join(lines) or f"{model} has no result under an attack."
 
 
-def judge(subject: Subject, subjects: list[Subject]) -> str:
-    others = [x for x in subjects if x is not subject]
-    gcn, mlp = (next((x for x in others if is_control(x, (y,))), None) for y in ("gcn", "mlp"))
-    lines = [_line(subject, x, gcn, mlp) for x in BUDGETS if subject.budgets(x)]
-    return "\n".join(lines) or f"{subject.label} met no attack after training."
+def _against_gcn(model: str, gcn: str | None, threat: str, audit: Audit) -> str | None:
+    if not gcn or not (gap := audit.area_gap(model, gcn, threat)):
+        return None
+    interval = f"95% interval {gap.mean - gap.margin:+z.1f} to {gap.mean + gap.margin:+z.1f}"
+    spread = f"{interval}, {gap.n} seeds" if gap.n > 1 else "one seed, so no interval"
+    amount = f"{gap.mean:+z.1f} points of worst-case area ({spread})."
+    if not is_measurable(gap):
+        return f"{model} is not measurably different from {gcn}: {amount}"
+    if not _flaw(model if gap.mean > 0 else gcn, threat, audit):
+        return f"{model} is {'more' if gap.mean > 0 else 'less'} robust than {gcn}: {amount}"
+    reason = f" For {gcn}: {_flaw(gcn, threat, audit)}" if gap.mean < 0 else ""
+    return f"{model} cannot be ranked against {gcn}: {amount}{reason}"
 
 
-def _line(subject: Subject, threat: str, gcn: Subject | None, mlp: Subject | None) -> str:
-    start, area = f"{threat.capitalize()}: {subject.label}", subject.area(threat)
-    if not area:
-        return f"{start} has no complete result."
-    text, flaw = (
-        f"{start} has a worst-case area of {fmean(area.values()):.1f}%.",
-        _flaw(subject, threat),
-    )
-    if (
-        gcn
-        and gcn.budgets(threat) == subject.budgets(threat)
-        and (gaps := minus(area, gcn.area(threat)))
-    ):
-        gap, half = fmean(gaps), margin(gaps) if len(gaps) > 1 else None
-        if abs(gap) < ONE_SEED_POINTS if half is None else abs(gap) <= half:
-            finding = "is not measurably different from"
-        elif flaw if gap > 0 else _flaw(gcn, threat):
-            finding = "cannot be ranked against"
-        else:
-            finding = f"is {'more' if gap > 0 else 'less'} robust than"
-        spread = (
-            "one seed, so no interval"
-            if half is None
-            else f"95% interval {gap - half:+z.1f} to {gap + half:+z.1f}"
-        )
-        text = f"{start} {finding} {gcn.label}: {gap:+z.1f} points of worst-case area ({spread})."
-    if flaw:
-        text += f" {flaw}, so its accuracy is probably too high."
-    for budget in subject.budgets(threat):
-        if (
-            mlp
-            and fmean(minus(subject.worst(threat, budget), mlp.worst(threat, budget)) or [0]) < 0
-        ):
-            return f"{text} At budget {budget:g} its worst case falls below the MLP."
-    return text
+def _accuracies(model: str, threat: str, audit: Audit) -> str:
+    means = audit.worst_by_budget(model, threat)
+    if not any(means.index):
+        return f"{model} has no complete result."
+    parts = (f"{x:.1f}% " + (f"at budget {at:g}" if at else "clean") for at, x in means.items())
+    return f"{model} has a worst-case accuracy of {', '.join(parts)}."
 
 
-def _flaw(subject: Subject, threat: str) -> str:
-    if subject.lacks_adaptive(threat):
-        return "No adaptive attack could be run"
-    return "A sanity check failed" if fails_checks(subject, threat) else ""
+def _flaw(model: str, threat: str, audit: Audit) -> str | None:
+    """Why the model's worst case cannot be called a lead, if so."""
+    if (model, threat) in audit.without_adaptive:
+        return no_adaptive_attack(threat)
+    for failed in (audit.weak_attacks, audit.rises):
+        if any((failed.model == model) & (failed.threat == threat)):
+            return "A sanity check failed, so this accuracy is probably too high."
+    return None

@@ -20,6 +20,7 @@ from fgnn.report.study import Study
 
 
 def make_report(studies: list[Study]) -> list[Section]:
+    """A section for each study, then the modules' own. Empty ones are left out."""
     found = pkgutil.iter_modules(__path__)
     kinds = {x.name: importlib.import_module(f"{__name__}.{x.name}") for x in found}
     kinds = dict(sorted(kinds.items(), key=lambda item: item[1].PLACE))

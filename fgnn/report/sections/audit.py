@@ -12,4 +12,4 @@ PLACE = 80
 def sections(studies: list[Study]) -> Iterator[Section]:
     audits = [study for study in studies if study.hints.get("audit")]
     runs = {run.record["id"]: run for study in audits for run in study.runs}
-    yield from pages(list(runs.values()), sorted({x for study in audits for x in study.commands}))
+    return pages(list(runs.values()), sorted({x for study in audits for x in study.commands}))

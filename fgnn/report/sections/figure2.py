@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from fgnn.report import charts
-from fgnn.report.document import Figure
+from fgnn.report.document import Canvas, Figure
 from fgnn.report.study import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 PLACE = 72
 
@@ -30,7 +26,7 @@ def blocks(study: Study) -> Iterator[Figure]:
         f"It rises throughout, except for L = {' and '.join(falling)}."
     )
 
-    def draw(figure: "matplotlib.figure.Figure") -> None:
+    def draw(figure: Canvas) -> None:
         (axes,) = charts.grid(figure, [f"T = {T}"])
         for colour, (L, curve) in zip(charts.COLOURS, curves.items(), strict=False):
             axes.semilogy(ORDERS, curve, color=colour, label=f"L = {L:g}")

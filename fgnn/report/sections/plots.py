@@ -1,25 +1,16 @@
-"""A sweep's metrics against the attack's strength, against other settings, or as bars."""
+"""A sweep's metrics against the attack's budget, against other settings, or as bars."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+
+import pandas as pd
 
 from fgnn.report import charts
-from fgnn.report.cells import (
-    Column,
-    Row,
-    attack_labels,
-    column_order,
-    row_order,
-    sort_into_cells,
-)
-from fgnn.report.charts import Panels, Series
 from fgnn.report.document import Figure
 from fgnn.report.metrics import Metric
-from fgnn.report.runs import STRENGTHS, Run, measured, short, varying
 from fgnn.report.study import Study
-from fgnn.results.write_csv import natural
+from fgnn.results.labels import label_runs, measure
+from fgnn.results.runs import BUDGETS, VICTIM, natural, short, varying
 
 PLACE = 40
 
@@ -35,109 +26,81 @@ _AXES = {
 
 
 def blocks(study: Study) -> Iterator[Figure]:
+    runs, budget_keys = study.frame, sorted(set(study.frame.budget_key) - {""})
+    plots = {key: charts.by_model(by_budget(runs, key), runs) for key in budget_keys}
+    plots |= {key: _styled(x) for key in _setting_keys(study) if len(x := by_setting(runs, key))}
     for metric in (Metric(key) for key in study.metrics if key != "dr" and "@" not in key):
-        lines = {key: _by_strength(study, key, metric) for key in _strength_keys(study)}
-        lines |= {key: _by_setting(study, key, metric) for key in _setting_keys(study)}
-        lines = {key: panels for key, panels in lines.items() if charts.is_legible(panels)}
-        for key, panels in lines.items():
+        lines = {key: measure(points, metric.key, metric.scale) for key, points in plots.items()}
+        lines = {key: points for key, points in lines.items() if charts.is_legible(points)}
+        for key, points in lines.items():
             axis = _AXES.get(key, key)
             yield Figure(
                 f"{metric.key}-by-{short(key)}",
                 f"{metric.label} against {key}: {charts.SPREAD}.",
-                partial(charts.draw_lines, panels=panels, x_label=axis, y_label=metric.label),
+                partial(charts.draw_lines, points=points, x_label=axis, y_label=metric.label),
             )
-        if not lines and len(study.cells) > 1 and charts.is_legible(bars := _bars(study, metric)):
-            draw = partial(charts.draw_bars, panels=bars, y_label=metric.label)
-            yield Figure(metric.key, f"{metric.label}: {charts.SPREAD}.", draw)
+        if not lines and (runs.row.any() or runs.column.any()):
+            bars = study.measure(metric).assign(panel=runs.dataset, x=runs.condition)
+            if charts.is_legible(bars := charts.by_model(bars, runs)):
+                draw = partial(charts.draw_bars, points=bars, y_label=metric.label)
+                yield Figure(metric.key, f"{metric.label}: {charts.SPREAD}.", draw)
 
 
-def _strength_keys(study: Study) -> list[str]:
-    return sorted({run.strength_key for run in study.runs if run.strength_key})
+def by_budget(runs: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The runs with the budget `key` as `x`, in a `panel` for each attack that has several.
+
+    Each model's line starts at its attack's own budget 0, or else at its run without an attack.
+    """
+    attacked = runs[(runs.budget_key == key) & (runs.budget > 0)]
+    attacked = attacked.assign(panel=attacked.dataset + ", " + attacked.attack)
+    lines = attacked[["panel", "dataset", "attack", "model"]].drop_duplicates()
+    names = lines.attack.str.replace(r" \(.*", "", regex=True)
+    swept = pd.concat([attacked, lines.assign(attack=names).merge(runs[runs.budget == 0])])
+    points = pd.concat([swept, lines.assign(attack="none").merge(runs)], ignore_index=True)
+    points["x"] = points.budget.fillna(0)
+    preferred = points.row == points.groupby(["panel", "model", "x"]).row.transform("first")
+    applies = (points.status != "not applicable").groupby([points.panel, points.model])
+    several = points.panel.map(swept.groupby("panel").row.nunique()) > 1
+    return points[preferred & applies.transform("any") & several]
+
+
+def by_setting(runs: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The runs that others repeat at another number for `key`, with that number as `x`."""
+    swept = [run for run in runs.run if _is_number(run.settings.get(key))]
+    for _ in range(2):  # the second time, the labels are shorter
+        if not swept:
+            return runs.iloc[:0].assign(x=0)
+        points = label_runs(swept, pooled=key)
+        points["x"] = [run.settings[key] for run in points.run]
+        swept = list(points.run[points.groupby(["row", "column"]).x.transform("nunique") > 1])
+    return points
+
+
+def _styled(points: pd.DataFrame) -> pd.DataFrame:
+    """A panel for each dataset and model, and a line for each attack and other setting."""
+    others = list(map(str.removeprefix, points.model, points.defender))
+    places = {text: place for place, text in enumerate(sorted(set(others), key=natural))}
+    attacks = pd.factorize(points.condition)[0]
+    colours, dashes = ([places[x] for x in others], attacks) if len(places) > 1 else (attacks, 0)
+    points = points.assign(colour=colours, dash=dashes, place=pd.factorize(points.dataset)[0])
+    points = points.assign(panel=points.dataset + ", " + points.defender)
+    return points.assign(line=points.condition + others).sort_values(["place", "column", "row"])
 
 
 def _setting_keys(study: Study) -> list[str]:
     """The hint `against`, or else β and each other number that has three values for one model."""
     if "against" in study.hints:
         hint = study.hints["against"]
-        return [x for x in ([hint] if isinstance(hint, str) else hint) if x not in STRENGTHS]
-    groups = defaultdict(list)
-    for run, *_ in study.cells.values():
-        groups[run.settings["dataset.name"], run.defender].append(run.cell_settings)
-    keys = {
-        key
-        for settings in groups.values()
-        for key in varying(settings, ("model", "solver", "train", "defense", "attack"))
-        if key == "solver.beta" or len({x[key] for x in settings if _is_number(x.get(key))}) > 2
-    }
-    return sorted(keys - set(STRENGTHS))
-
-
-def _by_strength(study: Study, key: str, metric: Metric) -> Panels:
-    """A panel for each dataset and attack, and a line for each model, from the clean graph on."""
-    attacks = defaultdict(list)
-    for row in study.rows:
-        if row[2] and any(cell and cell[0].strength_key == key for cell in study.line(row)):
-            attacks[row[:2]].append(row)
-    styles, panels = charts.model_styles(study), {}
-    for (dataset, attack), rows in attacks.items():
-        unattacked = (dataset, attack.partition(" (")[0], 0)
-        if len(rows) < 2 and unattacked not in study.rows:
-            continue
-        lines = []
-        for column in study.columns:
-            cells = {
-                row[2]: study.cells[row, column] for row in rows if (row, column) in study.cells
-            }
-            for clean in [(dataset, "none", None), unattacked]:
-                if cells and (clean, column) in study.cells:
-                    cells[0] = study.cells[clean, column]
-            if any(cell[0].status != "not applicable" for cell in cells.values()):
-                lines.append(Series(column[1], _points(cells, metric), *styles[column]))
-        if lines:
-            panels[f"{dataset}, {attack}"] = lines
-    return panels
-
-
-def _by_setting(study: Study, key: str, metric: Metric) -> Panels:
-    """A panel for each dataset and model, and a line for each attack and other setting."""
-    runs = [Run(x.record, ignored=key) for x in study.runs if _is_number(x.settings.get(key))]
-    swept = [x for x in sort_into_cells(runs).values() if len({y.settings[key] for y in x}) > 1]
-    cells = sort_into_cells([run for cell in swept for run in cell])  # the labels are shorter now
-    attack_of = attack_labels(cells)
-    details_of = {column: column[1].removeprefix(x[0].defender) for (_, column), x in cells.items()}
-    attacks = list(dict.fromkeys(attack_of.values()))
-    details = sorted(set(details_of.values()), key=natural)
-    panels = defaultdict(list)
-    for row, column in sorted(cells, key=lambda x: (row_order((x[0][0], "", 0)), _order(x))):
-        by_value = defaultdict(list)
-        for run in cells[row, column]:
-            by_value[run.settings[key]].append(run)
-        attack, detail = attacks.index(attack_of[row]), details.index(details_of[column])
-        style = (detail, attack) if len(details) > 1 else (attack, 0)
-        line = Series(attack_of[row] + details_of[column], _points(by_value, metric), *style)
-        panels[f"{row[0]}, {cells[row, column][0].defender}"].append(line)
-    return panels
-
-
-def _bars(study: Study, metric: Metric) -> Panels:
-    """A panel for each dataset, a group for each attack, and a bar for each model."""
-    attack_of, styles = attack_labels(study.cells), charts.model_styles(study)
-    panels = defaultdict(list)
-    for dataset in dict.fromkeys(row[0] for row in study.rows):
-        rows = [row for row in study.rows if row[0] == dataset]
-        for column in study.columns:
-            cells = {attack_of[row]: study.cells.get((row, column), []) for row in rows}
-            if any(cells.values()):
-                panels[dataset].append(Series(column[1], _points(cells, metric), *styles[column]))
-    return panels
-
-
-def _points(cells: dict[Any, list[Run]], metric: Metric) -> dict[Any, list[float]]:
-    return {x: measured(runs, metric.key, metric.scale) for x, runs in cells.items()}
-
-
-def _order(cell: tuple[Row, Column]) -> tuple[object, ...]:
-    return column_order(cell[1]), row_order(cell[0])
+        return [x for x in ([hint] if isinstance(hint, str) else hint) if x not in BUDGETS]
+    cells, keys = study.frame.drop_duplicates(["row", "column"]), set()
+    datasets = cells.run.map(lambda run: run.settings["dataset.name"])
+    for _, runs in cells.run.groupby([datasets, cells.defender]):
+        settings = [run.settings for run in runs]
+        for key in varying(settings, (*VICTIM, "attack")):
+            numbers = {x[key] for x in settings if _is_number(x.get(key))}
+            if key == "solver.beta" or len(numbers) > 2:
+                keys.add(key)
+    return sorted(keys - {*BUDGETS, "attack.seed"})
 
 
 def _is_number(value: object) -> bool:

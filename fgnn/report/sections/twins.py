@@ -1,12 +1,17 @@
 """Each fractional model minus its integer-order twin, with a 95% interval."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
+import pandas as pd
+
+from fgnn.analysis.summary import clustered_intervals, differences
 from fgnn.report.document import Table
-from fgnn.report.intervals import Difference, paired_difference
-from fgnn.report.runs import Run, varying
-from fgnn.report.study import Study, row_labels
-from fgnn.report.wording import interval_text
+from fgnn.report.metrics import Metric
+from fgnn.report.study import Study
+from fgnn.report.tables import headings, interval_text, pivot
+from fgnn.results.runs import VICTIM, varying
 
 PLACE = 20
 
@@ -15,55 +20,48 @@ _NOTES = [
 ]
 _CLUSTERS = "Where a cell has several attacked graphs or splits, each is one cluster."
 _OF_ANY_TWINS = {"model.name", "model.twin_of", "solver.beta"}
+_CELL = ["row", "column"]
 
 
 def blocks(study: Study) -> Iterator[Table]:
-    if "test_acc" not in study.metrics:
+    cells = study.frame.drop_duplicates(_CELL)
+    if "test_acc" not in study.metrics or not (twins := list(_twins(cells))):
         return
-    found: dict[tuple[int, int], Difference | None] = {}
-    unlike: set[str] = set()
-    for row, line in enumerate(map(study.line, study.rows)):
-        for column, cell in enumerate(line):
-            if cell and (twin := _twin(cell[0], line)):
-                found[row, column] = paired_difference(cell, twin, "test_acc")
-                unlike |= _unlike(cell[0], twin[0])
-    if not any(found.values()):
+    links = pd.DataFrame([(x.row, x.column, y.column) for x, y in twins], columns=[*_CELL, "twin"])
+    runs, seeds = study.measure(Metric("test_acc")), ["seed", "attack_seed", "split_seed"]
+    pairs = differences(runs.merge(links), runs.assign(twin=runs.column), ["row", "twin", *seeds])
+    if pairs.empty:
         return
-    columns = sorted({column for _, column in found})
-    rows = [
-        row_labels(study.rows[row])
-        + [_text(found[row, column]) if (row, column) in found else "" for column in columns]
-        for row in sorted({row for row, _ in found})
-    ]
-    notes = _NOTES + [_CLUSTERS] * any(x and x.graphs > 1 for x in found.values())
-    if unlike:
+    gains = clustered_intervals(pairs, _CELL)
+    texts = gains[_CELL].assign(text=list(map(_text, gains.itertuples())))
+    cells = cells.merge(links).merge(texts, how="left").fillna({"text": "no pair"})
+    notes = _NOTES + [_CLUSTERS] * any(gains.graphs > 1)
+    unlike = {key for x, y in twins for key in varying([x.run.settings, y.run.settings], VICTIM)}
+    if unlike := unlike - _OF_ANY_TWINS:
         notes.append(f"Besides β, some twins differ in {', '.join(sorted(unlike))}.")
-    header = study.row_header + [study.columns[column][1] for column in columns]
-    yield Table(f"{study.title}: fractional minus integer order", header, 3, rows, notes)
+    title = f"{study.title}: fractional minus integer order"
+    yield pivot(title, cells, study.labels, headings(cells), notes)
 
 
-def _twin(run: Run, line: list[list[Run]]) -> list[Run] | None:
-    """Of several settings of the twin, the one that differs from `run` in β alone."""
-    twins = [cell for cell in line if cell and _is_twin(cell[0], run)]
-    if len(twins) > 1:
-        twins = [cell for cell in twins if not _unlike(run, cell[0])]
-    return twins[0] if len(twins) == 1 else None
+def _twins(cells: pd.DataFrame) -> Iterator[tuple[Any, Any]]:
+    """Each cell with its twin's. Of several, that is the one that differs in β alone."""
+    candidates = defaultdict(list)
+    for cell in cells.itertuples():
+        settings = cell.run.settings
+        # An export may lack twin_of. But f_custom and custom are unrelated.
+        by_name = f"f_{settings['model.name']}".removesuffix("f_custom")
+        twin_of = settings.get("model.twin_of", by_name)
+        key = cell.row, twin_of, settings["defense.name"]
+        candidates[key, ""].append(cell)
+        candidates[key, cell.run.victim(*_OF_ANY_TWINS)].append(cell)
+    for cell in cells.itertuples():
+        key = cell.row, cell.run.settings["model.name"], cell.run.settings["defense.name"]
+        if len(found := candidates[key, ""]) > 1:
+            found = candidates[key, cell.run.victim(*_OF_ANY_TWINS)]
+        if len(found) == 1:
+            yield cell, found[0]
 
 
-def _is_twin(integer: Run, fractional: Run) -> bool:
-    one, other = integer.settings, fractional.settings
-    twin_of = one.get("model.twin_of", f"f_{one['model.name']}")
-    return (twin_of, one["defense.name"]) == (other["model.name"], other["defense.name"])
-
-
-def _unlike(one: Run, other: Run) -> set[str]:
-    sections = ("model", "solver", "train", "defense")
-    return set(varying([one.cell_settings, other.cell_settings], sections)) - _OF_ANY_TWINS
-
-
-def _text(difference: Difference | None) -> str:
-    if difference is None:
-        return "no pair"
-    graphs = f", {difference.graphs} graphs" if difference.graphs > 1 else ""
-    margin = None if difference.margin is None else 100 * difference.margin
-    return f"{interval_text(100 * difference.mean, margin)} (n={difference.pairs}{graphs})"
+def _text(gain: Any) -> str:
+    graphs = f", {gain.graphs} graphs" if gain.graphs > 1 else ""
+    return f"{interval_text(gain)} (n={gain.n}{graphs})"

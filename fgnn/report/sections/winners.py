@@ -1,35 +1,72 @@
-"""The best setting of each group in a search."""
+"""The best setting of each group in a search, as a table and as configuration files."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
 
-from fgnn.report import search
+import yaml
+
+from fgnn.analysis.selection import Choice, choose
 from fgnn.report.document import Table
+from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
 
 PLACE = 30
 
+_VALIDATION = {"val_acc", "attacked_val_acc"}
+
 
 def blocks(study: Study) -> Iterator[Table]:
-    if search.is_search(study) and (choices := search.choose(study)):
+    if set(study.metrics) <= _VALIDATION and (choices := choose(study.runs, study.metrics)):
         yield table(study, choices)
 
 
-def table(study: Study, choices: list[search.Choice]) -> Table:
+def criteria(study: Study) -> list[str]:
+    """The metrics whose mean is a setting's score: the sweep's, if all are on validation nodes."""
+    return study.metrics if set(study.metrics) <= _VALIDATION else ["val_acc"]
+
+
+def table(study: Study, choices: list[Choice]) -> Table:
+    """A row for each choice, with its setting and its score."""
     notes = [
-        f"Score in %: {search.describe_criteria(study)}, over the attacks and seeds.",
+        f"Score in %: {_score(study)}, over the attacks and seeds.",
         "A setting is compared only if it finished all the runs that any other did.",
     ]
     if unfinished := sum(choice.unfinished for choice in choices):
         notes.append(f"Warning: the search lacks {unfinished} of its runs, so a choice may change.")
-    rows = [
-        [
-            x.dataset,
-            x.model,
-            " ".join(f"{key}={value}" for key, value in x.settings.items() if value is not None),
-            "–" if x.score is None else f"{100 * x.score:.2f}",
-            f"{x.compared} of {x.tried}",
-        ]
-        for x in choices
-    ]
+    rows = []
+    for x in choices:
+        given = (f"{key}={value}" for key, value in (x.settings or {}).items() if value is not None)
+        score = "–" if x.score is None else f"{100 * x.score:.2f}"
+        rows.append([x.dataset, x.model, " ".join(given), score, f"{x.compared} of {x.tried}"])
     header = ["dataset", "model", "best setting", "score", "compared"]
     return Table(f"{study.title}: best settings", header, 3, rows, notes)
+
+
+def file_name(choice: Choice) -> str:
+    """The name of the choice's configuration file, as in conf/tuned/."""
+    names = [choice.run.settings[f"{part}.name"] for part in ("model", "defense")]
+    stem = f"{choice.dataset}_{names[0]}_{names[1]}".removesuffix("_none")
+    stem += choice.model.removeprefix(choice.run.defender)
+    return re.sub(r"[^\w-]+", "_", stem.replace(")", "")) + ".yaml"
+
+
+def config_text(choice: Choice, study: Study) -> str:
+    """The choice as a file for conf/tuned/."""
+    source = " ".join(str(study.name or "unnamed runs").split())
+    lines = ["# @package _global_", f"# Chosen from {source} by {_score(study)}."]
+    nested: dict[str, Any] = {}
+    for key, value in (choice.settings or {}).items():
+        *sections, name = key.split(".")
+        if key == "solver.name":  # a group is chosen on the command line, after this file is read
+            lines.append(f"# Run it with solver={value}.")
+        else:
+            section = nested
+            for each in sections:
+                section = section.setdefault(each, {})
+            section[name] = value
+    return "\n".join([*lines, yaml.safe_dump(nested, allow_unicode=True)])
+
+
+def _score(study: Study) -> str:
+    return "the mean of " + " and ".join(Metric(key).words for key in criteria(study))

@@ -1,0 +1,61 @@
+"""Means over seeds, paired differences and their 95% intervals."""
+
+import numpy as np
+import pandas as pd
+
+
+def summarise(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The first row of each group `by`, with the `mean`, sample `std` and count `n` of `value`."""
+    values = runs.groupby(by, dropna=False)["value"]
+    mean, std, n = map(values.transform, ("mean", "std", "count"))
+    return runs.assign(mean=mean, std=std, n=n).drop_duplicates(by)
+
+
+def average(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The first row of each group `by`, with the group's mean as its `value`."""
+    means = runs.groupby(by, dropna=False)["value"].transform("mean")
+    return runs.assign(value=means).drop_duplicates(by)
+
+
+def intervals(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """`summarise`, with `margin`: half of Student's 95% interval, or NaN for a single value."""
+    from scipy.special import stdtrit  # slow to import
+
+    groups = summarise(runs, by)
+    return groups.assign(margin=stdtrit(groups.n - 1, 0.975) * groups["std"] / np.sqrt(groups.n))
+
+
+def differences(first: pd.DataFrame, second: pd.DataFrame, on: list[str]) -> pd.DataFrame:
+    """Subtract paired values. A row without a partner, or without a value, is left out.
+
+    Args:
+        first: The rows that are returned, with `value` reduced by their partner's.
+        second: The partners.
+        on: The columns in which a pair agrees, which should include the seeds.
+    """
+    pairs = first.merge(second[[*on, "value"]], on=on, suffixes=("", "_partner"))
+    return pairs.assign(value=pairs.value - pairs.value_partner).dropna(subset="value")
+
+
+def clustered_intervals(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """`intervals` for differences that may come from several attacked graphs or splits.
+
+    Runs on one graph move together, so the mean of each graph is one observation. Those means share
+    the models' seeds, and cannot show how much these matter. So the interval is never narrower than
+    the one over the seeds' means. In the result, `n` counts the pairs and `graphs` the graphs.
+    """
+    by_graph = intervals(average(pairs, [*by, "attack_seed", "split_seed"]), by).set_index(by)
+    by_seed = intervals(average(pairs, [*by, "seed"]), by).set_index(by)
+    margin = np.fmax(by_graph.margin, by_seed.margin)
+    counts = {"graphs": by_graph.n, "n": pairs.groupby(by).size()}
+    return by_graph.assign(margin=margin, **counts).reset_index()
+
+
+def rank_rows(cells: pd.DataFrame, lowest: bool = False) -> pd.DataFrame:
+    """Add `rank`: the place of each `mean` in its `row`, from the highest or the `lowest`.
+
+    Means that agree to two decimals share a place, and one that is alone in its row gets none.
+    """
+    means = cells["mean"].map(lambda mean: round(mean, 2)).groupby(cells.row)
+    ranks = means.rank(method="dense", ascending=lowest)
+    return cells.assign(rank=ranks.where(means.transform("count") > 1))

@@ -1,0 +1,101 @@
+"""Turn statistics into the text of cells, and cells into a table with its notes."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fgnn.analysis.summary import summarise
+from fgnn.report.document import Table
+from fgnn.results.runs import Run
+
+
+def pivot(
+    title: str,
+    cells: pd.DataFrame,
+    labels: dict[str, str],
+    models: list[str],
+    notes: list[str],
+    absent: str = "",
+) -> Table:
+    """Lay out cells in rows and columns.
+
+    Args:
+        title: The table's.
+        cells: Each with its `text`, a `row` by which rows are sorted, and its column's heading as
+            `model`. A `rank` of 1 or 2 marks it.
+        labels: The columns of `cells` that say what a row is, and their headings.
+        models: The headings of the other columns, in their order.
+        notes: The lines below the table. A repeated one is given once.
+        absent: The text where there is no cell.
+    """
+    cells = cells.assign(text=cells.text.astype(object), rank=cells.get("rank", np.nan))
+    grid = cells.pivot(index="row", columns="model", values="text").reindex(columns=models)
+    heads = cells.drop_duplicates("row").sort_values("row")[list(labels)]
+    rows = np.hstack([heads.to_numpy(object), grid.to_numpy(object, na_value=absent)]).tolist()
+    best = cells[cells["rank"] <= 2]
+    columns = len(labels) + grid.columns.get_indexer(best.model)
+    places = zip(grid.index.get_indexer(best.row).tolist(), columns.tolist(), strict=True)
+    marks = dict(zip(places, map(int, best["rank"]), strict=True))
+    header = [*labels.values(), *models]
+    return Table(title, header, len(labels), rows, list(dict.fromkeys(notes)), marks)
+
+
+def headings(runs: pd.DataFrame) -> list[str]:
+    """The labels of the models in `runs`, in the order of their `column`."""
+    return list(runs.sort_values("column").model.unique())
+
+
+def pool(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """`summarise` the runs, and add each cell's `text`, which counts those without a result too."""
+    cells = summarise(runs, by)
+    members = runs.groupby(by, sort=False)["run"].agg(list)
+    return cells.assign(text=list(map(mean_text, cells.itertuples(), members)))
+
+
+def mean_text(cell: Any, runs: list[Run] | None = None) -> str:
+    """Mean ± deviation for a row of `summarise`, with the status of its unfinished `runs`."""
+    counts = Counter(run.status for run in runs or [] if run.status != "ok")
+    if counts["not applicable"]:
+        return "not applicable"
+    others = [f"{count} {status}" for status, count in sorted(counts.items())]
+    if not cell.n:
+        return ", ".join(others)
+    spread = f" ± {cell.std:.2f}" if cell.n > 1 else ""
+    warned = " !" if any(run.record.get("warnings") for run in runs or []) else ""
+    return f"{cell.mean:.2f}{spread} ({', '.join([f'n={cell.n}', *others])}){warned}"
+
+
+def interval_text(cell: Any) -> str:
+    """The signed mean for a row of `intervals`, with its interval if it has one."""
+    low, high = cell.mean - cell.margin, cell.mean + cell.margin
+    return f"{cell.mean:+z.2f}" + (f" [{low:+z.2f}, {high:+z.2f}]" if pd.notna(low) else "")
+
+
+def remarks_on(runs: list[Run]) -> list[str]:
+    """What a reader should know of these runs before trusting their table."""
+    remarks = sorted(run.record["error"] for run in runs if run.status == "not applicable")
+    if any(run.record.get("warnings") for run in runs):
+        remarks.append("! A run of this cell has a warning in its result.json.")
+    if any(run.record["provenance"]["generated"] for run in runs):
+        remarks.append("A generated graph is made up: its numbers say nothing about real data.")
+    versions = defaultdict(set)
+    for run in runs:
+        for part, code in run.record["provenance"].get("user_code", {}).items():
+            versions[run.settings.get(f"{part}._target_", part)].add(code)
+    for name in sorted(name for name, codes in versions.items() if len(codes) > 1):
+        remarks.append(f"Warning: these runs mix several versions of {name}. Repeat their sweeps.")
+    return remarks
+
+
+def origin(runs: list[Run], commands: list[str]) -> list[str]:
+    """Notes with the `commands` and the machine time of the `runs`, failed ones included."""
+    metrics = [run.record.get("metrics") or {} for run in runs]
+    times = [x for each in metrics if (x := each.get("cpu_seconds", each.get("run_seconds")))]
+    notes = [f"Command: {command}" for command in commands]
+    if total := sum(times):
+        unit, size = next((x for x in [("h", 3600), ("min", 60)] if total >= x[1]), ("s", 1))
+        count = f"{len(times):,} run{'s' * (len(times) > 1)}"
+        notes.append(f"Machine time: {total / size:.1f} {unit} for {count}.")
+    return notes

@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from fgnn.analysis import robustness
+from fgnn.analysis.summary import intervals, rank_rows
+
+
+def attacked(*rows):
+    frame = pd.DataFrame(rows, columns=["attack", "budget", "seed", "value", "status"])
+    return frame.assign(model="m", threat="edges", split_seed=-1)
+
+
+def test_an_interval_is_students_and_needs_two_values():
+    runs = pd.DataFrame({"model": list("aaaab"), "value": [1, 2, np.nan, 6, 5]})
+    first, second = intervals(runs, ["model"]).itertuples()
+    expected = stats.ttest_1samp([1, 2, 6], 0).confidence_interval()
+    assert (first.mean - first.margin, first.mean + first.margin) == pytest.approx(expected)
+    assert (first.n, second.n, np.isnan(second.margin)) == (3, 1, True)
+
+
+def test_a_worst_case_needs_every_attack_that_applies():
+    runs = attacked(
+        ("a", 0.1, 0, 60, "ok"),
+        ("b", 0.1, 0, 50, "ok"),
+        ("c", 0.1, 0, np.nan, "not applicable"),
+        ("a", 0.1, 1, 70, "ok"),
+        ("b", 0.1, 1, np.nan, "failed"),
+    )
+    np.testing.assert_equal(robustness.worst_case(runs).value.to_numpy(), [50, np.nan])
+
+
+def test_an_area_weighs_each_budget_by_its_step_and_needs_them_all():
+    points = [(0, 0, 80), (0.1, 0, 60), (0.4, 0, 40), (0, 1, 80), (0.4, 1, 40)]
+    worst = robustness.worst_case(attacked(*(("a", *point, "ok") for point in points)))
+    np.testing.assert_allclose(robustness.areas(worst).value, [55, np.nan])
+
+
+def test_means_that_print_alike_share_a_rank():
+    cells = pd.DataFrame({"row": [0, 0, 0, 1], "mean": [70.001, 70.002, 60, 50]})
+    np.testing.assert_equal(rank_rows(cells)["rank"].to_numpy(), [1, 1, 2, np.nan])
