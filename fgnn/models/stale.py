@@ -58,16 +58,23 @@ def clear_caches(module: nn.Module, caches: Caches) -> None:
 
 def _filled(module: nn.Module, graph: Graph) -> Caches:
     """The caches of a module that has been used: emptied, they fill again with the same output."""
+    attributes, expected = _attributes(module), trial_output(copy_of(module), graph)
+
+    def refills(place: Place, emptied: Caches) -> bool:
+        trial = _cleared(module, emptied)
+        with suppress(Exception):  # the module needs that attribute
+            is_unharmed = is_same(trial_output(trial, graph), expected)
+            return is_unharmed and bool(arrays_in(_attributes(trial).get(place)))
+        return False
+
     caches: Caches = {}
-    suspects = {place: x for place, x in _attributes(module).items() if arrays_in(x)}
-    expected = trial_output(copy_of(module), graph)
-    for place, value in suspects.items():
-        for blank in (type(value)() if type(value) in (dict, list) else None, _ABSENT):
-            with suppress(Exception):  # the module needs that attribute
-                trial = _cleared(module, {place: blank})
-                is_unharmed = is_same(trial_output(trial, graph), expected)
-                if is_unharmed and arrays_in(_attributes(trial).get(place)):
-                    caches.setdefault(place, blank)
+    for place, value in attributes.items():
+        if arrays_in(value):
+            blank = type(value)() if type(value) in (dict, list) else None
+            flags = [x for x in attributes if x[0] == place[0] and isinstance(attributes[x], bool)]
+            ways: list[Caches] = [{place: blank}, {place: _ABSENT}]
+            ways += [{place: blank, flag: not attributes[flag]} for flag in flags]
+            caches |= next((way for way in ways if refills(place, way)), {})
     return caches
 
 
@@ -75,10 +82,12 @@ def _forgets(empty: nn.Module, caches: Caches, first: Graph, second: Graph) -> b
     """Whether the output on the `second` graph is the same after a call on the `first`."""
     outputs = []
     for earlier in (first, second, second):
-        trial = copy_of(empty)
-        trial_output(trial, earlier)
+        trial_output(trial := copy_of(empty), earlier)
         clear_caches(trial, caches)
-        outputs.append(trial_output(trial, second))
+        try:
+            outputs.append(trial_output(trial, second))
+        except Exception:  # a flag still says that the cache is full
+            return False
     is_random = not is_same(outputs[1], outputs[2])  # from a generator that no seed reaches
     return is_random or is_same(outputs[0], outputs[1])
 
