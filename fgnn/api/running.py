@@ -132,6 +132,8 @@ def attack(
         before = steps.logits(unharmed, clean_graph)
         nodes = _nodes(steps, before, steps.logits(steps.model, steps.defend(steps.attacked)))
         attacked = to_data(job.dataset, steps.attacked).to(data.edge_index.device)
+        if data.x.dtype == torch.float64:
+            attacked.apply(lambda x: x.double(), "x", "edge_weight")
     warn(steps.warnings)
     return AttackResult(
         clean_accuracy=float((nodes.clean_prediction == nodes.label).mean()),

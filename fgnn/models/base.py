@@ -23,8 +23,12 @@ class GraphModel(nn.Module):
     # An attack sets this. A hard choice then keeps its value, but gets a soft one's gradient.
     relaxed = False
 
-    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """Return logits [nodes, classes]. `x` may be dense or sparse."""
+    def forward(
+        self, x: Any, edge_index: Tensor | None = None, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        """Return logits [nodes, classes]. `x` may be dense or sparse, or else a PyG `Data`."""
+        if edge_index is None:
+            return self.logits(Graph.from_edges(x.x, x.edge_index, x.edge_weight))
         return self.logits(Graph.from_edges(x, edge_index, edge_weight))
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
