@@ -13,11 +13,11 @@ from collections.abc import Callable
 
 import hydra
 import torch
-from fgnn.experiment.steps import Steps
 from torch.nn.functional import cross_entropy
 
 from benchmarks import plain
 from fgnn.evaluation import runtime
+from fgnn.evaluation.steps import Steps
 from fgnn.experiment import parts
 from fgnn.experiment.composer import resolve
 from fgnn.experiment.job import Job

@@ -10,7 +10,6 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from fgnn.experiment.steps import Steps
 
 from benchmarks.epoch import median_seconds, peak_megabytes, prepare
 from fgnn.attacks import surrogate
@@ -21,6 +20,7 @@ from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
 from fgnn.data import published
 from fgnn.evaluation.runtime import keep_freed_memory
+from fgnn.evaluation.steps import Steps
 
 RATE = 0.05
 Timer = Callable[[Target], float]

@@ -57,6 +57,8 @@ class Job(Scenario):
                 with naming_keys(parts.by_key(config)):
                     if job.attack is not None:
                         job.config["attack"] |= _resolved(job.attack, config["attack"], job.dataset)
+                # Defences first, as adversarial training has keys that injection has too.
+                with naming_keys(parts.defense_parts(config) | parts.by_key(config)):
                     compatibility.check(job, model)
                 if pretrained:
                     pretrained.check(job, job.config)

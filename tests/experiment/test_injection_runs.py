@@ -109,7 +109,7 @@ def test_a_budget_of_zero_gives_the_clean_accuracy(size, fgnn):
         ("dataset=polblogs", "attack.nodes has no default"),
         ("dataset.nodes=9 dataset.classes=2 dataset.edges=5", "no test nodes"),
         ("attack.white_box=true defense=svd", "transferred attacks only"),
-        ("model=gat defense=gnnguard", "guards GCN and the continuous models"),
+        ("model=mlp defense=gnnguard", "defense=gnnguard guards the edges"),
         ("defense=adversarial_training defense.edges=500", "Give defense.edges=120"),
     ],
 )
@@ -126,7 +126,6 @@ def test_bad_input_names_the_remedy(settings, message, fgnn):
     [
         ("attack=pgd_gia +model.detached=true", "gradient for the features"),
         ("attack=metagia", "gradient for the edge weights"),
-        ("attack=pgd_gia +model.cached=true", "keeps the first graph"),
     ],
 )
 def test_a_module_that_would_mislead_the_white_box_is_refused(settings, message, fgnn, custom):
@@ -135,8 +134,9 @@ def test_a_module_that_would_mislead_the_white_box_is_refused(settings, message,
     assert message in done.err
 
 
-def test_a_module_that_keeps_its_graph_is_attacked_as_one_that_does_not(fgnn, custom):
-    run = f"run -m {custom} protocol=evasion attack=pgd_gia attack.white_box=true {ATTACK}"
+@pytest.mark.parametrize("protocol", ["evasion", "inductive"])
+def test_a_module_that_keeps_its_graph_is_attacked_as_one_that_does_not(protocol, fgnn, custom):
+    run = f"run -m {custom} protocol={protocol} attack=pgd_gia attack.white_box=true {ATTACK}"
     first, second = fgnn(run, "+model.cached=true,false").results
     assert first["perturbation"] == second["perturbation"]
     assert first["metrics"]["test_acc"] == second["metrics"]["test_acc"]

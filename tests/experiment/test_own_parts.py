@@ -138,7 +138,7 @@ def test_two_stored_splits_of_one_graph_never_share_a_row(fgnn, tmp_path, output
 
 def test_what_cannot_take_weights_is_a_marked_cell(project, fgnn, tmp_path):
     pytest.importorskip("deeprobust")
-    (project / "my_model.py").write_text(FILES["my_model.py"].replace(", edge_weight=None", ""))
+    (project / "my_model.py").write_text(re.sub(", edge_weight(=None)?", "", FILES["my_model.py"]))
     grid = "model=gcn,custom model._target_=my_model.Net attack=none,deeprobust"
     done = fgnn(f"run -m {write_graph(tmp_path / 'graph')} {grid} {QUICK}")
     assert (done.status, summary(done.result)) == (0, "gcn none")
