@@ -59,7 +59,7 @@ def _guard_for(model: nn.Module) -> "type[Guarded]":
     """The fused forms take a model apart, so they would skip what a subclass has written anew."""
     for kind, guard in ((GCN, GuardedGCN), (Stack, GuardedStack), (ContinuousModel, GuardedFlow)):
         if isinstance(model, kind) and not overrides(model, kind, "forward", "logits", "loss"):
-            return GuardedInput if hasattr(model, "auxiliary_loss") else guard
+            return guard
     return GuardedInput
 
 

@@ -8,6 +8,7 @@ from torch import nn
 from fgnn.attacks import FeatureAttack, InjectionAttack
 from fgnn.attacks.base import ModelAttack
 from fgnn.defenses.compose import Compose, Defended
+from fgnn.defenses.gnnguard import Guarded
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import attributes_of, copy_of
@@ -72,13 +73,13 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
     if not isinstance(model, Adapter):
         return
     module = unwrapped(model)
+    while isinstance(module, Guarded):
+        module = module.model
     name = type(module).__name__
-    hooks_loss = isinstance(module, GraphModel) or has_loss_hook(module)
-    is_trained_here = job.training is not None and not job.defense.has("fit")
-    if is_trained_here and hasattr(module, "loss") and not hooks_loss:
+    if job.training and not job.defense.has("fit") and (owner := _unused_loss(module)):
         yield (
-            f"Training did not use {name}.loss. Write loss(self, graph, nodes, labels) to replace "
-            "the cross-entropy, or auxiliary_loss(self) to add a term to it."
+            f"Training did not use {owner}.loss. Give {name} loss(self, graph, nodes, labels) to "
+            "replace the cross-entropy, or auxiliary_loss(self) to add a term to it."
         )
     reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
     if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
@@ -110,6 +111,14 @@ def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
         ) from error
     if width != classes:
         raise SettingError(f"{name} returns {width} logits for {classes} classes. {CONTRACT}")
+
+
+def _unused_loss(module: nn.Module) -> str | None:
+    """The class of `module`, or of a part of it, whose own `loss` training does not call."""
+    owners = [x for x in module.modules() if getattr(x, "loss", None) is not None]
+    owners = [x for x in owners if getattr(type(x), "loss", None) is not GraphModel.loss]
+    is_used = module in owners and (isinstance(module, GraphModel) or has_loss_hook(module))
+    return None if is_used or not owners else type(owners[0]).__name__
 
 
 def _stored_graph(module: nn.Module, nodes: int, any_rows: bool) -> str | None:

@@ -1,7 +1,8 @@
 """What every model shares, and how any module gives its logits and its loss on a graph."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -74,7 +75,7 @@ def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Te
 
 
 def loss_of(model: nn.Module, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
-    """The model's `loss`, or else the cross-entropy; plus its `auxiliary_loss()`, if it has one.
+    """The model's own `loss`, or else the cross-entropy.
 
     Args:
         model: As for `logits_of`.
@@ -82,14 +83,18 @@ def loss_of(model: nn.Module, graph: Graph, nodes: Tensor, labels: Tensor) -> Te
         nodes: [examples]: the training nodes.
         labels: [examples]: their classes.
     """
-    hooks: Any = model
     if isinstance(model, GraphModel):
-        loss = model.loss(graph, nodes, labels)
-    elif has_loss_hook(model):
-        loss = hooks.loss(graph.clone(), nodes.clone(), labels.clone())
-    else:
-        loss = cross_entropy(logits_of(model, graph, nodes), labels)
-    return loss + hooks.auxiliary_loss() if hasattr(type(model), "auxiliary_loss") else loss
+        return model.loss(graph, nodes, labels)
+    if has_loss_hook(model):
+        return cast(GraphModel, model).loss(graph.clone(), nodes.clone(), labels.clone())
+    return cross_entropy(logits_of(model, graph, nodes), labels)
+
+
+def auxiliary_losses(model: Any) -> list[Callable[[], Tensor]]:
+    """The `auxiliary_loss` method of `model`, or else those of its parts, searched in turn."""
+    if hasattr(type(model), "auxiliary_loss"):
+        return [model.auxiliary_loss]
+    return [term for part in model.children() for term in auxiliary_losses(part)]
 
 
 def has_loss_hook(model: nn.Module) -> bool:

@@ -69,12 +69,6 @@ def rewired(graph: Graph) -> Graph:
     return Graph.from_edges(graph.x, edges, graph.adjacency.values)
 
 
-@torch.no_grad()
-def detached(graph: Graph) -> Graph:
-    """A copy of `graph` that takes no gradient."""
-    return graph.clone()
-
-
 def arrays_in(value: Any, depth: int = 3) -> list[Any]:
     """The tensors, arrays and sparse matrices in `value`, or in its items or attributes."""
     if isinstance(getattr(value, "shape", None), tuple):

@@ -7,12 +7,13 @@ no fixed names, so they are found by trials on copies of the module.
 from contextlib import suppress
 from typing import Any
 
+import torch
 from torch import nn
 
 from fgnn.errors import SettingError
 from fgnn.foreign import attributes_of, copy_of, digest
 from fgnn.graph import Graph
-from fgnn.models.probes import arrays_in, detached, is_same, rewired, trial_output
+from fgnn.models.probes import arrays_in, is_same, rewired, trial_output
 
 Place = tuple[str, str]  # a submodule's name, and that of its attribute
 Caches = dict[Place, Any]  # what each holds while it is empty
@@ -21,12 +22,13 @@ _PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
 _ABSENT = Ellipsis  # for a cache that does not exist while it is empty
 
 
+@torch.no_grad()
 def find_caches(module: nn.Module, graph: Graph) -> Caches:
     """The attributes to clear, so that no call of `module` depends on an earlier graph.
 
     Raises a `SettingError` if clearing attributes is not enough.
     """
-    graph = detached(graph)
+    graph = graph.clone()  # an attack still needs gradients through what its own graph derives
     other = rewired(graph).with_features(graph.dense_x.roll(1, 0))
     caches: Caches = {place: None for place in _attributes(module) if place[1] in _PYG_CACHES}
     caches |= _filled(_cleared(module, caches), graph)

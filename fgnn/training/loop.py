@@ -17,7 +17,7 @@ from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import has_foreign_parts
-from fgnn.models.base import loss_of
+from fgnn.models.base import auxiliary_losses, loss_of
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
 
@@ -149,7 +149,7 @@ def epoch_step(
     It returns the training loss, the validation loss, the count of right validation nodes, and the
     model's diagnostics.
     """
-    on_gpu = training.graph.device.type == "cuda"
+    on_gpu, auxiliary = training.graph.device.type == "cuda", auxiliary_losses(model)
     optimizer = torch.optim.Adam(
         model.parameters(),
         lr=settings.lr,
@@ -162,6 +162,7 @@ def epoch_step(
         examples = training if adversary is None else adversary(model, training)
         optimizer.zero_grad()
         loss = loss_of(model.train(), examples.graph, examples.nodes, examples.labels)
+        loss = sum((term() for term in auxiliary), loss)
         if extra_loss is not None:
             loss = loss + extra_loss(model, examples)
         torch.autograd.backward(loss)
