@@ -3,20 +3,40 @@ from pathlib import Path
 
 import pytest
 
+import fgnn
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [README, *MANUAL]
 
 
-def blocks(language):
-    pattern = re.compile(f"```{language}\n(.*?)```", re.DOTALL)
-    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+def examples(page):
+    return re.findall("```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("code", blocks("python"), ids=range(len(blocks("python"))))
+def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
+    """A small generated graph stands in for Cora."""
+    data = fgnn.load_dataset("synthetic", nodes=100, features=16, signal=0.5)
+    monkeypatch.setattr(fgnn, "load_dataset", {"cora": data}.get)
+    monkeypatch.chdir(tmp_path)
+    (code,), names = examples(README), {}
+    exec(code, names)
+    audit, predicted = names["audit"], names["model"].eval()(data.x, data.edge_index).argmax(1)
+    worst = audit.table.groupby("threat").accuracy.min()
+    assert worst["none"] == pytest.approx((predicted == data.y)[data.test_mask].double().mean())
+    assert max(worst["edges"], worst["injection"]) < worst["none"]
+    assert set(audit.runs.status) == {"ok"}
+    assert audit.verdict in capsys.readouterr().out
+    assert "<table" in (tmp_path / "audit.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "code", [pytest.param(code, id=page.stem) for page in MANUAL for code in examples(page)]
+)
 def test_python_examples_run(code):
     names = {}
     exec(code, names)
-    assert "fgnn" in names
+    assert any(getattr(x, "__module__", key).startswith("fgnn") for key, x in names.items())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
