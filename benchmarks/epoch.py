@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Callable
 
-import hydra
 import torch
 from torch.nn.functional import cross_entropy
 
@@ -19,10 +18,10 @@ from benchmarks import plain
 from fgnn.evaluation import runtime
 from fgnn.evaluation.steps import Steps
 from fgnn.experiment import parts
-from fgnn.experiment.composer import resolve
+from fgnn.experiment.composer import Composer
 from fgnn.experiment.job import Job
+from fgnn.experiment.loader import Loader
 from fgnn.graph import Graph
-from fgnn.storage import ROOT
 from fgnn.training.loop import Examples, epoch_step
 from fgnn.training.replay import WARM_UP
 from fgnn.training.settings import Training
@@ -30,8 +29,7 @@ from fgnn.training.settings import Training
 
 def prepare(overrides: list[str]) -> tuple[Job, Graph]:
     """The run that these overrides name, and its attacked graph."""
-    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-        job = Job.prepare(resolve(hydra.compose("config", overrides)))
+    job = Job.prepare(Composer(Loader()).compose(overrides).config)
     return job, Steps(job, torch.device("cpu"), print).attack()
 
 

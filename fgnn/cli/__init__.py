@@ -5,7 +5,7 @@ import sys
 
 import fgnn
 from fgnn.cli import data, report
-from fgnn.cli.sweeps import sweep
+from fgnn.cli.sweeps import run, sweep
 from fgnn.console import say
 from fgnn.errors import FgnnError
 
@@ -17,9 +17,7 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         if arguments[:1] == ["run"]:
-            from fgnn.experiment import app
-
-            app.main(arguments[1:])
+            run(arguments[1:])
         else:
             options = _parser().parse_args(arguments)
             options.command(options)

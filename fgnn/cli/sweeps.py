@@ -1,32 +1,49 @@
-"""What a sweep prints when it ends."""
+"""`fgnn run`, and what a sweep prints when it ends."""
 
 import shlex
-from collections import Counter
 from typing import Any
 
 from fgnn.console import say
 from fgnn.errors import FgnnError
 
 
-def sweep(*arguments: Any) -> None:
-    """Hydra's sweeper calls this: run the sweep, then print its table and its counts."""
-    from fgnn.experiment.sweeper import run_sweep
+def run(arguments: list[str]) -> None:
+    """Do one run or a outcome. After a sweep, print its table and its counts."""
+    from fgnn.experiment import app  # the other commands do without Hydra
+
+    outcome = app.main(arguments)
+    if outcome is None:
+        return
+    if outcome.would_run is not None:
+        for due in outcome.would_run:
+            print(shlex.join(x for x in due.overrides if not x.lstrip("+").startswith("dry_run=")))
+        say(f"Dry run: {len(outcome.would_run)} would run, {outcome.skipped} would be skipped")
+        return
+
     from fgnn.report import terminal
     from fgnn.report.sections import make_report
     from fgnn.report.study import find_studies
 
-    swept = run_sweep(*arguments)
-    if swept.would_run is not None:
-        for run in swept.would_run:
-            print(shlex.join(x for x in run.overrides if not x.lstrip("+").startswith("dry_run=")))
-        say(f"Dry run: {len(swept.would_run)} would run, {swept.skipped} would be skipped")
-        return
-    terminal.show(make_report(find_studies(swept.results, [swept.manifest])))
-    diverged = Counter(result["status"] for result in swept.results)["diverged"]
-    counts = f"{swept.done} done, {swept.skipped} skipped, {swept.failed} failed"
+    terminal.show(make_report(find_studies(outcome.results, [outcome.manifest])))
+    diverged = sum(result["status"] == "diverged" for result in outcome.results)
+    counts = f"{outcome.done} done, {outcome.skipped} skipped, {outcome.failed} failed"
     say(counts + (f"; {diverged} diverged" if diverged else ""))
-    if swept.failed:
+    if outcome.failed:
         raise FgnnError(
             "Each failed run's result.json has the reason, or a failed-rerun.json beside it, "
             "unless its whole job was lost. Repeat the sweep to retry."
         )
+
+
+def sweep(context: object, task: object, config: Any, arguments: list[str]) -> None:
+    """Do fgnn's sweep from a Hydra sweeper plugin of one's own.
+
+    Args:
+        context: Hydra's context, which is not used.
+        task: Hydra's task function, which is not used.
+        config: What the plugin's `setup` got. It gives the --config-dir and the `hydra.` overrides.
+        arguments: The overrides that the plugin's `sweep` got.
+    """
+    folders = [x.path for x in config.hydra.runtime.config_sources if x.provider == "command-line"]
+    own = [x for x in config.hydra.overrides.hydra if not x.startswith("hydra/sweeper=")]
+    run(["-m", *(f"--config-dir={folder}" for folder in folders), *own, *arguments])

@@ -1,58 +1,38 @@
 """The Hydra application behind `python run.py` and `fgnn run`."""
 
-import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from typing import cast
 
-import hydra
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import env_override
 from hydra.errors import CompactHydraException, MissingConfigException
+from hydra.main import _get_rerun_conf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fgnn.console import say
 from fgnn.errors import SettingError
-from fgnn.experiment import checks, grids, share, summary
-from fgnn.experiment.composer import resolve
-from fgnn.experiment.ledger import Ledger
-from fgnn.experiment.single import run_alone, show_only
-from fgnn.results import settings
-from fgnn.results.settings import Config
-from fgnn.storage import ROOT
+from fgnn.experiment import checks
+from fgnn.experiment.composer import Composer
+from fgnn.experiment.loader import Loader
+from fgnn.experiment.single import run_alone
+from fgnn.experiment.sweeper import SweepOutcome, run_sweep
+from fgnn.results.settings import Config, flatten
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
 
 
-def main(arguments: list[str]) -> None:
-    """Run Hydra on `arguments`. Its errors about them become `SettingError`s."""
-    # Called from Python, a serial sweep stays in the caller's process, which may define its parts.
-    typed = sys.argv[-len(arguments) :] == arguments
-    OmegaConf.register_new_resolver("fgnn_command_line", lambda: typed, replace=True)
-    if any(re.fullmatch(r"\+*dry_run=true", word, re.IGNORECASE) for word in arguments):
-        arguments = _with_override("hydra.run.dir=.", arguments)  # or Hydra creates output_dir
-    sweeping = any(re.match(r"-m$|--multirun$|\+sweeps=", word) for word in arguments)
-    if sweeping and not any(re.match(r"-c$|--cfg|-i$|--info|-h$|--.*help", x) for x in arguments):
-        # Without -m, Hydra would blame a mistake anywhere on the first list of values.
-        arguments = ["-m", *(grids.as_axis(x) for x in arguments if x not in ("-m", "--multirun"))]
-    application = hydra.main(str(ROOT / "conf"), "config", version_base="1.3")(task)
+def main(arguments: list[str]) -> SweepOutcome | None:
+    """Do what Hydra's flags and overrides ask for. Only a sweep has an outcome to return.
+
+    Hydra's errors about the arguments become `SettingError`s.
+    """
     try:
-        with _hydra_command_line(arguments):
-            application()
-    except MissingConfigException as error:
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
-        if not error.options:
-            raise SettingError(str(error).partition("\n\nConfig search path")[0]) from error
-        if extra := _LAUNCHER_EXTRAS.get(name if group == "hydra/launcher" else ""):
-            raise SettingError(
-                f"{group}={name} needs fgnn's extra [{extra}]: pip install 'fgnn[{extra}]'"
-            ) from error
-        choices = ", ".join(error.options)
-        raise SettingError(f"{group}={name} is unknown. Choose from: {choices}.") from error
+        return _dispatch(arguments)
     except (CompactHydraException, OmegaConfBaseException) as error:
         raise _explain(error) from error
     except ValueError as error:
@@ -61,59 +41,63 @@ def main(arguments: list[str]) -> None:
         raise SettingError("A part cannot be null: name one, such as attack=none.") from error
 
 
-def task(config: DictConfig) -> str:
-    """One job, alone or in a sweep. Returns its status."""
-    job_info = HydraConfig.get()
-    if job_info.mode == RunMode.RUN:
-        return run_alone(list(job_info.overrides.task), str(job_info.job.config_name))
+def _dispatch(arguments: list[str]) -> SweepOutcome | None:
+    parser = get_args_parser()
+    flags = parser.parse_intermixed_args(arguments)
+    loader, name = Loader(flags.config_dir, flags.config_path), flags.config_name or "config"
+    hydra, lines = Hydra("fgnn", loader), flags.overrides
+    if flags.help or flags.hydra_help:
+        (hydra.app_help if flags.help else hydra.hydra_help)(name, parser, flags)
+    elif flags.cfg:
+        hydra.show_cfg(name, lines, flags.cfg, flags.package, flags.resolve)
+    elif flags.info:
+        hydra.show_info(flags.info, name, lines)
+    elif flags.shell_completion:
+        hydra.shell_completion(name, lines)
+    elif flags.experimental_rerun:
+        _hydra_job(loader, name, _get_rerun_conf(flags.experimental_rerun, lines))
+    else:
+        composer = Composer(loader, name)
+        config = composer.hydra_config(lines)
+        has_file = any(line.startswith("+sweeps=") for line in lines)
+        is_sweep = flags.multirun or has_file or config.hydra.mode == RunMode.MULTIRUN
+        if is_sweep and "_target_" in config.hydra.sweeper:  # another sweeper than fgnn's
+            hydra.multirun(name, partial(_hydra_job, loader, name), lines)
+        elif not is_sweep and (config.hydra.callbacks or config.hydra.job.chdir):
+            hydra.run(name, partial(_hydra_job, loader, name), lines)
+        else:
+            if is_sweep and config.hydra.sweeper.isolate is None:
+                # Called from Python, a sweep's parts may be defined in the caller's process.
+                config.hydra.sweeper.isolate = sys.argv[-len(arguments) :] == arguments
+            HydraConfig.instance().set_config(config)  # for ${hydra:…}
+            overrides = [line for line in lines if not composer.parse(line).is_hydra_override()]
+            with env_override(config.hydra.job.env_set):
+                if is_sweep:
+                    return run_sweep(config, overrides, composer)
+                run_alone(overrides, composer)
+    return None
 
-    if folder := job_info.sweeper.get("ledger"):
-        share.work(Ledger(Path(folder)), job_info.job.num)
-        return "ok"
 
-    # Another sweeper than fgnn's has launched this job.
-    from fgnn.experiment import runner
-    from fgnn.experiment.job import Job
-
-    job = Job.prepare(resolve(config))
-    if job.config["dry_run"]:
-        return show_only(job.config, job.id)
-    result = runner.run(job).result
-    say(f"[{job_info.job.num + 1}] {summary.one_line(result)}")
-    return str(result["status"])
-
-
-def _with_override(override: str, arguments: list[str]) -> list[str]:
-    """Hydra wants all overrides side by side."""
-    place = next(i for i, word in enumerate(arguments) if "=" in word and word[0] != "-")
-    return [*arguments[:place], override, *arguments[place:]]
+def _hydra_job(loader: Loader, config_name: str, _: DictConfig) -> None:
+    """Do a run that Hydra itself has started, with those of its overrides that apply to it."""
+    composer = Composer(loader, config_name)
+    run_alone(composer.compose(list(HydraConfig.get().overrides.task)).overrides, composer)
 
 
 def _explain(error: Exception) -> SettingError:
-    message = str(error)
-    if "Ambiguous value" in message:
-        return SettingError(f"{message.splitlines()[0]}: add -m to sweep over several values.")
-    if match := re.match(r"Could not override '(.+?)'", message):
-        if match[1] == "sweeps":
-            return SettingError("A sweep file is added with a plus sign: write +sweeps=NAME.")
+    """Restate an error of Hydra's with its remedy."""
+    message = str(error).partition("\n\nConfig search path")[0]
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        message = f"{group}={name} is unknown. Choose from: {', '.join(error.options)}."
+        if group == "hydra/launcher" and (extra := _LAUNCHER_EXTRAS.get(name)):
+            message = f"{group}={name} needs fgnn's extra [{extra}]: pip install 'fgnn[{extra}]'"
+    elif match := re.match(r"Could not override '(.+?)'", message):
         section = getattr(error.__cause__, "parent_node", None)
-        if isinstance(section, DictConfig):
+        if match[1] == "sweeps":
+            message = "A sweep file is added with a plus sign: write +sweeps=NAME."
+        elif isinstance(section, DictConfig):
             prefix = "".join(getattr(error.__cause__, "full_key", "").rpartition(".")[:2])
-            known = settings.flatten(cast(Config, OmegaConf.to_container(section)), prefix)
+            known = flatten(cast(Config, OmegaConf.to_container(section)), prefix)
             return checks.unknown_key(match[1], known)
     return SettingError(message)
-
-
-@contextmanager
-def _hydra_command_line(arguments: list[str]) -> Iterator[None]:
-    """Hydra reads `sys.argv`, and prints its errors itself unless this variable is set."""
-    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
-    sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"
-    try:
-        yield
-    finally:
-        sys.argv = argv
-        if full_error is None:
-            del os.environ["HYDRA_FULL_ERROR"]
-        else:
-            os.environ["HYDRA_FULL_ERROR"] = full_error

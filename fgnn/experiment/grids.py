@@ -1,14 +1,16 @@
 """A sweep's grids and the command line → the overrides of each run."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, product
 from math import prod
 
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
+from hydra.errors import OverrideParseException
 
 from fgnn.errors import SettingError
 from fgnn.experiment.composer import Composer
+from fgnn.experiment.loader import normalize_stack
 from fgnn.results.settings import RUNTIME_KEYS, Config
 
 MAX_RUNS = 100_000
@@ -17,23 +19,30 @@ Grid = dict[str, list[str]]  # for each key, one override line for each of its v
 
 
 def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[list[str]]:
-    """`sweep` has `params`, which all its `grids` and `controls` share.
+    """Yield the override lines of each run of a sweep.
 
     A value on the command line replaces that axis. A choice of parts also narrows: where some
-    grids list a dataset or an attack, only they run it. Controls keep their own models,
-    and a defence that they name.
+    grids list a dataset or an attack, only they run it. Controls keep their own models and
+    weights, and a defence that they name.
+
+    Args:
+        sweep: The keys of `hydra.sweeper`. All its `grids` and `controls` share its `params`.
+        arguments: The overrides on the command line, without Hydra's own.
+        composer: Parses the overrides, and knows which keys choose a part.
     """
 
     def read(axes: Config) -> Grid:
-        return _grid(composer.parse(f"{key}={_text(value)}") for key, value in axes.items())
+        return dict(_axis(key, _read_axis(key, value, composer)) for key, value in axes.items())
 
-    shared, given = read(sweep["params"]), _grid(map(composer.parse, arguments))
+    shared = read(sweep["params"])
     grids = [shared | read(axes) for axes in sweep["grids"] or [{}]]
+    shared.pop("model.checkpoint", None)
     controls = [shared | read(axes) for axes in sweep["controls"]]
+    given = dict(_axis(x.key_or_group, [x]) for x in map(composer.parse, arguments))
     for key, lines in given.items():
-        changed = grids + [
-            x for x in controls if key != "model" and (key != "defense" or key not in x)
-        ]
+        changed = grids + [x for x in controls if key != "defense" or key not in x]
+        if key in ("model", "model.checkpoint"):
+            changed = grids
         listed = {line for grid in changed for line in grid.get(key, [])}
         for grid in changed:
             narrows = composer.is_group(key) and key in grid
@@ -51,19 +60,18 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
         yield from map(list, product(*grid.values()))
 
 
-def as_axis(word: str) -> str:
-    """Repeat a part's setting. As an axis, Hydra does not try it on the default parts."""
-    match = re.fullmatch(r"(?:dataset|model|protocol|attack|defense)\.[\w.]+=([^(]+)", word)
-    return f"{word},{match[1]}" if match else word
-
-
-def as_typed(word: str) -> str:
-    """Undo `as_axis`."""
-    return re.sub(r"^([^=]+)=(.+),\2$", r"\1=\2", word)
-
-
-def _grid(overrides: Iterable[Override]) -> Grid:
-    return {override.key_or_group: _lines(override) for override in overrides}
+def _axis(key: str, overrides: list[Override]) -> tuple[str, list[str]]:
+    """An axis's key, without a + or ~, and one line for each of its distinct values."""
+    lines = list(dict.fromkeys(normalize_stack(line) for x in overrides for line in _lines(x)))
+    if not lines:
+        raise SettingError(f"The axis {key} has no values: give at least one.")
+    if len(lines) > 1 and key.lstrip("+").partition(".")[0] in RUNTIME_KEYS:
+        raise SettingError(
+            f"{key}={','.join(x.partition('=')[2] for x in lines)}: {key} is no part of a run's "
+            "identity, so it cannot be an axis. Sweep once for each value, each with its own "
+            "output_dir."
+        )
+    return overrides[0].key_or_group, lines
 
 
 def _lines(override: Override) -> list[str]:
@@ -74,19 +82,31 @@ def _lines(override: Override) -> list[str]:
     values = list(islice(override.sweep_string_iterator(), MAX_RUNS + 1))
     if override.is_range_sweep():  # 3 · 0.05 is 0.15000000000000002, which would be another run
         values = [f"{float(value):.12g}" if "." in value else value for value in values]
-    lines = [f"{override.get_key_element()}={value}" for value in dict.fromkeys(values)]
-    if len(lines) > 1 and override.key_or_group.partition(".")[0] in RUNTIME_KEYS:
-        raise SettingError(
-            f"{override.input_line}: {override.key_or_group} is no part of a run's identity, so "
-            "it cannot be an axis. Sweep once for each value, each with its own output_dir."
-        )
-    if not lines:
-        raise SettingError(f"{override.input_line} has no values: give at least one.")
-    return lines
+    return [f"{override.get_key_element()}={value}" for value in values]
 
 
-def _text(value: object) -> str:
-    """An axis of a sweep file, as it would be typed. A YAML list gives the axis's values."""
+def _read_axis(key: str, values: object, composer: Composer) -> list[Override]:
+    """Parse an axis of a sweep file: a text as on the command line, or a list of its values."""
+
+    def item(value: object) -> Override:
+        if isinstance(value, str):
+            with suppress(OverrideParseException):
+                typed = composer.parse(f"{key}={value}")
+                if typed.value_type != ValueType.SIMPLE_CHOICE_SWEEP:
+                    return typed
+        return composer.parse(f"{key}={_literal(value)}")
+
+    if isinstance(values, str):
+        return [composer.parse(f"{key}={values}")]
+    return list(map(item, values if isinstance(values, list) else [values]))
+
+
+def _literal(value: object) -> str:
+    """Write one YAML value in the grammar of Hydra's overrides, so that it reads back the same."""
     if isinstance(value, list):
-        return ",".join(map(_text, value))
+        return f"[{','.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_literal(x)}' for key, x in value.items())}}}"
+    if isinstance(value, str):
+        return QuotedString(value, Quote.single).with_quotes()
     return "null" if value is None else str(value)

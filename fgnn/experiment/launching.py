@@ -1,33 +1,48 @@
-"""Hand a sweep's runs to Hydra's launcher, and follow their progress."""
+"""Execute a sweep's runs as `hydra/launcher` says, and print their progress.
+
+The launchers' settings are Hydra's, but joblib and submitit are called directly. Hydra's launchers
+compose each job's configuration again, and give up at the first job that dies. They serve only
+for other plugins, and for `hydra.callbacks`.
+"""
 
 import os
 import shutil
-import threading
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, chdir, closing
 from math import ceil
-from pathlib import Path
+from queue import SimpleQueue
+from typing import cast
 
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn
-from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from hydra.types import HydraContext
+from loky import cpu_count
+from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import say, time_left
 from fgnn.errors import SettingError, check_integer
-from fgnn.experiment import share
-from fgnn.experiment.ledger import Ledger, Note, PlannedRun, Terms
+from fgnn.experiment.execution import PlannedRun, RunStatus, execute
+from fgnn.experiment.loader import Loader
+from fgnn.experiment.worker import Worker, start_workers
+from fgnn.results.settings import Config
 from fgnn.storage import DiskFullError
 
 MAX_ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
-SECONDS_BETWEEN_LOOKS = 0.5
+
+Execute = Callable[[PlannedRun], RunStatus]
 
 
-def check(config: DictConfig) -> None:
-    """Refuse a launcher that cannot work, before the runs are checked."""
-    if is_remote(config) and not config.dry_run and not shutil.which("sbatch"):
+def launcher_name(config: DictConfig) -> str:
+    """`basic`, `joblib`, submitit's `local` or `slurm`, or the name of another plugin's class."""
+    return str(config.hydra.launcher._target_).rpartition(".")[2].removesuffix("Launcher").lower()
+
+
+def check(config: DictConfig, dry_run: bool) -> None:
+    """Refuse a launcher that cannot work. A dry run needs no cluster."""
+    if launcher_name(config) == "slurm" and not dry_run and not shutil.which("sbatch"):
         raise SettingError(
             "hydra/launcher=submitit_slurm needs Slurm's sbatch, which is not on the PATH. "
             "Start the sweep on a login node, or use hydra/launcher=joblib."
@@ -41,142 +56,123 @@ def check(config: DictConfig) -> None:
         raise SettingError("hydra.launcher.n_jobs=0 is not allowed: give -1 for all cores.")
 
 
-def is_remote(config: DictConfig) -> bool:
-    return _kind(config) == "SlurmLauncher"
+def launch(runs: list[PlannedRun], config: DictConfig, loader: Loader) -> list[RunStatus]:
+    """Execute the runs, and return how they ended. One whose job was lost is left out.
 
-
-def launch(
-    runs: list[PlannedRun],
-    name: str | None,
-    context: HydraContext,
-    task: TaskFunction,
-    config: DictConfig,
-) -> list[Note]:
-    """How the runs ended. One whose job was lost, as to `scancel`, has no note."""
-    kind = _kind(config)
-    terms = Terms(
-        sweep=name,
-        jobs=_count_jobs(kind, len(runs), config.hydra.sweeper.max_jobs),
-        isolated=kind != "BasicLauncher" or config.hydra.sweeper.isolate,
-        parallel=kind != "BasicLauncher",
-        gpus=_gpus_to_share(runs[0].config["device"]) if kind == "JoblibLauncher" else [],
-    )
-    _allow_time(kind, config, ceil(len(runs) / terms.jobs))
-    launcher = Plugins.instance().instantiate_launcher(context, task, config)
-    ledger = Ledger.create(Path(str(config.output_dir)), terms, runs)
-    folder = QuotedString(str(ledger.folder), Quote.single).with_quotes()
-    shared = [f"hydra.sweeper.pending={len(runs)}", f"hydra.sweeper.ledger={folder}"]
-    jobs = [[*run.overrides, *shared] for run in runs[: terms.jobs]]
-    progress = _Progress(ledger, len(runs))
+    Args:
+        runs: Those that are due.
+        config: Says how, in `hydra.launcher` and `hydra.sweeper`.
+        loader: For a launcher that composes each job's configuration again.
+    """
+    ended: list[RunStatus] = []
     try:
-        if terms.parallel:
-            with _repeating(progress.show), _supervised(kind):
-                _raise_for_disk(launcher.launch(jobs, initial_job_idx=0))
-        else:
-            for number, job in enumerate(jobs):
-                _raise_for_disk(launcher.launch([job], initial_job_idx=number))
-                progress.show()
-    finally:
-        ledger.close()
-        share.dismiss_workers()
-        progress.show()
-        ledger.remove()
-    return list(progress.notes.values())
+        with closing(_statuses(runs, config, loader)) as statuses:
+            for status in statuses:
+                if not ended:  # the wait in a queue says nothing about the pace
+                    start = time.monotonic() - status.seconds
+                ended.append(status)
+                left = time_left(time.monotonic() - start, len(ended), len(runs))
+                outlook = f"; about {left} left" if len(ended) < len(runs) else ""
+                say(f"[{len(ended)}/{len(runs)}] {status.line}{outlook}")
+    except DiskFullError:
+        raise
+    except Exception as error:  # the sweep still sums up
+        say(f"The launcher failed: {type(error).__name__}: {error}")
+    return ended
 
 
-def _kind(config: DictConfig) -> str:
-    return str(config.hydra.launcher._target_).rpartition(".")[2]
+def _statuses(runs: list[PlannedRun], config: DictConfig, loader: Loader) -> Generator[RunStatus]:
+    name, max_jobs = launcher_name(config), config.hydra.sweeper.max_jobs
+    settings = cast(Config, OmegaConf.to_container(config.hydra.launcher, resolve=True))
+    del settings["_target_"]
+    if name == "basic":
+        with ExitStack() as stack:
+            serial: Execute = execute
+            if config.hydra.sweeper.isolate:
+                serial = stack.enter_context(start_workers([{}], draw_bars=True))[0].execute
+            if config.hydra.callbacks:
+                yield from _through_hydra(runs, config, loader, serial)
+            else:
+                yield from map(serial, runs)
+    elif config.hydra.callbacks or name not in ("joblib", "local", "slurm"):
+        yield from _through_hydra(runs, config, loader, _on_new_worker)
+    elif name == "joblib":
+        yield from _in_parallel(runs, settings, max_jobs)
+    else:
+        from fgnn.experiment.submission import submit  # submitit is an extra
+
+        jobs = min(len(runs), max_jobs or (MAX_ARRAY_SIZE if name == "slurm" else cpu_count()))
+        # `timeout_min` need only cover one run, however many a job has.
+        if name == "local":
+            settings["timeout_min"] *= ceil(len(runs) / jobs)
+        elif "max_num_timeout" not in " ".join(config.hydra.overrides.hydra):
+            settings["max_num_timeout"] = settings["max_num_timeout"] or ceil(len(runs) / jobs)
+        yield from submit([runs[job::jobs] for job in range(jobs)], name, settings)
 
 
-def _count_jobs(kind: str, runs: int, max_jobs: int | None) -> int:
-    """Submitit starts all its local jobs at once, and Slurm limits the size of an array."""
-    usual = {"LocalLauncher": _cores(), "SlurmLauncher": MAX_ARRAY_SIZE}.get(kind, runs)
-    return min(runs, max_jobs or usual)
+def _on_new_worker(run: PlannedRun) -> RunStatus:
+    with start_workers([{}], draw_bars=False) as (worker,):
+        return worker.execute(run)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _through_hydra(
+    runs: list[PlannedRun], config: DictConfig, loader: Loader, execute_run: Execute
+) -> Iterator[RunStatus]:
+    """As `launch`, with a job of Hydra's own launcher for each run, which calls `execute_run`."""
+    directory, import_path = os.getcwd(), list(map(os.path.abspath, sys.path))
+
+    def task(_: DictConfig) -> RunStatus:
+        sys.path += [folder for folder in import_path if folder not in sys.path]
+        with chdir(directory):
+            return execute_run(runs[HydraConfig.get().job.num])
+
+    callbacks, name = Callbacks(config), config.hydra.job.config_name
+    launcher = Plugins.instance().instantiate_launcher(
+        HydraContext(loader, callbacks), task, config
+    )
+    callbacks.on_multirun_start(config, config_name=name)
+    size = 1 if launcher_name(config) == "basic" else len(runs)  # a launch reports when it ends
+    for first in range(0, len(runs), size):
+        jobs = launcher.launch([run.overrides for run in runs[first : first + size]], first)
+        yield from (job.return_value for job in jobs)
+    callbacks.on_multirun_end(config, config_name=name)
 
 
-def _allow_time(kind: str, config: DictConfig, runs_per_job: int) -> None:
-    """`timeout_min` need only cover one run, however many a job has."""
-    launcher, given = config.hydra.launcher, " ".join(config.hydra.overrides.hydra)
-    if kind == "LocalLauncher":
-        launcher.timeout_min *= runs_per_job
-    elif kind == "SlurmLauncher" and "max_num_timeout" not in given:
-        # By default submitit requeues no job that is near its limit, even a pre-empted one.
-        launcher.max_num_timeout = launcher.max_num_timeout or runs_per_job
+def _in_parallel(
+    runs: list[PlannedRun], settings: Config, max_jobs: int | None
+) -> Iterator[RunStatus]:
+    """Let joblib deal out the runs to threads, each of which waits for a worker's process.
+
+    Args:
+        runs: Those that are due.
+        settings: The arguments of `joblib.Parallel`.
+        max_jobs: A further limit on the number of workers.
+    """
+    import joblib  # an extra
+
+    count = min(joblib.effective_n_jobs(settings["n_jobs"]), max_jobs or len(runs), len(runs))
+    threads = {"OMP_NUM_THREADS": os.getenv("OMP_NUM_THREADS", str(max(cpu_count() // count, 1)))}
+    gpus = [{"CUDA_VISIBLE_DEVICES": x} for x in _gpus_to_share(runs[0].config["device"])] or [{}]
+    idle: SimpleQueue[Worker] = SimpleQueue()
+
+    def on_idle_worker(run: PlannedRun) -> RunStatus:
+        status = (worker := idle.get()).execute(run)
+        idle.put(worker)
+        return status
+
+    settings |= {key: int(x) for key, x in settings.items() if str(x).isdigit()}  # Hydra has text
+    settings |= {"n_jobs": count, "backend": "threading", "return_as": "generator_unordered"}
+    with start_workers([threads | gpus[i % len(gpus)] for i in range(count)], False) as workers:
+        for worker in workers:
+            idle.put(worker)
+        yield from joblib.Parallel(**settings)(map(joblib.delayed(on_idle_worker), runs))
 
 
 def _gpus_to_share(device: str) -> list[str]:
+    """The entries of `CUDA_VISIBLE_DEVICES` that the workers take in turn."""
     import torch
 
     if device not in ("auto", "cuda") or not torch.cuda.is_available():
         return []
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.replace(" ", "").split(",")[:count] if visible else list(map(str, range(count)))
-
-
-@contextmanager
-def _supervised(kind: str) -> Iterator[None]:
-    """A launcher that fails leaves runs without a note, and the sweep still sums up."""
-    try:
-        if kind in ("LocalLauncher", "SlurmLauncher"):
-            from fgnn.experiment.submission import awaiting_every_job
-
-            with awaiting_every_job():
-                yield
-        else:
-            yield
-        if kind == "JoblibLauncher":  # its idle processes would keep their workers' memory
-            from joblib.externals.loky import get_reusable_executor  # type: ignore[import-untyped]
-
-            get_reusable_executor(reuse=True).shutdown()
-    except DiskFullError:
-        raise
-    except Exception as error:
-        say(f"The launcher failed: {type(error).__name__}: {error}")
-
-
-def _raise_for_disk(jobs: Sequence[JobReturn]) -> None:
-    for job in jobs:
-        try:
-            _ = job.return_value  # raises what the job raised
-        except DiskFullError:
-            raise
-        except Exception as error:
-            say(f"A job ended early: {type(error).__name__}: {error}")
-
-
-class _Progress:
-    def __init__(self, ledger: Ledger, total: int) -> None:
-        self.notes: dict[int, Note] = {}
-        self._ledger, self._total, self._start = ledger, total, 0.0
-
-    def show(self) -> None:
-        """A line for each run that has ended since the last call."""
-        for number, note in self._ledger.notes_beyond(self.notes):
-            if not self.notes:  # the wait in a queue says nothing about the pace
-                self._start = time.monotonic() - note.seconds
-            self.notes[number] = note
-            done = len(self.notes)
-            left = time_left(time.monotonic() - self._start, done, self._total)
-            outlook = f"; about {left} left" if done < self._total else ""
-            say(f"[{done}/{self._total}] {note.line}{outlook}")
-
-
-@contextmanager
-def _repeating(action: Callable[[], None]) -> Iterator[None]:
-    ended = threading.Event()
-
-    def repeat() -> None:
-        while not ended.wait(SECONDS_BETWEEN_LOOKS):
-            action()
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()

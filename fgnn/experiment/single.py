@@ -1,6 +1,5 @@
 """One run, outside a sweep."""
 
-from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from fgnn.console import say
@@ -11,8 +10,14 @@ from fgnn.results import settings, store
 from fgnn.results.settings import Config
 
 
-def run_alone(overrides: list[str], config_name: str) -> str:
-    composer = Composer(GlobalHydra.instance().config_loader(), config_name)
+def run_alone(overrides: list[str], composer: Composer) -> None:
+    """Check and execute the run that `overrides` describe, and print its summary.
+
+    Unlike a sweep, it refuses a setting that would have no effect.
+    """
+    for line in overrides:
+        if composer.parse(line).is_sweep_override():
+            raise SettingError(f"{line} has several values: add -m to sweep over them.")
     composed = composer.compose(overrides)
     for error in (composed.unknown | composed.ignored).values():
         raise error
@@ -26,25 +31,26 @@ def run_alone(overrides: list[str], config_name: str) -> str:
         raise SettingError(job.not_applicable)
     _refuse_unused(overrides, composed.config, job.config)
     if job.config["dry_run"]:
-        return show_only(job.config, job.id)
+        print(OmegaConf.to_yaml(settings.result_settings(job.config)), end="")
+        path = store.result_path(job.config, job.id)
+        verb = "replace the finished result in" if store.is_finished(path) else "write"
+        say(f"Dry run: {settings.describe(job.config)} would {verb} {path}")
+        return
     outcome = runner.run(job)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))
     if result["status"] != "ok":
         raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
-    return "ok"
-
-
-def show_only(config: Config, run_id: str) -> str:
-    path = store.result_path(config, run_id)
-    print(OmegaConf.to_yaml(settings.result_settings(config)), end="")
-    verb = "replace the finished result in" if store.is_finished(path) else "write"
-    say(f"Dry run: {settings.describe(config)} would {verb} {path}")
-    return "dry run"
 
 
 def _refuse_unused(overrides: list[str], given: Config, used: Config) -> None:
-    """Some settings prove to have no effect only once the data and the parts are there."""
+    """Refuse the settings that prove to have no effect once the data and the parts are there.
+
+    Args:
+        overrides: The command line's override lines.
+        given: The configuration as it was composed.
+        used: The job's configuration, with null for each setting that has no effect.
+    """
     given, used = settings.flatten(given), settings.flatten(used)
     for line in overrides:
         key = line.lstrip("+").partition("=")[0]

@@ -1,20 +1,19 @@
 """Expand a sweep, check every run, skip the finished ones, and launch the rest."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
-from fgnn.experiment import checks, grids, launching, usercode
+from fgnn.experiment import checks, grids, launching
 from fgnn.experiment.composer import Composed, Composer
-from fgnn.experiment.ledger import PlannedRun
+from fgnn.experiment.execution import PlannedRun
 from fgnn.results import settings, store
 from fgnn.results.settings import Config
 from fgnn.results.store import Manifest, Result
@@ -22,7 +21,7 @@ from fgnn.storage import cache_folder, remove_leftovers
 
 
 @dataclass(frozen=True)
-class Swept:
+class SweepOutcome:
     """A sweep that has ended. A run whose job was lost has no result, and counts as failed."""
 
     manifest: Manifest
@@ -33,47 +32,54 @@ class Swept:
     would_run: list[PlannedRun] | None = None  # only in a dry run
 
 
-def run_sweep(
-    context: HydraContext, task: TaskFunction, config: DictConfig, arguments: list[str]
-) -> Swept:
+def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> SweepOutcome:
+    """Plan a sweep, write its manifest, and execute the runs that are due.
+
+    Args:
+        config: Has the sweep's grids in `hydra.sweeper`, and its launcher in `hydra.launcher`.
+        overrides: Those of the command line, without Hydra's own.
+        composer: Composes each run's configuration.
+    """
     sweep = cast(Config, OmegaConf.to_container(config.hydra.sweeper))
     if settings.split_metrics(sweep["metric"]) != ["test_acc"] and not sweep["name"]:
         sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
-    launching.check(config)
-    composer = Composer(context.config_loader, config.hydra.job.config_name)
-    composed = [composer.compose(lines) for lines in grids.expand(sweep, arguments, composer)]
-    runs = _plan(composed, remote=launching.is_remote(config))
+    composed = [composer.compose(lines) for lines in grids.expand(sweep, overrides, composer)]
+    dry_run, output_dir = composed[0].config["dry_run"], Path(str(composed[0].config["output_dir"]))
+    launching.check(config, dry_run)
+    runs = _plan(composed, sweep["name"], remote=launching.launcher_name(config) == "slurm")
+    if config_dir := composer.loader.config_dir:
+        overrides = [f"--config-dir={os.path.relpath(config_dir)}", *overrides]
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
-    manifest |= {
-        "arguments": [*usercode.config_dirs(), *map(grids.as_typed, arguments)],
-        "runs": [run.expected for run in runs],
-    }
+    manifest |= {"arguments": overrides, "runs": [run.expected for run in runs]}
 
     runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
     pending = [run for run in runs if run.is_due()]
     skipped = len(runs) - len(pending)
     say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
-    if composed[0].config["dry_run"]:
-        return Swept(manifest, [], 0, skipped, 0, would_run=pending)
+    if dry_run:
+        return SweepOutcome(manifest, [], 0, skipped, 0, would_run=pending)
 
-    output_dir = Path(str(config.output_dir))
     for folder in (output_dir / "runs", output_dir / "sweeps", cache_folder()):
         remove_leftovers(folder)
     store.write_manifest(output_dir, manifest)
-    notes = launching.launch(pending, sweep["name"], context, task, config) if pending else []
-    ended = Counter(note.status for note in notes)
-    done, skipped = ended["ok"] + ended["diverged"], skipped + ended["skipped"]
-    return Swept(manifest, list(_results(runs)), done, skipped, len(runs) - done - skipped)
-
-
-def _results(runs: list[PlannedRun]) -> Iterator[Result]:
+    config.output_dir = str(output_dir)  # the launcher's folder for logs refers to it
+    statuses = launching.launch(pending, config, composer.loader) if pending else []
+    ended = Counter(x.status for x in statuses)
+    done, skipped, results = ended["ok"] + ended["diverged"], skipped + ended["skipped"], []
     for run in runs:
         with suppress(DataError):  # its job was lost, and the table shows it as missing
-            yield store.read_result(run.path)
+            results.append(store.read_result(run.path))
+    return SweepOutcome(manifest, results, done, skipped, len(runs) - done - skipped)
 
 
-def _plan(composed: list[Composed], remote: bool) -> list[PlannedRun]:
-    """The distinct runs. An axis that does not apply to a run makes duplicates of it."""
+def _plan(composed: list[Composed], sweep: str | None, remote: bool) -> list[PlannedRun]:
+    """Check every run, and return the distinct ones. An axis that does not apply makes duplicates.
+
+    Args:
+        composed: The runs' configurations.
+        sweep: The sweep's name.
+        remote: Whether other machines execute the runs, so that this one may lack the device.
+    """
     for key, error in composed[0].unknown.items():
         if all(key in run.unknown for run in composed):
             raise error
@@ -85,7 +91,7 @@ def _plan(composed: list[Composed], remote: bool) -> list[PlannedRun]:
 
     from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
 
-    here = {"device": "cpu"} if remote else {}  # a cluster's login node may have no GPU
+    here = {"device": "cpu"} if remote else {}
     runs: dict[str, PlannedRun] = {}
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
@@ -102,6 +108,6 @@ def _plan(composed: list[Composed], remote: bool) -> list[PlannedRun]:
             expected = {"id": job.id, "config": settled, "provenance": job.origin}
             if job.not_applicable:
                 expected |= {"status": "not applicable", "error": job.not_applicable}
-            runs.setdefault(job.id, PlannedRun(run.overrides, run.config, expected))
+            runs.setdefault(job.id, PlannedRun(run.overrides, run.config, expected, sweep))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())

@@ -1,173 +1,130 @@
-"""The process in which a job's runs happen, so that a crash costs only one of them.
-
-It serves run after run, as importing torch takes seconds. A request is a line of JSON on its
-standard input, and the reply is one on its standard output. It ends when that input closes.
-"""
+"""The process in which a sweep's runs happen, so that a crash costs only one of them."""
 
 import _thread
 import faulthandler
-import json
 import os
-import queue
+import re
 import signal
-import subprocess
 import sys
 import threading
 import time
-import traceback
-from contextlib import suppress
-from dataclasses import asdict
-from pathlib import Path
-from typing import TextIO
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
+
+from loky import ProcessPoolExecutor
+from loky.process_executor import TerminatedWorkerError
 
 from fgnn import console
-from fgnn.errors import DataError
-from fgnn.experiment import summary
-from fgnn.experiment.ledger import Note, PlannedRun, Terms
-from fgnn.results import store
-from fgnn.results.store import Result
-from fgnn.storage import DiskFullError
+from fgnn.experiment.execution import PlannedRun, RunStatus, execute, record_failure
 
 GRACE_SECONDS = 2  # for an interrupted run to save its attack so far, and to close W&B
 
-
-def carry_out(run: PlannedRun, sweep: str | None) -> Note:
-    """Do the run in this process, and record whatever comes of it."""
-    from fgnn.experiment import runner
-    from fgnn.experiment.job import Job
-
-    # Each launcher offers another number of cores, and each number of threads rounds differently.
-    threads = 1 if run.config["threads"] == "auto" else run.config["threads"]
-    start = time.monotonic()
-    try:
-        job = Job.prepare(run.config | {"threads": threads})
-        if job.id != run.expected["id"]:
-            raise DataError("Its data has changed since the sweep began. Repeat the sweep.")
-        outcome = runner.run(job, sweep)
-        return _note(outcome.result, outcome.path)
-    except DiskFullError:
-        raise
-    except (Exception, SystemExit) as error:
-        return _fail(run, f"{type(error).__name__}: {error}", traceback.format_exc(), start)
+# No file in the working directory may take a library's place. Runs keep freed memory on purpose,
+# which loky would take for a leak.
+_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+_running = threading.Event()  # in a worker's process: whether there is a run to interrupt
 
 
 class Worker:
-    """Starts its process when one is needed, and again after a crash."""
+    """A loky process that serves run after run, as importing torch takes seconds.
 
-    def __init__(self, terms: Terms, gpu: str | None = None) -> None:
-        self._terms = terms
-        self._environment = {"PYTHONPATH": os.pathsep.join(terms.import_path)}
-        self._environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
-        self._process: subprocess.Popen[str] | None = None
+    Each has an executor to itself, as one death ends all the processes of an executor. loky's
+    processes outlive a parent that is killed, and cannot be interrupted. So each also holds two
+    pipes: a lifeline, whose closing ends it, and one on which a crash leaves its traceback.
 
-    def carry_out(self, run: PlannedRun) -> Note:
-        if self._process is None or self._process.poll() is not None:
-            self.stop()
-            self._process = self._start()
-        process, last_words, start = self._process, "", time.monotonic()
-        assert process.stdin
-        assert process.stdout
-        with suppress(BrokenPipeError):
-            request = {"run": asdict(run), "sweep": self._terms.sweep}
-            print(json.dumps(request), file=process.stdin, flush=True)
-        for line in process.stdout:
-            if not line.startswith("{"):
-                last_words += line
-            elif "disk_full" in (reply := json.loads(line)):
-                raise DiskFullError(reply["disk_full"])
-            else:
-                return Note(**reply)
-        return _fail(run, _cause_of_death(process.wait()), last_words, start)
+    Args:
+        environment: Variables to set for the process, such as the GPU that it sees.
+        draw_bars: False where several workers share a terminal.
+    """
 
-    def stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            try:
-                process.communicate(timeout=GRACE_SECONDS + 1)  # closes its input
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
-
-    def _start(self) -> subprocess.Popen[str]:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *["--no-bars"] * self._terms.parallel],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            errors="replace",
-            env=os.environ | self._environment,
+    def __init__(self, environment: dict[str, str], draw_bars: bool) -> None:
+        watched, self.lifeline = Pipe(duplex=False)
+        # A duplex pipe is a socket, which faulthandler's many small writes would fill and block.
+        self._crashes, crash_log = Pipe(duplex=False)
+        setup = {"initializer": _set_up, "initargs": (watched, crash_log, draw_bars)}
+        self._new_executor = partial(
+            ProcessPoolExecutor, 1, env=_ENVIRONMENT | environment, **setup
         )
+        self.executor = self._new_executor()
+        self.latest: list[Future[RunStatus]] = []
+
+    def execute(self, run: PlannedRun) -> RunStatus:
+        """Execute a run. If the process dies, store that as its failure, and start another."""
+        start = time.monotonic()
+        try:
+            self.latest = [self.executor.submit(_execute_interruptibly, run)]
+            return self.latest[0].result()
+        except TerminatedWorkerError as error:
+            if self.lifeline.closed:  # the sweep has stopped, so the run has not failed
+                raise
+            trace = os.read(self._crashes.fileno(), 2**16) if self._crashes.poll() else b""
+            self.executor = self._new_executor()
+            return record_failure(run, _cause_of_death(error), trace.decode(), start)
 
 
-def _cause_of_death(status: int) -> str:
-    if status >= 0:
-        return f"Its process exited with status {status}."
+@contextmanager
+def start_workers(environments: list[dict[str, str]], draw_bars: bool) -> Iterator[list[Worker]]:
+    """Give a worker for each environment. On leaving, runs in flight get a moment to end."""
+    workers = [Worker(environment, draw_bars) for environment in environments]
+    try:
+        yield workers
+    finally:
+        for worker in workers:
+            worker.lifeline.close()
+        stuck = wait([x for worker in workers for x in worker.latest], GRACE_SECONDS + 1).not_done
+        for worker in workers:
+            worker.executor.shutdown(kill_workers=bool(stuck))
+
+
+def _cause_of_death(error: Exception) -> str:
+    """loky gives the exit code only in its message, as in {SIGSEGV(-11)}."""
+    match = re.search(r"\((-?\d+)\)\}", str(error))
+    if not match or (status := int(match[1])) >= 0:
+        return f"Its process exited with status {match[1] if match else 'unknown'}."
     cause = f"Its process died of signal {-status} ({signal.strsignal(-status)})."
     if -status == signal.SIGKILL:
         cause += " The system sends that when memory runs out: try fewer jobs, or more memory."
     return cause
 
 
-def _fail(run: PlannedRun, error: str, trace: str, start: float) -> Note:
-    """Record a failure that the run could not record itself."""
-    result = run.expected | {"status": "failed", "error": error, "traceback": trace}
-    metrics = {"run_seconds": time.monotonic() - start}
-    result |= {"warnings": [], "metrics": metrics, "curves": {}, "perturbation": {}}
-    return _note(result, store.write_result(result))
+def _set_up(lifeline: Connection, crash_log: Connection, draw_bars: bool) -> None:
+    """Prepare a worker's process.
 
-
-def _note(result: Result, path: Path) -> Note:
-    line = summary.one_line(result) + (f" ({path})" if result["status"] == "failed" else "")
-    return Note(result["status"], line, result["metrics"]["run_seconds"])
-
-
-def _serve() -> None:
-    requests, replies = _take_standard_streams()
-    faulthandler.enable(replies, all_threads=False)  # a segmentation fault leaves its traceback
-    console.draw_bars = "--no-bars" not in sys.argv
-    inbox: queue.Queue[str] = queue.Queue()
-    busy, dismissed = threading.Event(), threading.Event()
+    Args:
+        lifeline: The process ends when this pipe's other end closes.
+        crash_log: Takes the traceback of a crash.
+        draw_bars: Whether its runs may draw progress bars.
+    """
 
     def on_signal(*_: object) -> None:
-        if dismissed.is_set():
-            dismissed.clear()  # once, so that cleaning up is not interrupted too
+        if lifeline.poll() and _running.is_set():
+            _running.clear()  # once, so that cleaning up is not interrupted too
             raise KeyboardInterrupt
 
-    def listen() -> None:
-        for line in requests:
-            inbox.put(line)
-        inbox.put("")
-        if busy.is_set():
-            dismissed.set()
-            _thread.interrupt_main()
+    def end_with_lifeline() -> None:
+        lifeline.poll(None)
+        _thread.interrupt_main()
         time.sleep(GRACE_SECONDS)
         os._exit(1)
 
-    # A terminal and Slurm signal all processes at once. It is for the job to decide what follows:
-    # to die here would make a pre-empted run a failed one.
-    for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), on_signal)
-    threading.Thread(target=listen, daemon=True).start()
-    for request in map(json.loads, iter(inbox.get, "")):
-        busy.set()
-        try:
-            reply = asdict(carry_out(PlannedRun(**request["run"]), request["sweep"]))
-        except DiskFullError as error:
-            reply = {"disk_full": str(error)}
-        busy.clear()
-        print(json.dumps(reply), file=replies, flush=True)
+    del os.environ["PYTHONSAFEPATH"]  # not for the scripts that a user's code starts
+    os.dup2(2, 1)  # standard output is for the sweep's table
+    sys.stdout, console.draw_bars = sys.stderr, draw_bars
+    faulthandler.enable(crash_log, all_threads=False)
+    # A terminal and Slurm signal all processes at once. It is for the parent to decide what
+    # follows: to die here would make a pre-empted run a failed one.
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):
+            signal.signal(number, on_signal)
+    threading.Thread(target=end_with_lifeline, daemon=True).start()
 
 
-def _take_standard_streams() -> tuple[TextIO, TextIO]:
-    """Keep both pipes for ourselves. What a user's model prints goes to standard error."""
-    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return requests, replies
-
-
-if __name__ == "__main__":
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        _serve()
+def _execute_interruptibly(run: PlannedRun) -> RunStatus:
+    _running.set()
+    try:
+        return execute(run)
+    finally:
+        _running.clear()

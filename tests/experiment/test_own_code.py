@@ -8,6 +8,7 @@ import pytest
 import fgnn as package
 
 CODE = """
+import functools
 import torch
 from fgnn.attacks.modification.flips import FlipAttack, Flips
 import my_constants
@@ -30,6 +31,7 @@ class Few(FlipAttack):
     def __call__(self, target, rng):
         return Flips(target.graph.pairs[:, : my_constants.COUNT])
 """
+DECORATOR = "def without_wraps(build): return lambda **channels: build(**channels)"
 RUN = "dataset.nodes=400 dataset.signal=0.8 train.epochs=30 model=custom"
 NET = f"{RUN} model._target_=my_code.Net"
 
@@ -38,7 +40,7 @@ NET = f"{RUN} model._target_=my_code.Net"
 def write(tmp_path, monkeypatch):
     def call(code=CODE, count=1):
         (tmp_path / "my_code.py").write_text(code)
-        (tmp_path / "my_constants.py").write_text(f"COUNT = {count}")
+        (tmp_path / "my_constants.py").write_text(f"COUNT = {count}\n{DECORATOR}")
         forget()
         importlib.invalidate_caches()
 
@@ -86,6 +88,21 @@ def test_an_edited_factory_trains_anew_and_renews_what_was_saved(write, fgnn, ou
     write(CODE.replace("channels, scale=1.0", "channels, scale=None"))
     assert fgnn(sweep).result["metrics"]["val_acc"] < 0.3
     assert saved.read_bytes() != before
+
+
+@pytest.mark.parametrize(
+    "decorator",
+    ["torch.no_grad()", "functools.partial", "my_constants.without_wraps"],
+)
+def test_an_edit_under_a_decorator_makes_the_run_due(decorator, write, fgnn):
+    code = CODE.replace("def build", f"@{decorator}\ndef build")
+    sweep = f"run -m {RUN} model._target_=my_code.build"
+    write(code)
+    assert "1 done" in fgnn(sweep).err
+    write(code)
+    assert "1 skipped" in fgnn(sweep).err
+    write(code.replace("channels, scale=1.0", "channels, scale=None"))
+    assert fgnn(sweep).result["metrics"]["val_acc"] < 0.3
 
 
 def test_edited_code_that_fails_does_not_show_the_old_accuracy(write, fgnn, output_dir):

@@ -87,7 +87,7 @@ def test_added_keys_go_only_to_the_part_that_is_named(fgnn):
     [
         ("attack=dice attack._target_=my.Attack", "attack=dice attack=custom"),
         ("dataset=cora dataset.source=pubmed", "dataset=cora dataset=pyg"),
-        ("defense=svd defense._target_=my.Filter", "defense=svd --config-dir"),
+        ("defense=svd defense._target_=my.Filter", "defense=svd defense=custom"),
         ("attack=custom", "attack._target_"),
         ("dataset=files", "dataset.path"),
         ("dataset=pyg", "dataset.source"),

@@ -119,6 +119,14 @@ def test_a_run_whose_process_dies_stops_no_other(start):
     assert all("meet_fate" in results[fate]["traceback"] for fate in ("exit", "SIGSEGV"))
 
 
+@pytest.mark.parametrize("launcher", ["hydra.sweeper.isolate=true", JOBLIB])
+def test_a_death_stops_no_other_run_under_hydras_callbacks(launcher, fgnn):
+    callback = "+hydra.callbacks.idle._target_=hydra.experimental.callback.Callback"
+    done = fgnn(f"{TROUBLE} +model.fate=SIGKILL,fine {callback} {launcher}")
+    assert "1 done, 0 skipped, 1 failed" in done.err
+    assert sorted(result["status"] for result in done.results) == ["failed", "ok"]
+
+
 def test_two_workers_on_an_empty_cache_download_and_attack_once(start, troublemakers, monkeypatch):
     requests = []
 

@@ -2,12 +2,11 @@
 
 import os
 import sys
-from pathlib import Path
 
 import pytest
+from submitit.helpers import DelayedSubmission
 
-from fgnn.experiment import launching, share, submission, worker
-from fgnn.experiment.ledger import Ledger, Note, PlannedRun, Terms
+from fgnn.experiment import execution, launching, runner, submission, worker
 
 SWEEP = "run -m dataset.nodes=200 model=mlp seed=range(7) hydra/launcher=submitit_slurm"
 
@@ -57,19 +56,38 @@ def test_without_slurm_the_sweep_is_refused(fgnn, monkeypatch, output_dir):
     assert not output_dir.exists()
 
 
-def test_a_requeued_job_repeats_no_run_and_puts_the_interrupted_one_last(monkeypatch, tmp_path):
-    tried = []
+@pytest.mark.usefixtures("commands")
+def test_the_launchers_keys_reach_sbatch(fgnn, tmp_path):
+    keys = "partition=gpu gpus_per_node=1 mem_gb=16 timeout_min=120 array_parallelism=2"
+    fgnn(SWEEP, *(f"hydra.launcher.{key}" for key in keys.split()))
+    script = (tmp_path / "script").read_text()
+    for option in ("partition=gpu", "gpus-per-node=1", "mem=16GB", "time=120", "array=0-6%2"):
+        assert f"#SBATCH --{option}" in script
 
-    def carry_out(run, sweep):
-        tried.append(run.config["seed"])
+
+@pytest.mark.usefixtures("commands")
+@pytest.mark.parametrize(("warned", "expected"), [(True, [1, 3, 5, 3]), (False, [1, 3, 3, 5])])
+def test_a_requeued_job_repeats_no_run_and_if_warned_puts_the_interrupted_one_last(
+    warned, expected, fgnn, monkeypatch, output_dir
+):
+    tried, run = [], runner.run
+
+    def execute(self, planned):
+        tried.append(planned.config["seed"])
         if tried == [1, 3]:
             sys.exit(-1)  # as submitit does when it is pre-empted
-        return Note("ok", "")
+        return execution.execute(planned)
 
-    monkeypatch.setattr(worker, "carry_out", carry_out)
-    runs = [PlannedRun([], {"seed": seed, "rerun": True}, {}) for seed in range(8)]
-    ledger = Ledger.create(Path(tmp_path), Terms(None, 2, False, True, []), runs)
+    sweep = "run -m dataset.nodes=200 model=mlp train.epochs=1 seed=range(7) rerun=true"
+    fgnn(sweep)
+    fgnn(f"{sweep} hydra/launcher=submitit_slurm hydra.sweeper.max_jobs=2")
+    (path,) = output_dir.glob(".submitit/7_1/*_submitted.pkl")
+    shard = DelayedSubmission.load(path).function
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(worker.Worker, "execute", execute)
+    # Not even a run that failed is repeated.
+    monkeypatch.setattr(runner, "run", lambda *given: run(*given) if tried[1:] else 1 / 0)
     with pytest.raises(SystemExit):
-        share.work(ledger, job=1)
-    share.work(ledger, job=1)
-    assert tried == [1, 3, 5, 7, 3]
+        shard()
+    (shard.checkpoint().function if warned else shard)()
+    assert tried == expected

@@ -6,14 +6,14 @@ import sys
 import hydra
 import pytest
 import torch
-from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from fgnn import cli, console
 from fgnn.defenses import base as defended
 from fgnn.evaluation import runtime
 from fgnn.experiment import checks, grids
-from fgnn.experiment.composer import Composer, resolve
+from fgnn.experiment.composer import Composer
+from fgnn.experiment.loader import Loader
 from fgnn.results import settings
 from fgnn.storage import ROOT
 
@@ -23,8 +23,7 @@ SWEEPS = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
 
 @pytest.fixture
 def composer():
-    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-        yield Composer(GlobalHydra.instance().config_loader(), "config")
+    return Composer(Loader())
 
 
 def expand(composer, sweep, arguments=""):
@@ -121,7 +120,9 @@ def test_the_composer_agrees_with_hydra(composer):
     lines += " +model.extra=[1,2] wandb.tags=[a] train.patience=null solver.T=2"
     composed = composer.compose(lines.split())
     assert list(composed.ignored) == ["solver.T"]
-    assert composed.config == resolve(hydra.compose("config", composed.overrides))
+    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        hydras = hydra.compose("config", composed.overrides)
+    assert composed.config == OmegaConf.to_container(hydras, resolve=True)
 
 
 def test_an_axis_that_does_not_apply_yields_one_run(fgnn):

@@ -1,0 +1,76 @@
+"""Hydra's config loader, set up for fgnn's conf/ and extended by stacked defences."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import hydra.version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from fgnn.errors import SettingError
+from fgnn.storage import ROOT
+
+OmegaConf.register_new_resolver("fgnn_root", lambda: str(ROOT), replace=True)  # conf/ needs it
+
+
+class Loader(ConfigLoaderImpl):
+    """Composes configurations without `hydra.main`, which reads `sys.argv` and exits on errors.
+
+    Args:
+        config_dir: A folder with the user's own parts, as given to --config-dir.
+        config_path: A folder that takes the place of conf/, as given to --config-path.
+    """
+
+    def __init__(self, config_dir: str | None = None, config_path: str | None = None) -> None:
+        hydra.version.setbase("1.3")
+        self.config_dir = Path(os.path.abspath(config_dir)) if config_dir else None
+        search_path = create_config_search_path(os.path.abspath(config_path or ROOT / "conf"))
+        if self.config_dir:
+            if not self.config_dir.is_dir():
+                raise SettingError(f"--config-dir {config_dir} is no folder. Check its path.")
+            last = SearchPathQuery(provider="schema")
+            search_path.prepend("command-line", f"file://{self.config_dir}", anchor=last)
+        super().__init__(search_path)
+
+    def load_configuration(
+        self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any
+    ) -> DictConfig:
+        """As Hydra's, except that each member of a stack of defences gets a section of its own."""
+        load, overrides = super().load_configuration, list(map(normalize_stack, overrides))
+        choice = next((x for x in reversed(overrides) if x.startswith("defense=")), "")
+        if not re.fullmatch(r"defense=[\w/-]+(\+[\w/-]+)+", choice):
+            return load(config_name, overrides, *args, **kwargs)
+
+        name = choice.removeprefix("defense=")
+        settings = [x for x in overrides if x.lstrip("+~").startswith("defense.")]
+        rest = [x for x in overrides if x not in settings and not x.startswith("defense=")]
+
+        def with_defense(value: str) -> DictConfig:
+            return load(config_name, [*rest, f"defense={value}"], *args, **kwargs)
+
+        members = {member: with_defense(member).defense for member in name.split("+")}
+        # Given a list, Hydra merges the files. That keeps what they set outside their section.
+        config = with_defense(f"[{name.replace('+', ',')}]")
+        with open_dict(config):
+            config.defense = {"name": name, "_target_": "fgnn.defenses.Compose", **members}
+        self._apply_overrides_to_config(OverridesParser.create().parse_overrides(settings), config)
+        return config
+
+
+def normalize_stack(line: str) -> str:
+    """Spell `defense=[a,none,b]` as `defense=a+b`. Any other override is returned as it is."""
+    match = re.fullmatch(r"defense=(?:\[([^][]*)\]|([^,]*\+[^,]*))", line)
+    if not match:
+        return line
+    members = [x for x in re.findall(r"[^\s,+'\"]+", match[1] or match[2] or "") if x != "none"]
+    if len(set(members)) < len(members):
+        raise SettingError(
+            f"{line} names a defence twice. Name each once. To apply one twice, "
+            "copy its YAML file under another name, and use --config-dir."
+        )
+    return f"defense={'+'.join(members) or 'none'}"
