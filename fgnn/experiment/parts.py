@@ -5,6 +5,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,8 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
     """The class or function that the `part` under the key `section` names."""
     path = part.get("_target_")
     try:
-        with seeded(0):  # a user's file may draw or set something when it is imported
+        # A user's file may draw or set something when it is imported.
+        with seeded(0) if is_users(part) else nullcontext():
             target: Callable[..., Any] = get_object(str(path))
     except (ImportError, ValueError) as error:
         raise SettingError(
@@ -188,7 +190,7 @@ def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) ->
         field: The class of a FractionalGNN's layer, by default the one that `part` names.
     """
     part = {key: x for key, x in part.items() if key != "checkpoint_hash"}
-    if not _takes_checkpoint(kind) or part.get("checkpoint") is None:
+    if part.get("checkpoint") is None or not _takes_checkpoint(kind):
         part.pop("checkpoint", None)
     if not is_users(part) and isinstance(layer := part.get("field"), dict):
         part["field"] = partial(field or target_of("model.field", layer), **arguments_of(layer))

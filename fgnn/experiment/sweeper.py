@@ -105,9 +105,9 @@ def _plan(composed: list[Composed], sweep: str | None, remote: bool) -> list[Pla
                     f"In the run: {' '.join(run.overrides)}"
                 ) from error
             settled = job.config | {"device": run.config["device"]}
-            expected = {"id": job.id, "config": settled, "provenance": job.origin}
+            expected: Result = {"id": job.id, "config": settled, "provenance": job.origin}
             if job.not_applicable:
                 expected |= {"status": "not applicable", "error": job.not_applicable}
-            runs.setdefault(job.id, PlannedRun(run.overrides, run.config, expected, sweep))
+            runs.setdefault(expected["id"], PlannedRun(run.overrides, run.config, expected, sweep))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())
