@@ -89,11 +89,7 @@ class Solver:
         )
 
     def __call__(
-        self,
-        f: Callable[[Tensor, State], State],
-        y0: State,
-        *,
-        trajectory: bool = False,
+        self, f: Callable[[Tensor, State], State], y0: State, *, trajectory: bool = False
     ) -> State:
         """Solve D^β y = f(t, y) from y(0) = y₀, and return y(T).
 

@@ -4,7 +4,7 @@ from numba import prange
 from torch import Tensor
 
 from fgnn.graph import Pattern
-from fgnn.kernels.cpu.jit import Array, Kernel, lanes
+from fgnn.kernels.cpu.jit import Array, Arrays, Kernel, lanes
 from fgnn.kernels.cpu.simd import Lanes, full, load, store, total
 
 
@@ -19,7 +19,7 @@ def aggregate(pattern: Pattern, values: Tensor, order: Tensor | None, x: Tensor)
     """
     _, heads, width = x.shape
     out = x.new_empty(pattern.shape[0], heads, width)
-    _aggregate(len(out), pattern.indptr, pattern.col, order, values, x, out, heads, lanes(width))
+    _aggregate(len(out), heads, (pattern.indptr, pattern.col, values, x), order, out, lanes(width))
     return out
 
 
@@ -33,22 +33,15 @@ def entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """
     _, heads, width = left.shape
     out = left.new_empty(len(pattern.col), heads)
-    _entry_dots(len(out), pattern.row, pattern.col, left, right, out, heads, lanes(width))
+    _entry_dots(len(out), heads, (pattern.row, pattern.col, left, right), out, lanes(width))
     return out
 
 
 @Kernel
 def _aggregate(
-    rows: int,
-    indptr: Array,
-    col: Array,
-    order: Array | None,
-    values: Array,
-    x: Array,
-    out: Array,
-    heads: int,
-    width: Lanes,
+    rows: int, heads: int, inputs: Arrays, order: Array | None, out: Array, width: Lanes
 ) -> None:
+    indptr, col, values, x = inputs
     for i in prange(rows):
         for h in range(heads):
             result = full(x, 0, width)
@@ -59,16 +52,8 @@ def _aggregate(
 
 
 @Kernel
-def _entry_dots(
-    entries: int,
-    row: Array,
-    col: Array,
-    left: Array,
-    right: Array,
-    out: Array,
-    heads: int,
-    width: Lanes,
-) -> None:
+def _entry_dots(entries: int, heads: int, inputs: Arrays, out: Array, width: Lanes) -> None:
+    row, col, left, right = inputs
     for e in prange(entries):
         for h in range(heads):
             a, b = load(left, row[e] * heads + h, width), load(right, col[e] * heads + h, width)

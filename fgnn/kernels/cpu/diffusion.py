@@ -10,9 +10,8 @@ from torch import Tensor
 
 from fgnn.graph import SparseMatrix
 from fgnn.kernels.cpu.buffers import empty
-from fgnn.kernels.cpu.jit import Array, Kernel, lanes
+from fgnn.kernels.cpu.jit import Array, Arrays, Kernel, Sizes, lanes
 from fgnn.kernels.cpu.simd import (
-    Lanes,
     exp,
     fold,
     full,
@@ -54,9 +53,9 @@ def diffuse(
     (nodes, width), (edges,) = x.shape, weight.shape
     out = x.new_empty(nodes if rows is None else rows, width) if add_to is None else add_to
     attention, shares = empty(x, edges), empty(x, edges, heads)
-    inputs = pattern.indptr, pattern.col, weight, x, qk, gate, add_to
+    inputs = pattern.indptr, pattern.col, weight, x, qk, gate
     sizes = lanes(width), lanes(qk.shape[1] // 2), lanes(heads)
-    _forward(out.shape[0], *inputs, out, attention, shares, *sizes)
+    _forward(out.shape[0], inputs, add_to, out, attention, shares, sizes)
     return out, attention, shares
 
 
@@ -91,34 +90,26 @@ def diffuse_backward(
     grad_x = x.new_empty(x.shape) if add_to is None else add_to
     grad_qk, grad_gate = x.new_empty(qk.shape), x.new_empty(rows)
     sizes = lanes(width), lanes(qk.shape[1] // 2), lanes(shares.shape[1])
-    _backward_rows(
-        *(rows, pattern.indptr, pattern.col, weight, x, qk, gate, attention, shares),
-        *(grad, grad_attention, grad_weight, grad_scores, grad_qk, grad_gate, *sizes),
-    )
-    _backward_columns(
-        *(nodes, rows, transposed.indptr, transposed.col, order, qk, gate, attention),
-        *(grad, grad_scores, add_to, grad_x, grad_qk, *sizes, lanes(1)),
-    )
+    inputs = pattern.indptr, pattern.col, weight, x, qk, gate, attention, shares, grad
+    outputs = grad_weight, grad_scores, grad_qk, grad_gate
+    _backward_rows(rows, inputs, grad_attention, *outputs, sizes)
+    by_column = transposed.indptr, transposed.col, order, qk, gate, attention, grad, grad_scores
+    _backward_columns(nodes, rows, by_column, add_to, grad_x, grad_qk, (*sizes, lanes(1)))
     return grad_weight, grad_x, grad_qk, grad_gate.sum()
 
 
 @Kernel
 def _forward(
     nodes: int,
-    indptr: Array,
-    col: Array,
-    weight: Array,
-    x: Array,
-    qk: Array,
-    gate: Array,
+    inputs: Arrays,
     base: Array | None,
     out: Array,
     attention: Array,
     shares: Array,
-    width: Lanes,
-    keys: Lanes,
-    heads: Lanes,
+    sizes: Sizes,
 ) -> None:
+    indptr, col, weight, x, qk, gate = inputs
+    width, keys, heads = sizes
     per_head = number(x, 1 / total(full(x, 1, heads)))
     last = indptr[nodes] - 1
     for i in prange(nodes):
@@ -155,26 +146,18 @@ def _forward(
 @Kernel
 def _backward_rows(
     nodes: int,
-    indptr: Array,
-    col: Array,
-    weight: Array,
-    x: Array,
-    qk: Array,
-    gate: Array,
-    attention: Array,
-    shares: Array,
-    grad: Array,
+    inputs: Arrays,
     grad_attention: Array | None,
     grad_weight: Array,
     grad_scores: Array,
     grad_qk: Array,
     grad_gate: Array,
-    width: Lanes,
-    keys: Lanes,
-    heads: Lanes,
+    sizes: Sizes,
 ) -> None:
     """The gradient of a score is w_ij·share_ij·(G_ij − mean_i), with G that of one head's a_ij
     and mean_i its mean over the row under that head's softmax."""
+    indptr, col, weight, x, qk, gate, attention, shares, grad = inputs
+    width, keys, heads = sizes
     per_head = number(x, 1 / total(full(x, 1, heads)))
     last = indptr[nodes] - 1
     for i in prange(nodes):
@@ -212,22 +195,14 @@ def _backward_rows(
 def _backward_columns(
     nodes: int,
     rows: int,
-    indptr: Array,
-    row: Array,
-    order: Array,
-    qk: Array,
-    gate: Array,
-    attention: Array,
-    grad: Array,
-    grad_scores: Array,
+    inputs: Arrays,
     base: Array | None,
     grad_x: Array,
     grad_qk: Array,
-    width: Lanes,
-    keys: Lanes,
-    heads: Lanes,
-    single: Lanes,
+    sizes: Sizes,
 ) -> None:
+    indptr, row, order, qk, gate, attention, grad, grad_scores = inputs
+    width, keys, heads, single = sizes
     last = indptr[nodes] - 1
     for j in prange(nodes):
         result, grad_k = full(qk, 0, width), full(qk, 0, keys)

@@ -11,7 +11,7 @@ from torch import Tensor
 from fgnn.graph import SparseMatrix
 from fgnn.kernels.cpu.buffers import empty
 from fgnn.kernels.cpu.diffusion import AHEAD
-from fgnn.kernels.cpu.jit import Array, Kernel, lanes
+from fgnn.kernels.cpu.jit import Array, Arrays, Kernel, Sizes, lanes
 from fgnn.kernels.cpu.simd import (
     Lanes,
     at_least,
@@ -49,8 +49,8 @@ def beltrami(
     out = x.new_empty(x.shape) if add_to is None else add_to
     s, shares = x.new_empty(delta.shape[0]), x.new_empty(weight.shape)
     _inverse_norms(delta.shape[0], delta, s, width)
-    inputs = pattern.indptr, pattern.col, weight, x, attention, gate, s, add_to
-    _forward(out.shape[0], *inputs, shares, out, width, lanes(1))
+    inputs = pattern.indptr, pattern.col, weight, x, attention, gate, s
+    _forward(out.shape[0], inputs, add_to, shares, out, (width, lanes(1)))
     return out, s, shares
 
 
@@ -85,15 +85,11 @@ def beltrami_backward(
     grad_s, grad_gate, outflow = x.new_empty(3, rows)
     grad_x = x.new_empty(x.shape) if add_to is None else add_to
     grad_attention, grad_delta = x.new_zeros(weight.shape), empty(x, *delta.shape)
-    _backward_rows(
-        *(rows, pattern.indptr, pattern.col, weight, x, attention, gate, s, shares, grad),
-        *(grad_weight, grad_attention, grad_scores, grad_s, grad_gate, outflow, width),
-    )
-    _backward_columns(
-        *(delta.shape[0], rows, transposed.indptr, transposed.col, order, delta, attention, gate),
-        *(s, shares, grad, grad_scores, grad_s, outflow, add_to, grad_x, grad_delta, width),
-        lanes(1),
-    )
+    shared = attention, gate, s, shares, grad
+    outputs = grad_weight, grad_attention, grad_scores, grad_s, grad_gate, outflow
+    _backward_rows(rows, (pattern.indptr, pattern.col, weight, x, *shared), *outputs, width)
+    inputs = transposed.indptr, transposed.col, order, delta, *shared, grad_scores, grad_s, outflow
+    _backward_columns(delta.shape[0], rows, inputs, add_to, grad_x, grad_delta, (width, lanes(1)))
     return grad_weight, grad_x, grad_delta, grad_attention, grad_gate.sum()
 
 
@@ -106,20 +102,10 @@ def _inverse_norms(nodes: int, delta: Array, s: Array, width: Lanes) -> None:
 
 @Kernel
 def _forward(
-    nodes: int,
-    indptr: Array,
-    col: Array,
-    weight: Array,
-    x: Array,
-    attention: Array,
-    gate: Array,
-    s: Array,
-    base: Array | None,
-    shares: Array,
-    out: Array,
-    width: Lanes,
-    single: Lanes,
+    nodes: int, inputs: Arrays, base: Array | None, shares: Array, out: Array, sizes: Sizes
 ) -> None:
+    indptr, col, weight, x, attention, gate, s = inputs
+    width, single = sizes
     last = indptr[nodes] - 1
     for i in prange(nodes):
         start, stop = indptr[i], indptr[i + 1]
@@ -142,15 +128,7 @@ def _forward(
 @Kernel
 def _backward_rows(
     nodes: int,
-    indptr: Array,
-    col: Array,
-    weight: Array,
-    x: Array,
-    attention: Array,
-    gate: Array,
-    s: Array,
-    shares: Array,
-    grad: Array,
+    inputs: Arrays,
     grad_weight: Array,
     grad_attention: Array,
     grad_scores: Array,
@@ -159,6 +137,7 @@ def _backward_rows(
     outflow: Array,
     width: Lanes,
 ) -> None:
+    indptr, col, weight, x, attention, gate, s, shares, grad = inputs
     last = indptr[nodes] - 1
     for i in prange(nodes):
         start, stop = indptr[i], indptr[i + 1]
@@ -188,27 +167,17 @@ def _backward_rows(
 def _backward_columns(
     nodes: int,
     rows: int,
-    indptr: Array,
-    row: Array,
-    order: Array,
-    delta: Array,
-    attention: Array,
-    gate: Array,
-    s: Array,
-    shares: Array,
-    grad: Array,
-    grad_scores: Array,
-    grad_s: Array,
-    outflow: Array,
+    inputs: Arrays,
     base: Array | None,
     grad_x: Array,
     grad_delta: Array,
-    width: Lanes,
-    single: Lanes,
+    sizes: Sizes,
 ) -> None:
+    indptr, row, order, delta, attention, gate, s, shares, grad, grad_scores, grad_s, flow = inputs
+    width, single = sizes
     last = indptr[nodes] - 1
     for j in prange(nodes):
-        result = -outflow[j] * load(grad, j, width) if j < rows else full(s, 0, width)
+        result = -flow[j] * load(grad, j, width) if j < rows else full(s, 0, width)
         s_part = grad_s[j] if j < rows else number(s, 0)
         for t in range(indptr[j], indptr[j + 1]):
             ahead = min(t + AHEAD, last)

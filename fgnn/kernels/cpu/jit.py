@@ -19,6 +19,8 @@ from torch import Tensor
 from fgnn.kernels.cpu.simd import Lanes
 
 Array = Any  # inside a kernel, a pointer to a tensor's elements in row-major order
+Arrays = tuple[Array, ...]
+Sizes = tuple[Lanes, ...]
 
 lanes = cache(Lanes)
 
@@ -56,8 +58,13 @@ class Kernel:
     def __init__(self, loop: Callable[..., None]) -> None:
         self._serial, self._parallel = _Compiled(loop, False), _Compiled(loop, True)
 
-    def __call__(self, *args: Tensor | Lanes | int | None) -> None:
-        """Run it. Tensors that it writes must be contiguous; None stands for an absent array."""
+    def __call__(self, *args: Tensor | Lanes | int | tuple[Tensor | Lanes, ...] | None) -> None:
+        """Run the loop. Tensors that it writes must be contiguous.
+
+        A tuple may hold only what the loop reads: with several threads, Numba can drop a write to
+        an array that is no argument of its own. None stands for an absent array, and must be an
+        argument of its own too, or Numba keeps the branch that reads it.
+        """
         threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
         if threads == 1:
             self._serial(args)
@@ -92,17 +99,8 @@ class _Compiled:
 
     def __call__(self, args: tuple[Any, ...]) -> None:
         kinds: list[object] = []
-        values, alive = [], []
-        for arg in args:
-            if isinstance(arg, Tensor):
-                if not arg.is_cpu:
-                    raise RuntimeError(f"A tensor is on {arg.device}, but the state is on the CPU.")
-                alive.append(arg.contiguous())
-                values.append(alive[-1].data_ptr())
-                kinds.append(arg.dtype)
-            else:
-                values.append(arg)
-                kinds.append(arg.name if type(arg) is Lanes else type(arg))
+        alive: list[Tensor] = []
+        values = _native_values(args, kinds, alive)
         key = tuple(kinds)
         if key not in self._entries:
             with self._lock():
@@ -117,7 +115,29 @@ class _Compiled:
         return FileLock(Path(folder) / f"{self._loop.__name__}.lock")
 
 
+def _native_values(args: tuple[Any, ...], kinds: list[object], alive: list[Tensor]) -> Any:
+    """Replace tensors by addresses. Adds the types to `kinds`, and the tensors to `alive`."""
+    values = []
+    for arg in args:
+        if type(arg) is tuple:
+            arg = _native_values(arg, kinds, alive)
+        elif type(arg) is Lanes:
+            kinds.append(arg.name)
+        elif isinstance(arg, Tensor):
+            if not arg.is_cpu:
+                raise RuntimeError(f"A tensor is on {arg.device}, but the state is on the CPU.")
+            kinds.append(arg.dtype)
+            alive.append(arg := arg.contiguous())
+            arg = arg.data_ptr()
+        else:
+            kinds.append(type(arg))
+        values.append(arg)
+    return tuple(values)
+
+
 def _type_of(arg: object) -> Any:
+    if isinstance(arg, tuple):
+        return types.Tuple(tuple(map(_type_of, arg)))
     if isinstance(arg, Tensor):
         return _Pointer(_ELEMENTS[arg.dtype])
     return arg if isinstance(arg, Lanes) else numba.typeof(arg)

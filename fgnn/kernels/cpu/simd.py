@@ -13,14 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    NativeValue,
-    intrinsic,
-    models,
-    overload,
-    register_model,
-    unbox,
-)
+from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
 
 _INT32 = ir.IntType(32)
 _FUSE = ("contract",)  # allows fused multiply-add, and nothing that would hide a NaN

@@ -8,14 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from fgnn.graph import SparseMatrix
-from fgnn.kernels.gpu.blocks import (
-    EDGES,
-    launch,
-    load_row,
-    load_rows,
-    store_row,
-    store_rows,
-)
+from fgnn.kernels.gpu.blocks import EDGES, launch, load_row, load_rows, store_row, store_rows
 from fgnn.kernels.portable import MAX_SCORE_EXCESS
 
 _MAX_EXCESS = tl.constexpr(MAX_SCORE_EXCESS)
