@@ -70,7 +70,7 @@ def test_figure_2_passes_through_the_closed_forms(fgnn, plots):
 
 def test_a_learned_order_is_reported_at_the_best_epoch(record, tables, plots):
     record(0.8)
-    for seed, best in enumerate([1, 2]):
+    for seed, best in enumerate([1, 2.0]):  # as pandas saves a column with a gap
         curves = {"beta": [0.5, 0.3, 0.1]}
         record(0.8, metrics={"best_epoch": best}, curves=curves, model__learn_beta=True, seed=seed)
     (table,) = (x for x in tables() if x.title.endswith("the learned order"))

@@ -30,4 +30,4 @@ def _learns(run: Run) -> bool:
 def _order(run: Run) -> float | None:
     """A model that was loaded from a checkpoint has no epochs."""
     epoch = run.value("best_epoch")
-    return run.value(f"beta@{epoch}" if epoch else "beta")
+    return run.value(f"beta@{epoch:.0f}" if epoch else "beta")
