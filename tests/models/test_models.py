@@ -193,7 +193,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean(p):
 
 
 def test_settings_that_a_form_would_ignore_are_refused():
-    with pytest.raises(SettingError, match=r"model\.form=printed"):
+    with pytest.raises(SettingError, match="Set form=printed"):
         models.GraphCON(10, 4, FRACTIONAL, gamma=2)
 
 
