@@ -32,9 +32,6 @@ class Adapter(GraphModel):
     def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
         return loss_of(self.module, self._prepared(graph), nodes.clone(), labels.clone())
 
-    def unused_settings(self) -> list[str]:
-        return self.module.unused_settings() if isinstance(self.module, GraphModel) else []
-
     def diagnostics(self) -> dict[str, Tensor]:
         return self.module.diagnostics() if isinstance(self.module, GraphModel) else {}
 
