@@ -8,13 +8,19 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
-from fgnn import cli, load_graph
+from fgnn import cli, load_dataset, load_graph
 from fgnn.storage import ROOT
 
 PAGE = (ROOT / "docs/extending.md").read_text()
 FILES = dict(re.findall(r"```(?:py|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
-*COMMANDS, OWN_DATASET, SAVING = re.findall(r"^fgnn (run .*)", PAGE, re.MULTILINE)
+RUNS = {
+    text.partition("\n")[0]: re.findall(r"^fgnn (run .*)", text, re.MULTILINE)
+    for text in re.split(r"^##+ ", PAGE, flags=re.MULTILINE)
+}
+COMMANDS = [*RUNS["A model"], *RUNS["An attack"], *RUNS["A name of its own"]]
+(OWN_DATASET,), (SAVING,) = RUNS["A dataset"], RUNS["A run's model and graph"]
 QUICK = "train.epochs=3 kernels=portable"
 SMALL = f"dataset.nodes=100 {QUICK}"
 
@@ -29,8 +35,8 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     yield folder
-    for module in ("my_model", "my_attack", "my_data"):
-        sys.modules.pop(module, None)
+    for name in FILES:
+        sys.modules.pop(name.removesuffix(".py"), None)
 
 
 def summary(result):
@@ -66,6 +72,54 @@ def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, tmp_p
     assert done.returncode == 0, done.stderr
     (path,) = tmp_path.rglob("result.json")
     assert summary(json.loads(path.read_text())) == "appnp 0.1 low_degree 2 12"
+
+
+def test_the_manuals_checkpoint(project, fgnn):
+    model = runpy.run_path("my_model.py")["Net"](128, 4).eval()
+    torch.save(model.state_dict(), "net.pt")
+    data = load_dataset("synthetic", nodes=100)
+    right = (model(data.x, data.edge_index).argmax(1) == data.y)[data.test_mask]
+    (command,) = RUNS["Trained weights"]
+    metrics = fgnn(f"{command} dataset.nodes=100").result["metrics"]
+    assert metrics["clean_test_acc"] == pytest.approx(right.double().mean())
+
+
+@pytest.mark.parametrize(
+    ("section", "switch"),
+    [
+        ("An auxiliary loss", "++model.strength=0"),
+        ("A vector field", "++model.field.rate=0"),
+        ("Edges", "++defense.k=0"),
+        ("A loss", "+defense.strength=0"),
+        ("A training loop", "train.lr=0.02"),
+        ("A stack", "+defense.custom.strength=0"),
+    ],
+)
+def test_the_manuals_seams_learn_and_decide_the_weights(section, switch, project, fgnn, output_dir):
+    for more in ("", switch):
+        done = fgnn(f"{RUNS[section][0]} {SMALL} train.epochs=20 save.model=true {more}")
+        assert done.status == 0, done.err
+    assert min(x["metrics"]["test_acc"] for x in done.results) > 0.5
+    first, second = (torch.load(x)["state"] for x in output_dir.rglob("model.pt"))
+    assert not all(first[key].equal(second[key]) for key in first)
+
+
+def test_the_manuals_rewiring_meets_a_white_box(project, fgnn):
+    attack = "attack=prbcd attack.rate=0.3 attack.iterations=5 attack.block_size=1000"
+    command = RUNS["Edges"][0].replace("attack=dice", attack)
+    metrics = fgnn(f"{command} {SMALL} train.epochs=20").result["metrics"]
+    assert metrics["test_acc"] < metrics["clean_test_acc"]
+
+
+def test_the_manuals_pyg_layer_as_a_field(fgnn):
+    result = fgnn(f"{RUNS['A vector field'][1]} {SMALL}").result
+    assert (result["status"], result["config"]["solver"]["name"]) == ("ok", "corrector")
+
+
+def test_the_manuals_stack_in_python(project):
+    sys.path.insert(0, str(project))
+    accuracy = runpy.run_path("stacked.py")["accuracy"]
+    assert accuracy["stacked"] > accuracy["bare"]
 
 
 def test_the_manuals_dataset(project, fgnn):
