@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 # Each former module of fgnn, and the modules that now hold its names.
 MOVED = {
     "attacks.mount": "attacks.run",
+    "defenses.similarity": "data.similarity",
     "experiment.bound": "evaluation.bound",  # these two are named in conf/, and hashed into run ids
     "experiment.protocols": "evaluation.protocols",
     "experiment.runtime": "evaluation.runtime",

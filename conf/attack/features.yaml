@@ -9,6 +9,7 @@ attack:
   norm: linf
   seed: 0
   white_box: true
+  knows_labels: null
   target: test
   surrogate_hidden: 64
   steps: 20

@@ -2,6 +2,7 @@ name: metattack
 _target_: fgnn.attacks.modification.metattack.Metattack
 rate: 0.05
 seed: 0
+knows_labels: null
 source: auto
 variant: self
 surrogate_weight_decay: 0.0

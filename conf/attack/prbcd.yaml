@@ -8,6 +8,7 @@ attack:
   rate: 0.05
   seed: 0
   white_box: true
+  knows_labels: null
   target: test
   surrogate_hidden: 64
   block_size: 50000

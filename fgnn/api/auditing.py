@@ -15,7 +15,16 @@ from torch_geometric.data import Data
 from fgnn.api import arguments
 from fgnn.api.arguments import Defenses, Model
 from fgnn.api.running import warn
-from fgnn.attacks import PRBCD, Attack, FeatureAttack, Metattack, PGDInjection, RandomFlips
+from fgnn.attacks import (
+    PRBCD,
+    Attack,
+    FeatureAttack,
+    MetaPGD,
+    Metattack,
+    PGDInjection,
+    RandomFlips,
+    WorstCase,
+)
 from fgnn.console import progress
 from fgnn.errors import DivergedError, SettingError, check_integer
 from fgnn.evaluation import protocols
@@ -35,15 +44,27 @@ from fgnn.training.settings import Training
 RATES, RADII, INJECTED = (0.05, 0.1, 0.2), (0.003, 0.01), (20, 60)
 ATTACKS = (
     *(RandomFlips(rate) for rate in RATES),
-    *(PRBCD(rate, white_box=x) for rate in RATES for x in (False, True)),
-    *(FeatureAttack(epsilon=radius, white_box=x) for radius in RADII for x in (False, True)),
+    *(PRBCD(rate, knows_labels=True) for rate in RATES),
+    *(WorstCase(rate) for rate in RATES),
     *(
-        PGDInjection(nodes=nodes, edges=20, steps=100, white_box=white_box, homophily=homophily)
+        FeatureAttack(epsilon=radius, white_box=white_box, knows_labels=True)
+        for radius in RADII
+        for white_box in (False, True)
+    ),
+    *(
+        PGDInjection(
+            nodes=nodes,
+            edges=20,
+            steps=100,
+            white_box=white_box,
+            homophily=homophily,
+            knows_labels=True,
+        )
         for nodes in INJECTED
         for white_box, homophily in ((False, 0), (True, 0), (True, 1))
     ),
 )
-POISON = Metattack(0.25)
+POISONS = Metattack(0.25), MetaPGD(0.1, knows_labels=True)
 CONTROLS = {"gcn": GCN, "mlp": MLP}
 
 _THREATS = {"rate": "edges", "epsilon": "features", "nodes": "injection"}
@@ -105,7 +126,8 @@ def audit(
 ) -> Audit:
     """Attack `model` in many ways, and compare it with a GCN and an MLP under the same attacks.
 
-    An attack that cannot run on the model is reported, and the others go on.
+    The usual attacks know the test labels, but for the random one and Metattack. An attack that
+    cannot run on the model is reported, and the others go on.
 
     Args:
         model: As for `fgnn.attack`. One that is built here is also poisoned.
@@ -120,7 +142,7 @@ def audit(
     training = arguments.training_of(settings, needed=not is_trained)
     seeds = _listed("seeds", ([0] if is_trained else [0, 1, 2]) if seeds is None else seeds)
     plan = [("evasion", x) for x in _listed("attacks", ATTACKS if attacks is None else attacks)]
-    plan += [("poisoning", POISON)] * (attacks is None and not is_trained)
+    plan += [("poisoning", x) for x in POISONS] * (attacks is None and not is_trained)
     for _, attack in plan:
         arguments.check_attack(attack, "attacks")
     for seed in seeds:
@@ -192,7 +214,6 @@ def _record(name: str, protocol: str, attack: Attack | None, steps: Steps) -> Re
         else {"name": _name(attack), **_settings(attack)},
         "defense": {"name": "+".join(map(_name, job.defense.defenses)) or "none"},
         "model": {"name": name},
-        "solver": {},
         "train": vars(job.training) if job.training else {},
         "seed": job.seed,
     }

@@ -8,7 +8,11 @@ from fgnn.attacks.injection.pgd import PGDInjection
 from fgnn.attacks.injection.tdgia import TDGIA
 from fgnn.attacks.modification.deeprobust import DeepRobustAttack
 from fgnn.attacks.modification.dice import DICE
+from fgnn.attacks.modification.ensemble.worst_case import WorstCase
 from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack
+from fgnn.attacks.modification.grbcd import GRBCD
+from fgnn.attacks.modification.lrbcd import LRBCD
+from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
@@ -16,6 +20,8 @@ from fgnn.attacks.modification.topology import PGD, MinMax
 
 __all__ = [
     "DICE",
+    "GRBCD",
+    "LRBCD",
     "PGD",
     "PRBCD",
     "TDGIA",
@@ -27,8 +33,10 @@ __all__ = [
     "GreedyAttack",
     "InjectionAttack",
     "MetaGIA",
+    "MetaPGD",
     "Metattack",
     "MinMax",
     "PGDInjection",
     "RandomFlips",
+    "WorstCase",
 ]

@@ -38,6 +38,7 @@ class Attack(RenamedMembers):
 
     can_poison: ClassVar[bool] = True
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
+    uses_pipeline: ClassVar[bool] = False  # if so, its outcome depends on `Victim.pipeline` too
 
     def budget(self, graph: Graph) -> float:
         """How much the attack may change `graph`. With a budget of 0 it is not called."""
@@ -60,8 +61,29 @@ class Attack(RenamedMembers):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelAttack(Attack):
-    """An attack on a trained model, which tries to change that model's own clean predictions.
+class LabelAttack(Attack):
+    """An attack whose loss needs a class for each attacked node.
+
+    Attributes:
+        knows_labels: Whether the attacker is given their true labels, as in most of the literature
+            on adaptive attacks. If not, it takes a model's clean predictions for them.
+    """
+
+    knows_labels: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("knows_labels", self.knows_labels, (True, False, None))
+
+    def sees_test_labels(self) -> bool:
+        return bool(self.knows_labels)
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        return {} if self.knows_labels else {"knows_labels": None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelAttack(LabelAttack):
+    """An attack on a trained model. It also takes `knows_labels`.
 
     Attributes:
         white_box: Whether the model is the victim itself, or else the attacker's own GCN.
@@ -77,6 +99,7 @@ class ModelAttack(Attack):
     surrogate_hidden: int = 64
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("white_box", self.white_box, (True, False))
         check_choice("target", self.target, ("test", "val"))
         check_integer("surrogate_hidden", self.surrogate_hidden, 1)
@@ -84,12 +107,20 @@ class ModelAttack(Attack):
     def sees_victim(self) -> bool:
         return self.white_box
 
+    def sees_test_labels(self) -> bool:
+        return super().sees_test_labels() and self.target == "test"
+
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        return {"surrogate_hidden": None} if self.white_box else {}
+        unused = {"surrogate_hidden": None} if self.white_box else {}
+        return super().resolve_settings(target) | unused
 
     def targets(self, target: Target) -> Tensor:
         """The nodes whose predictions the attack tries to change."""
         return target.split.test if self.target == "test" else target.split.val
+
+    def known_labels(self, target: Target) -> Tensor | None:
+        """The true labels of `targets`, or None if the attacker does not know them."""
+        return target.labels[self.targets(target)] if self.knows_labels else None
 
     def attacked_model(self, target: Target, rng: np.random.Generator) -> Victim:
         """The model whose gradients the attack takes: the victim, or else a surrogate GCN."""
@@ -122,17 +153,20 @@ def call_checked(attack: Any, target: Target, seed: int) -> Any:
         return attack(*arguments)
 
 
-def cache_entry(attack: Attack, target: Target, seed: int) -> Entry:
-    """Where the outcome of `attack` on `target` with that `seed` is kept, if it can be."""
+def cache_entry(attack: Attack, target: Target, seed: int, *part: str) -> Entry:
+    """Where the outcome of `attack` on `target` with that `seed`, or a `part` of it, is kept."""
     kind, state = type(attack), object.__getstate__(attack)
     in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
     settings = {
         key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
         for key, x in ((in_dict or {}) | (in_slots or {})).items()
-        if key not in attack.cache_ignore
+        if key not in attack.cache_ignore and (key != "knows_labels" or x)
     }
     # A user's setting may be an array or a function, whose repr does not tell it from another.
     described = digest([kind, settings]) if is_foreign(kind) else settings
-    if described is None or (target.victim and not target.victim.key):
+    victim = target.victim
+    recipe = [victim.pipeline.key] if victim and victim.pipeline and attack.uses_pipeline else []
+    if described is None or (victim and not victim.key) or None in recipe:
         return Entry("attacks", None)
-    return Entry("attacks", [kind.__qualname__, REVISION, described, target.fingerprint, seed])
+    key = [kind.__qualname__, REVISION, described, target.fingerprint, seed, *recipe, *part]
+    return Entry("attacks", key)

@@ -58,7 +58,7 @@ class FeatureAttack(ModelAttack):
         victim = self.attacked_model(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
-            loss = MarginLoss(victim.logits(clean, targets))
+            loss = MarginLoss(victim.logits(clean, targets), self.known_labels(target))
             return self.against(lambda graph: loss(victim.logits(graph, targets)), clean).cpu()
 
     def against(self, loss: Callable[[Graph], Tensor], clean: Graph) -> Tensor:

@@ -31,7 +31,10 @@ def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
     if budget == 0:
         return Attacked(target.graph, {"budget": 0, "spent": 0, "source": "none"})
     attacked = _perturb(attack, target, seed)
-    return Attacked(attacked.graph, {"budget": budget, "source": "computed"} | attacked.record)
+    record: dict[str, Any] = {"budget": budget, "source": "computed"}
+    if attack is not None and attack.sees_test_labels():
+        record["sees_test_labels"] = True
+    return Attacked(attacked.graph, record | attacked.record)
 
 
 @singledispatch
@@ -43,7 +46,7 @@ def _perturb(attack: object, target: Target, seed: int) -> Attacked:
 def _flip(attack: FlipAttack, target: Target, seed: int) -> Attacked:
     flips = cached_flips(attack, target, seed)
     graph = apply_flips(target.graph, flips, attack.budget(target.graph))
-    return Attacked(graph, {"spent": flips.pairs.shape[1], "source": flips.source})
+    return Attacked(graph, {"spent": flips.pairs.shape[1], "source": flips.source} | flips.notes)
 
 
 @_perturb.register

@@ -13,23 +13,30 @@ from torch import Tensor
 from fgnn.data import sources
 from fgnn.data.dataset import Dataset
 from fgnn.data.matrices import largest_component, stored_matrix, to_graph, undirected_pairs
-from fgnn.data.splits import PARTS, Split, stratified_split
+from fgnn.data.splits import PARTS, Split, mujkanovic_split, stratified_split
 from fgnn.errors import SettingError, check_choice
 from fgnn.graph import Graph
 
 Arrays = tuple[sp.csr_array, sp.csr_array, np.ndarray]  # adjacency, features, labels
 
 
-def load(source: str, split_seed: int | None = None) -> Dataset:
+def load(source: str, split_seed: int | None = None, split_method: str | None = None) -> Dataset:
     """The largest component of a published graph.
 
     Without `split_seed` it has Pro-GNN's stored split, the only one for which the published
-    attacks were made. A seed draws another stratified 10/10/80 split.
+    attacks were made. A seed draws another stratified 10/10/80 split, by the recipe of Mujkanovic
+    et al. (2022) if `split_method` is `mujkanovic`.
     """
     check_choice("source", source, sources.catalogue())
+    check_choice("split_method", split_method, (None, "mujkanovic"))
+    if split_method and split_seed is None:
+        raise SettingError(
+            "split_method=mujkanovic draws a split: give split_seed=1234 or another."
+        )
     graph, labels = _connected_graph(source)
     if split_seed is not None:
-        return Dataset(graph, labels, stratified_split(labels, split_seed))
+        draw = mujkanovic_split if split_method else stratified_split
+        return Dataset(graph, labels, draw(labels, split_seed))
     if sources.split_file(source) not in sources.checksums():
         raise SettingError(f"{source} has no stored split: give split_seed=0.")
     stored = json.loads(sources.fetch(sources.split_file(source)).read_text())
@@ -37,9 +44,11 @@ def load(source: str, split_seed: int | None = None) -> Dataset:
     return Dataset(graph, labels, split, published=source)
 
 
-def load_whole(source: str, split_seed: int = 0) -> Dataset:
+def load_whole(source: str, split_seed: int = 0, split_method: None = None) -> Dataset:
     """All components of a published graph, in Planetoid's version where there is one."""
     check_choice("source", source, sources.catalogue())
+    if split_method is not None:
+        raise SettingError("`split_method` is for the largest component, not the whole graph.")
     adjacency, features, labels = _read(
         source, sources.planetoid_files(source) or sources.graph_files(source)
     )

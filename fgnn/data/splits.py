@@ -35,6 +35,20 @@ class Split:
             raise SettingError("The split lists a node twice: put each node in at most one part.")
 
 
+def mujkanovic_split(labels: Tensor, seed: int) -> Split:
+    """The 10/10/80 split of Mujkanovic et al. (2022), who took seeds 1234, 2021, 1309, 4242, 1998.
+
+    Two stratified calls of scikit-learn's, with the same seed, take a fifth and halve it.
+    """
+    from sklearn.model_selection import train_test_split  # slow to import
+
+    check_integer("split_seed", seed, 0, 2**32 - 1)
+    y, nodes = labels.numpy(), np.arange(len(labels))
+    known, test = train_test_split(nodes, test_size=0.8, stratify=y, random_state=seed)
+    train, val = train_test_split(known, test_size=0.5, stratify=y[known], random_state=seed)
+    return Split(*(torch.from_numpy(np.sort(part)) for part in (train, val, test)))
+
+
 def stratified_split(labels: Tensor, seed: int) -> Split:
     """Split each class 10/10/80, with at least one node in each part. Unlabelled nodes get none."""
     check_integer("split_seed", seed)

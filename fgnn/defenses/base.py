@@ -65,6 +65,13 @@ class Defense(RenamedMembers):
         """What a white-box attack uses in place of `transform`. None takes `transform` itself."""
         return None
 
+    def differentiable(self) -> "Defense":
+        """A defence whose `transform` is close to this one's, and has a gradient for the weights.
+
+        A white-box attack searches with it, and is scored on this one.
+        """
+        return self
+
     def check(self, graph: Graph) -> None:
         """Raise a `SettingError`, before any long work, if the defence cannot run on `graph`."""
 

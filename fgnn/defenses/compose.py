@@ -92,6 +92,9 @@ class Compose(Defense):
             return None
         return lambda x, pairs: reduce(torch.logical_and, (f(x, pairs) for f in masks if f))
 
+    def differentiable(self) -> "Compose":
+        return Compose(defense.differentiable() for defense in self.defenses)
+
     def check(self, graph: Graph) -> None:
         for defense in self.defenses:
             defense.check(graph)

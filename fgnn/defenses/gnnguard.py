@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from fgnn import kernels
+from fgnn.data.similarity import edge_cosines
 from fgnn.defenses.base import Defense
-from fgnn.defenses.similarity import edge_cosines
 from fgnn.errors import NotApplicableError, check_choice, check_number
 from fgnn.foreign import overrides
 from fgnn.graph import Graph, SparseMatrix

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from fgnn.attacks.victim import EdgeMask
 from fgnn.data.matrices import to_scipy
+from fgnn.data.similarity import similarities
 from fgnn.defenses.base import GraphFilter
-from fgnn.defenses.similarity import similarities
 from fgnn.errors import NotApplicableError, check_choice, check_number
 from fgnn.foreign import overrides
 from fgnn.graph import Graph

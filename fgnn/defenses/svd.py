@@ -9,13 +9,18 @@ import torch
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
+from fgnn import kernels
 from fgnn.data.matrices import to_scipy
 from fgnn.defenses.base import GraphFilter
-from fgnn.errors import NotApplicableError, SettingError, check_integer
-from fgnn.graph import Graph
+from fgnn.errors import SettingError, check_integer
+from fgnn.foreign import overrides
+from fgnn.graph import Graph, SparseMatrix
 from fgnn.limits import require_memory
 
 EDGES_AT_ONCE = 20_000
+SPARE_VECTORS, CHEBYSHEV_DEGREE = 14, 6
+# With eigenvalues further apart, the filter would round the smaller ones away in single precision.
+MAX_SPREAD = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +62,8 @@ class SVD(GraphFilter):
             raise SettingError(f"rank={self.rank} is above the graph's {n} nodes: lower it.")
         require_memory(64 * n * self.rank, f"rank={self.rank} on {n:,} nodes", "a lower rank")
 
-    def stand_in(self) -> None:
-        raise NotApplicableError(
-            "No gradient passes through SVD, so it gets transferred attacks only. "
-            "Set white_box=False."
-        )
+    def differentiable(self) -> GraphFilter:
+        return self if overrides(self, SVD, "__call__", "transform") else TrackedSVD(self.rank)
 
     def __call__(self, graph: Graph) -> Graph:
         values, vectors = _largest_eigenpairs(to_scipy(graph.adjacency).astype(float), self.rank)
@@ -70,6 +72,56 @@ class SVD(GraphFilter):
         weights = torch.cat([(left[i] * right[j]).sum(1) for i, j in blocks])
         largest = float(graph.adjacency.values.numpy().max(initial=0))
         return replace(graph.with_weights(weights.clamp(0, largest)), operator=LowRank(left, right))
+
+
+class TrackedSVD(GraphFilter):
+    """`SVD` for an attack, which asks for many graphs that differ little, and for gradients.
+
+    It refines the last graph's eigenvectors U instead of solving anew. For a change E of A, its
+    gradient is that of A_k + PE + EP − PEP with P = UUᵀ. This leaves out the divisions by the gaps
+    between eigenvalues, which are huge and hold only for tiny changes.
+    """
+
+    gives_weights = True
+
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+        self._spectrum = torch.empty(0), torch.empty(0, 0)
+
+    def __call__(self, graph: Graph) -> Graph:
+        weights, pattern = graph.adjacency.values, graph.adjacency.pattern
+        values, vectors = self._eigenpairs(graph.adjacency.with_values(weights.detach()))
+        left, right = vectors * values, vectors
+        if weights.requires_grad:
+            change = kernels.aggregate(SparseMatrix(pattern, weights - weights.detach()), vectors)
+            outside = change - vectors @ (vectors.t() @ change)
+            left, right = left + change, right + outside * (1 / values).nan_to_num(0, 0, 0)
+        # 4 l_i·r_j = (l + r)_i·(l + r)_j − (l − r)_i·(l − r)_j, as A_k is symmetric.
+        plus, minus = (kernels.entry_dots(pattern, left + sign * right) for sign in (1, -1))
+        entries = ((plus - minus) / 4).clamp(0, float(weights.detach().numpy().max(initial=0)))
+        if weights.requires_grad:  # a candidate is an edge only to the extent of its probability
+            entries = entries * weights.clamp(max=1)
+        return replace(graph.with_weights(entries), operator=LowRank(left, right))
+
+    @torch.no_grad()
+    def _eigenpairs(self, matrix: SparseMatrix) -> tuple[Tensor, Tensor]:
+        """One round of subspace iteration, with a Chebyshev filter and a few spare vectors."""
+        values, vectors = self._spectrum
+        count = min(self.rank + SPARE_VECTORS, matrix.shape[0])
+        if len(vectors) != matrix.shape[0] or values[-1].abs() <= values[0].abs() / MAX_SPREAD:
+            solved = _largest_eigenpairs(to_scipy(matrix).astype(float), count)
+            values, vectors = (torch.tensor(x).to(matrix.dtype).contiguous() for x in solved)
+        else:
+            scaled = matrix.with_values(matrix.values / values[-1].abs())
+            before, vectors = vectors, kernels.aggregate(scaled, vectors)
+            for _ in range(CHEBYSHEV_DEGREE - 1):
+                before, vectors = vectors, 2 * kernels.aggregate(scaled, vectors) - before
+            basis = torch.linalg.qr(vectors).Q.contiguous()
+            values, rotation = torch.linalg.eigh(basis.t() @ kernels.aggregate(matrix, basis))
+            vectors = basis @ rotation
+        order = values.abs().argsort(descending=True)
+        self._spectrum = values, vectors = values[order], vectors[:, order]
+        return values[: self.rank], vectors[:, : self.rank].contiguous()
 
 
 def _largest_eigenpairs(matrix: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:

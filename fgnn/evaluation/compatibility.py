@@ -1,12 +1,14 @@
 """Whether a model, an attack and a defence can work together, and give a number to trust."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import torch
 from torch import nn
 
 from fgnn.attacks import FeatureAttack, InjectionAttack
 from fgnn.attacks.base import ModelAttack
+from fgnn.attacks.victim import EdgeMask
 from fgnn.defenses.compose import Compose, Defended
 from fgnn.defenses.gnnguard import Guarded
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
@@ -32,7 +34,7 @@ def check(job: Scenario, model: nn.Module) -> None:
     if has_foreign_parts(model):
         _check_output(model, graph, job.dataset.num_classes)
     defense.check_model(model, graph, len(job.dataset.split.train))
-    if job.is_white_box:
+    if job.is_white_box and getattr(job.attack, "differentiates", True):
         defense.stand_in()
     if not (has_foreign_parts(model) or defense.has_foreign_members) or isinstance(model, MLP):
         return
@@ -64,8 +66,15 @@ def check(job: Scenario, model: nn.Module) -> None:
 
 def as_attacked(model: nn.Module, defense: Compose) -> nn.Module:
     """What a white-box attack differentiates: with the defence, unless a mask stands in for it."""
-    is_bare = not defense.has("transform") or defense.stand_in() is not None
-    return model if is_bare else Defended(unwrapped(model), defense)
+    is_bare = not defense.has("transform") or edge_mask_of(defense) is not None
+    return model if is_bare else Defended(unwrapped(model), defense.differentiable())
+
+
+def edge_mask_of(defense: Compose) -> EdgeMask | None:
+    """A defence that refuses white-box attacks still meets those that need no gradient."""
+    with suppress(NotApplicableError):
+        return defense.stand_in()
+    return None
 
 
 def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[str]:

@@ -14,15 +14,16 @@ from fgnn import seeds
 from fgnn.attacks.base import REVISION, cache_entry
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
+from fgnn.attacks.victim import Pipeline, Victim
 from fgnn.data.dataset import fingerprint, graph_tensors
+from fgnn.defenses import Compose
 from fgnn.errors import DivergedError
 from fgnn.evaluation import compatibility
 from fgnn.evaluation.scenario import OnEpoch, Scenario
 from fgnn.foreign import digest, is_foreign, seeded
 from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
-from fgnn.models.adapter import settings_digest
+from fgnn.models.adapter import adapted, settings_digest
 from fgnn.training.loop import Examples, examples_of
 
 TIMED_INFERENCES = 5
@@ -58,10 +59,15 @@ class Steps:
     model: GraphModel | None = None
     _defended: dict[Graph, Graph] = field(default_factory=dict, init=False)
 
-    def attack(self, model: GraphModel | None = None) -> Graph:
-        """The attacked graph, checked against the threat model. Only a white box sees `model`."""
+    def attack(self, model: GraphModel | None = None, poisoning: bool = False) -> Graph:
+        """The attacked graph, checked against the threat model. Only a white box sees `model`.
+
+        With `poisoning`, the attacker is told that the victim will be trained anew.
+        """
         job, attack, start = self.job, self.job.attack, time.perf_counter()
-        victim = self._as_victim(model) if model is not None and job.is_white_box else None
+        victim = (
+            self._as_victim(model, poisoning) if model is not None and job.is_white_box else None
+        )
         target = Target.of(job.dataset, attack is not None and attack.sees_test_labels(), victim)
         if attack is not None and job.rerun and is_foreign(type(attack)):
             # The cache cannot tell when a file has changed that the user's own one imports.
@@ -72,6 +78,7 @@ class Steps:
         self.perturbation.update(
             attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
         )
+        self.warnings += attacked.record.get("flags", {}).values()
         self.attacked = attacked.graph
         return attacked.graph
 
@@ -105,7 +112,9 @@ class Steps:
     def poison(self) -> Graph:
         """`attack` before training. A white box gets the same model, trained on the clean graph."""
         rehearsal = Steps(self.job, self.device)  # leaves no trace in this run
-        return self.attack(rehearsal.train_clean() if self.job.is_white_box else None)
+        return self.attack(
+            rehearsal.train_clean() if self.job.is_white_box else None, poisoning=True
+        )
 
     def test(self, model: GraphModel, graph: Graph) -> None:
         """The final evaluation: the test accuracy, the time of an inference, and the growth."""
@@ -162,12 +171,34 @@ class Steps:
             self.curves[name] = [epoch.diagnostics[name] for epoch in history.epochs]
         return model
 
-    def _as_victim(self, model: GraphModel) -> Victim:
+    def _as_victim(self, model: GraphModel, poisoning: bool) -> Victim:
         """The clean output is part of the key, as it shows the effect of code that no hash has."""
         defense, clean = self.job.defense, self.logits(model, self.defend(self.job.dataset.graph))
         known = [settings_digest(model), digest([dict(model.state_dict()), defense, clean])]
         key = f"{REVISION} {known}" if all(known) else None
-        return Victim(compatibility.as_attacked(model, defense), key, defense.stand_in())
+        attacked, mask = (
+            compatibility.as_attacked(model, defense),
+            compatibility.edge_mask_of(defense),
+        )
+        return Victim(attacked, key, mask, pipeline=self._pipeline(model, poisoning))
+
+    def _pipeline(self, model: GraphModel, poisoning: bool) -> Pipeline:
+        job, trainings = self.job, self.job.training and vars(self.job.training)
+
+        def logits(graph: Graph) -> Tensor:
+            trial = Steps(job, self.device)  # leaves no trace in this run
+            graph = trial.defend(graph)
+            return trial.logits(trial.train(graph) if poisoning else model, graph)
+
+        unmasked = job.defense if compatibility.edge_mask_of(job.defense) is None else Compose()
+        return Pipeline(
+            logits=logits,
+            poisoning=poisoning,
+            new_model=lambda: adapted(job.build()).to(self.device),
+            new_transform=lambda: unmasked.differentiable().transform,
+            training=job.training,
+            key=digest([poisoning, job.seed, trainings]),
+        )
 
     def _seeded(self, role: str) -> AbstractContextManager[None]:
         return seeded(seeds.derive(role, self.job.seed))

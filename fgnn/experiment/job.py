@@ -133,4 +133,4 @@ def _resolved(attack: Attack, part: Config, dataset: Dataset) -> Config:
         return dict.fromkeys(part.keys() - _SIZE_KEYS)
     if resolved.get("source") != "published":
         check_writable(cache_folder() / "attacks", "FGNN_CACHE")
-    return resolved
+    return {key: x for key, x in resolved.items() if key in part or x is not None}

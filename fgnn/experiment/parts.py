@@ -169,6 +169,8 @@ def build_defense(config: Config) -> Compose:
 def build_attack(config: Config) -> Attack | None:
     part = without_unused("attack", config["attack"])
     part.pop("seed", None)  # the attack gets a generator instead
+    if "knows_labels" in config["attack"]:  # null means no, also where the default is yes
+        part["knows_labels"] = config["attack"]["knows_labels"]
     attack: Attack | None = build("attack", part)
     return attack
 

@@ -5,7 +5,7 @@ import torch
 from fgnn.attacks.base import ThreatModelError
 from fgnn.attacks.features import FeatureAttack, apply_shift
 from fgnn.attacks.losses import MarginLoss
-from fgnn.attacks.modification.block import BlockAttack
+from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.run import run_attack
@@ -76,10 +76,11 @@ def test_relaxed_flips_scale_an_old_weight_and_add_a_new_one():
     graph = Graph.undirected(
         torch.ones(4, 128), torch.tensor([[0, 2], [1, 3]]), torch.tensor([3.0, 1])
     )
-    attack = BlockAttack(Victim(GCN(128, 4)), graph, 10, 1, 1)
-    block, amounts = torch.tensor([[0, 1], [1, 2]]), torch.tensor([0.25, 0.5])
-    pairs, weights = attack._get_modified_adj(None, None, block, amounts)
-    assert (pairs.tolist(), weights.tolist()) == ([[0, 2, 1], [1, 3, 2]], [2.25, 1, 0.5])
+    candidates = Candidates(graph)
+    keys = candidates.keys(torch.tensor([[0, 1], [1, 2]]))
+    relaxed = candidates.relaxed(keys, torch.tensor([0.25, 0.5]))
+    assert relaxed.pairs.tolist() == [[0, 1, 2], [1, 2, 3]]
+    assert relaxed.pair_weights.tolist() == [2.25, 0.5, 1]
 
 
 def test_the_stand_in_for_topk_changes_the_gradient_and_not_the_output(small):

@@ -2,13 +2,13 @@
 
 import pytest
 import torch
+from fgnn.defenses.similarity import edge_cosines
 from torch_geometric.nn import GCN as PyGGCN
 
 import fgnn
 from fgnn.attacks import DICE, PRBCD
 from fgnn.data.convert import from_data
 from fgnn.defenses import SVD, AdversarialTraining, Compose, GNNGuard, Jaccard
-from fgnn.defenses.similarity import edge_cosines
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.models import GAT, GCN, RGCN

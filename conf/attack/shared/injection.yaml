@@ -4,6 +4,7 @@ attack:
   edges: ???
   seed: 0
   white_box: false
+  knows_labels: null
   target: test
   surrogate_hidden: 64
   steps: 500

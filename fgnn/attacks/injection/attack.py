@@ -72,7 +72,9 @@ class InjectionAttack(ModelAttack):
         victim = self.attacked_model(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
-            objective = Objective(victim, clean, targets, rng, self.homophily)
+            objective = Objective(
+                victim, clean, targets, rng, self.homophily, self.known_labels(target)
+            )
             injection = self.against(objective, self.threat_model(target).box, rng)
         return Injection(injection.features.cpu(), injection.edges.cpu())
 

@@ -53,6 +53,7 @@ class Objective:
     ) -> None:
         self.victim, self.clean, self.targets = victim, clean, targets
         self.labels = victim.logits(clean, targets).argmax(1) if labels is None else labels
+        self.labels = self.labels.to(targets.device)
         self._homophily = Homophily(homophily, clean, rng) if homophily else None
         self._max_loss = -math.log(min(homophily, MIN_PROBABILITY)) if homophily else math.inf
         self._products: dict[Tensor, Tensor] = {}

@@ -1,116 +1,148 @@
-"""PyG's block attack, fitted to fgnn's graphs, to weighted edges and to filters."""
+"""A block of candidate flips with their probabilities, and gradient ascent on it.
 
-import math
-import warnings
-from collections.abc import Iterator
+A flip is relaxed to a probability p ∈ [0, 1], with Σp ≤ Δ (Xu et al., 2019). Only a block of pairs
+is held at a time, and those that gain nothing are drawn anew (Geisler et al., 2021). So memory
+follows the block, and not n². The search stays on the CPU, wherever the model is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from fgnn.attacks.losses import MarginLoss
-from fgnn.attacks.modification.flips import no_pairs, pair_keys
-from fgnn.attacks.victim import Victim
 from fgnn.console import progress
-from fgnn.graph import Graph
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", ".*experimental code")
-    from torch_geometric.contrib.nn import PRBCDAttack
-
-# The clean edges take up to this share of each block. Drawn among all pairs, they would hardly
-# ever come up, and nothing would be deleted.
-EDGE_SHARE = 0.1
-# An amount never falls below this, as in PyG.
-FLOOR = 1e-7
+FLOOR = 1e-7  # the least probability, so that no model takes a candidate for absent
+TOLERANCE = 1e-5
 
 
-class BlockAttack(PRBCDAttack):  # type: ignore[misc]
-    """PyG does the ascent, the projection, the early stopping and the final sampling.
+@dataclass(frozen=True)
+class Block:
+    """Distinct `keys` of `Candidates`, sorted, and the flip `probabilities` of those pairs."""
 
-    This class draws the blocks and runs the model. The search stays on the CPU. Behind a filter,
-    the attack starts from the filtered graph, and only pairs that pass the filter are candidates.
+    keys: Tensor
+    probabilities: Tensor
+
+    @staticmethod
+    def of(keys: Tensor, probability: float = 1 - FLOOR) -> "Block":
+        keys = keys.unique()
+        return Block(keys, torch.full((len(keys),), probability))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def with_keys(self, drawn: Tensor) -> "Block":
+        """This block and the `drawn` keys, of which the new ones start at the floor."""
+        keys, places = torch.cat([self.keys, drawn]).unique(return_inverse=True)
+        probabilities = torch.full((len(keys),), FLOOR)
+        probabilities[places[: len(self)]] = self.probabilities
+        return Block(keys, probabilities)
+
+    def resampled(self, draw: Callable[[int], Tensor], size: int, least: int = 0) -> "Block":
+        """Keep the pairs above the floor, from `least` to half of `size`, and `draw` the rest."""
+        grown = int((self.probabilities > FLOOR).sum())
+        count = min(max(grown, least), size // 2, len(self))
+        probabilities, kept = self.probabilities.topk(count, sorted=False)
+        return Block(self.keys[kept], probabilities).with_keys(draw(size - count))
+
+    def likeliest(self, count: int) -> Tensor:
+        """The keys of the `count` likeliest flips, the likeliest first."""
+        return self.keys[self.probabilities.topk(min(count, len(self))).indices]
+
+    def flips(self, budget: int) -> Tensor:
+        """The keys of at most `budget` pairs above the floor, the likeliest first."""
+        return self.likeliest(min(budget, int((self.probabilities > FLOOR).sum())))
+
+    def without_floor(self) -> "Block":
+        return Block(self.keys, self.probabilities * (self.probabilities > FLOOR))
+
+    def sample(self) -> Tensor:
+        """The keys of one Bernoulli draw. Their number may exceed the budget."""
+        return self.keys[self.probabilities.bernoulli() > 0]
+
+
+EMPTY = Block.of(torch.empty(0, dtype=torch.long))
+
+
+class Landscape(Protocol):
+    """What an ascent climbs."""
+
+    title: str  # for the progress bar
+
+    def gradient(self, block: Block) -> Tensor:
+        """∂loss/∂p for each pair of `block`."""
+
+    def draw(self, count: int) -> Tensor:
+        """At most `count` keys of candidates."""
+
+
+def project(block: Block, budget: int) -> Block:
+    """The nearest probabilities with a sum of at most `budget`: clip(p − μ), by bisection."""
+    values = block.probabilities
+    if values.clamp(0, 1).sum() > budget:
+        low, high = (values - 1).min(), values.max()
+        # Among large values, rounding can keep the bounds more than the tolerance apart for ever.
+        for _ in range(200):
+            shift = (low + high) / 2
+            excess = (values - shift).clamp(0, 1).sum() - budget
+            low, high = (low, shift) if excess < 0 else (shift, high)
+            if excess == 0 or high - low <= TOLERANCE:
+                break
+        values = values - shift
+    return Block(block.keys, values.clamp(FLOOR, 1 - FLOOR))
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """Projected gradient ascent that needs no tuning to the model, and ends at whole flips.
+
+    Each step is scaled so that the Δ largest entries of the gradient move by `step_size` on
+    average. It also adds hardening·(t/T)²·p, which drives the probabilities to 0 or 1. Without
+    that, many small ones reach a loss that no set of Δ flips does.
+
+    Attributes:
+        steps: The number of steps T. The block is redrawn after each of the first nine tenths.
+        block_size: How many pairs are candidates at a time.
+        step_size: See above.
+        hardening: See above.
     """
 
-    def __init__(
-        self, victim: Victim, clean: Graph, block_size: int, steps: int, lr: float
-    ) -> None:
-        super().__init__(victim.model, block_size, steps, max(1, 4 * steps // 5), lr=lr, log=False)
-        self.edge_mask, self.victim = victim.edge_mask, Victim(victim.model)
-        kept = self._passes_filter(clean, clean.pairs)
-        self.clean = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
-        self.x = clean.x.to(victim.device)
+    steps: int
+    block_size: int
+    step_size: float = 0.3
+    hardening: float = 0.3
 
-    def flips(self, targets: Tensor, budget: int) -> Tensor:
-        """[2, flips]: at most `budget` pairs whose flips mislead the victim on `targets`."""
-        self.targets = targets
-        self.margin = MarginLoss(self._forward(None, self.clean.pairs, self.clean.pair_weights))
-        self.metric = lambda logits, labels, nodes: self.margin(logits)
-        self._sample_random_block()
-        if (budget := min(budget, len(self.current_block))) == 0:
-            return no_pairs()
-        nodes = torch.empty(self.clean.num_nodes, 0)  # PyG reads only their number and device
-        pairs: Tensor = self.attack(nodes, self.clean.pairs, self.margin.labels, budget)[1]
-        return pairs
+    def __call__(
+        self,
+        landscape: Landscape,
+        budget: int,
+        start: Block = EMPTY,
+        projection: Callable[[Block, int], Block] = project,
+    ) -> Block:
+        """Return the last block.
 
-    def _prepare(self, budget: int) -> Iterator[int]:
-        self.best_metric = -math.inf
-        with progress("PR-BCD", self.epochs) as advance:
-            for step in range(self.epochs):
-                yield step
-                advance(step + 1, f"iteration {step + 1} of {self.epochs}")
-
-    def _sample_random_block(self, budget: int = 0) -> None:
-        self._refill(torch.empty(0, dtype=torch.long), torch.empty(0))
-
-    def _resample_random_block(self, budget: int) -> None:
-        """Keep the pairs whose amounts have grown, up to half a block, and draw the rest anew."""
-        grown = int((self.block_edge_weight > FLOOR).sum())
-        count = min(max(grown, budget), self.block_size // 2, len(self.current_block))
-        amounts, kept = self.block_edge_weight.topk(count, sorted=False)
-        self._refill(self.current_block[kept], amounts)
-
-    def _refill(self, keys: Tensor, amounts: Tensor) -> None:
-        n, vacant = self.clean.num_nodes, self.block_size - len(keys)
-        edges = torch.randperm(self.clean.pairs.shape[1])[: int(EDGE_SHARE * vacant)]
-        others = torch.randint(n, (2, vacant - len(edges)))
-        others = others[:, (others[0] != others[1]) & self._passes_filter(self.clean, others)]
-        drawn = pair_keys(torch.cat([self.clean.pairs[:, edges], others], dim=1), n)
-        self.current_block, places = torch.cat([keys, drawn]).unique(return_inverse=True)
-        self.block_edge_index = torch.stack([self.current_block // n, self.current_block % n])
-        self.block_edge_weight = torch.full((len(self.current_block),), FLOOR)
-        self.block_edge_weight[places[: len(keys)]] = amounts
-
-    def _passes_filter(self, graph: Graph, pairs: Tensor) -> Tensor:
-        everything = torch.ones(pairs.shape[1], dtype=torch.bool)
-        return everything if self.edge_mask is None else self.edge_mask(graph.x, pairs)
-
-    def _get_modified_adj(
-        self, edge_index: Tensor, edge_weight: Tensor, block: Tensor, amounts: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Undirected pairs and their weights: p for a new edge, and w(1 − p) for an old one."""
-        if not amounts.requires_grad:  # a sample is being scored, and most of its amounts are 0
-            block, amounts = block[:, amounts > 0], amounts[amounts > 0]
-        n, weights = self.clean.num_nodes, self.clean.pair_weights
-        keys, old = pair_keys(block, n), pair_keys(self.clean.pairs, n)
-        places = torch.searchsorted(old, keys)
-        is_old = torch.cat([old, old.new_full((1,), -1)])[places] == keys
-        removed = torch.zeros_like(weights).index_put((places[is_old],), amounts[is_old])
-        pairs = torch.cat([self.clean.pairs, block[:, ~is_old]], dim=1)
-        return pairs, torch.cat([weights * (1 - removed), amounts[~is_old]])
-
-    def _forward(self, x: object, pairs: Tensor, weights: Tensor) -> Tensor:
-        """The targets' logits."""
-        device = self.victim.device
-        graph = Graph.undirected(self.x, pairs.to(device), weights.to(device))
-        return self.victim.logits(graph, self.targets.to(device)).cpu()
-
-    def _forward_and_gradient(
-        self, x: object, labels: Tensor, nodes: None
-    ) -> tuple[Tensor, Tensor]:
-        """A model that never reads the edges has the gradient 0."""
-        amounts = self.block_edge_weight.requires_grad_()
-        graph = self._get_modified_adj(
-            self.edge_index, self.edge_weight, self.block_edge_index, amounts
-        )
-        loss = self.margin(self._forward(x, *graph)) + 0 * amounts.sum()
-        return loss, torch.autograd.grad(loss, amounts)[0]
+        Args:
+            landscape: Gives the gradients and the candidates.
+            budget: Δ.
+            start: The first block, which is filled up with candidates.
+            projection: Takes a block after a step to one that keeps to a budget.
+        """
+        block = start
+        with progress(landscape.title, self.steps) as advance:
+            for step in range(self.steps):
+                if step <= 0.9 * self.steps:
+                    block = block.resampled(landscape.draw, self.block_size)
+                if len(block) == 0:
+                    continue
+                gradient = landscape.gradient(block)
+                if step == 0 and not gradient.any():
+                    break
+                scale = gradient.topk(min(budget, len(block))).values.abs().mean()
+                growth = 1 + self.hardening * (step / self.steps) ** 2
+                # A few entries can be far beyond the rest, and must not undo what has been found.
+                move = (self.step_size * gradient / scale).nan_to_num(0).clamp(-1, 1)
+                block = projection(Block(block.keys, growth * block.probabilities + move), budget)
+                advance(step + 1, f"step {step + 1} of {self.steps}")
+        return block

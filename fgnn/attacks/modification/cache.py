@@ -1,5 +1,6 @@
 """Computed attacks, kept by content and shared by every model, seed and worker."""
 
+import json
 import time
 
 import numpy as np
@@ -28,11 +29,13 @@ def cached_flips(attack: FlipAttack, target: Target, seed: int) -> Flips:
         return Flips(pairs[:, :budget])
 
     def compute() -> Arrays:
-        pairs = call_checked(attack, target, seed).pairs.cpu()
-        apply_flips(target.graph, Flips(pairs), budget)  # what it refuses is not kept
-        return {"pairs": pairs.numpy()}
+        flips = call_checked(attack, target, seed)
+        apply_flips(target.graph, flips, budget)  # what it refuses is not kept
+        return {"pairs": flips.pairs.cpu().numpy(), "notes": json.dumps(flips.notes).encode()}
 
-    return Flips(torch.from_numpy(entry.get(compute)["pairs"]))
+    arrays = entry.get(compute)
+    notes = json.loads(bytes(arrays.get("notes", b"{}")))
+    return Flips(torch.from_numpy(arrays["pairs"]), notes=notes)
 
 
 def _extend(attack: GreedyAttack, target: Target, rng: np.random.Generator, entry: Entry) -> Tensor:

@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
+from fgnn.attacks.base import LabelAttack
 from fgnn.attacks.modification.dice import DICE
 from fgnn.attacks.modification.flips import FlipAttack, Flips, symmetric_difference
 from fgnn.attacks.surrogate import seeded_torch
@@ -89,7 +91,7 @@ class Arrays:
 
 
 @dataclass(frozen=True)
-class DeepRobustAttack(FlipAttack):
+class DeepRobustAttack(FlipAttack, LabelAttack):
     """DeepRobust's implementation of an attack, given the same labels and nodes as fgnn's own.
 
     Attributes:
@@ -99,12 +101,16 @@ class DeepRobustAttack(FlipAttack):
     method: str = "Metattack"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        FlipAttack.__post_init__(self)
+        LabelAttack.__post_init__(self)
         check_choice("method", self.method, METHODS)
         require_deeprobust()
 
     def sees_test_labels(self) -> bool:
-        return self.method == "DICE"
+        return self.method == "DICE" or self._uses_known_labels()
+
+    def _uses_known_labels(self) -> bool:
+        return bool(self.knows_labels) and self.method not in ("DICE", "MinMax")
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if target.graph.is_weighted:
@@ -119,8 +125,9 @@ class DeepRobustAttack(FlipAttack):
         n = target.graph.num_nodes
         what = f"DeepRobust's {self.method} on {n:,} nodes"
         require_memory(4 * METHODS[self.method] * n * n, what, "Metattack() or DICE()")
-        # Its DICE would search for absent pairs for ever.
-        return DICE(self.rate).resolve_settings(target) if self.method == "DICE" else {}
+        if self.method == "DICE":  # it would search for absent pairs for ever
+            DICE(self.rate).resolve_settings(target)
+        return {} if self._uses_known_labels() else {"knows_labels": None}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         graph, state = target.graph, np.random.get_state()
@@ -142,12 +149,15 @@ class DeepRobustAttack(FlipAttack):
         graph = data.features, data.adjacency.toarray()
         if self.method.startswith("Meta"):
             attack = kind(data.gcn(linear=True), n, data.features.shape, lambda_=0)
+            if self.knows_labels:
+                known = torch.from_numpy(data.labels)
+                attack.self_training_label = lambda labels, train: known
             # Its degree test asks for tens of gigabytes, and has a wrong sign.
             others = np.concatenate([data.val, data.test])
             attack.attack(*graph, data.labels, data.train, others, budget, ll_constraint=False)
         else:
             model = data.gcn()
-            labels = model.predict().argmax(1).numpy()
+            labels = data.labels if self.knows_labels else model.predict().argmax(1).numpy()
             labels[data.train] = data.labels[data.train]
             nodes = (
                 data.train if self.method == "MinMax" else np.concatenate([data.train, data.test])

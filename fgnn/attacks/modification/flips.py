@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,10 +18,14 @@ from fgnn.graph import Graph
 
 @dataclass(frozen=True)
 class Flips:
-    """Unordered node pairs [2, flips], each of which gains an edge or loses the one it has."""
+    """Unordered node `pairs` [2, flips], each of which gains an edge or loses the one it has.
+
+    `notes` are plain values for the result's record. Those under `flags` become its warnings.
+    """
 
     pairs: Tensor
     source: str = "computed"
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

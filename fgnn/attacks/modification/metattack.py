@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.attacks import surrogate
+from fgnn.attacks.base import LabelAttack
 from fgnn.attacks.modification.flips import Flips, GreedyAttack, apply_flips, symmetric_difference
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import meta_gradient
@@ -23,7 +24,7 @@ WIDTH = 16
 
 
 @dataclass(frozen=True)
-class Metattack(GreedyAttack):
+class Metattack(GreedyAttack, LabelAttack):
     """Metattack (Zügner and Günnemann, 2019): poisoning by meta-gradients.
 
     It trains a linear GCN afresh, differentiates a loss through that training, flips the pair with
@@ -31,8 +32,9 @@ class Metattack(GreedyAttack):
 
     Attributes:
         source: `published`, `compute`, or `auto`: the published graph where one fits.
-        variant: `self` raises the loss of the other nodes on their predicted labels (Meta-Self);
-            `train` raises the training loss (Meta-Train).
+        variant: `self` raises the loss of the other nodes on their predicted labels (Meta-Self),
+            or on their true ones if it `knows_labels`. `train` raises the training loss
+            (Meta-Train).
         surrogate_weight_decay: For the GCN that predicts those labels.
         inner_steps: The surrogate's training steps before each flip.
         flips_per_step: The flips taken from one gradient. More are faster, and weaker.
@@ -49,7 +51,8 @@ class Metattack(GreedyAttack):
     degree_constraint: bool = True
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        GreedyAttack.__post_init__(self)
+        LabelAttack.__post_init__(self)
         check_choice("source", self.source, ("auto", "published", "compute"))
         check_choice("variant", self.variant, ("self", "train"))
         check_number("surrogate_weight_decay", self.surrogate_weight_decay)
@@ -58,15 +61,19 @@ class Metattack(GreedyAttack):
         check_choice("singleton_constraint", self.singleton_constraint, (True, False))
         check_choice("degree_constraint", self.degree_constraint, (True, False))
 
+    def sees_test_labels(self) -> bool:
+        return super().sees_test_labels() and self.variant == "self"
+
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         reason = self._why_not_published(target)
+        unused = {} if self.sees_test_labels() else {"knows_labels": None}
         if reason and self.source == "published":
             raise SettingError(f"source=published: {reason}, or set source=compute.")
         if reason or self.source == "compute":
             self._check_computable(target)
-            return {"source": "compute"}
+            return {"source": "compute"} | unused
         sources.fetch(sources.metattack_file(str(target.published), self.rate))
-        return {"source": "published", "seed": None}
+        return {"source": "published", "seed": None} | unused
 
     def stored(self, target: Target) -> Flips | None:
         if self.source == "compute" or self._why_not_published(target):
@@ -102,11 +109,12 @@ class Metattack(GreedyAttack):
         """The nodes whose loss the attack raises, and their labels."""
         if self.variant == "train":
             return target.split.train, target.labels[target.split.train]
+        nodes = torch.cat([target.split.val, target.split.test])
+        if self.knows_labels:
+            return nodes, target.labels[nodes]
         with surrogate.seeded_torch(rng):
             model = surrogate.trained_linear_gcn(target, self.surrogate_weight_decay)
-        labels = surrogate.pseudo_labels(model, target)
-        nodes = torch.cat([target.split.val, target.split.test])
-        return nodes, labels[nodes]
+        return nodes, surrogate.pseudo_labels(model, target)[nodes]
 
     def _why_not_published(self, target: Target) -> str | None:
         if target.published is None:
@@ -117,7 +125,9 @@ class Metattack(GreedyAttack):
         if self.rate not in sources.PUBLISHED_RATES:
             rates = ", ".join(map(str, sources.PUBLISHED_RATES))
             return f"no graph is published for rate={self.rate}. Choose from 0, {rates}"
-        if replace(self, source="auto") != Metattack(self.rate):
+        if replace(self, source="auto", knows_labels=self.knows_labels or None) != Metattack(
+            self.rate
+        ):
             return "a published graph cannot follow the attack's other settings. Leave them out"
         return None
 

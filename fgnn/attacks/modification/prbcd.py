@@ -1,22 +1,23 @@
 """PR-BCD (Geisler et al., 2021): gradient ascent on a random block of relaxed flips at a time."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
+import torch
+from torch import Tensor
 
-from fgnn.attacks.base import ModelAttack
-from fgnn.attacks.modification.flips import FlipAttack, Flips
-from fgnn.attacks.surrogate import seeded_torch
+from fgnn.attacks.modification.block import EMPTY, Block, project
+from fgnn.attacks.modification.block_attack import BlockAttack
+from fgnn.attacks.modification.objective import Objective
 from fgnn.attacks.target import Target
-from fgnn.errors import SettingError, check_integer, check_number
-from fgnn.limits import require_memory
+from fgnn.console import progress
+from fgnn.errors import check_number
 
-BYTES_PER_CANDIDATE = 2000  # with the model's messages; a long solve needs more
+SAMPLES = 19
 
 
 @dataclass(frozen=True, kw_only=True)
-class PRBCD(FlipAttack, ModelAttack):
+class PRBCD(BlockAttack):
     """Projected randomised block coordinate descent (Geisler et al., 2021, arXiv 2110.14038).
 
     It relaxes the flips of a random block of node pairs to weights in [0, 1], ascends the targets'
@@ -31,35 +32,34 @@ class PRBCD(FlipAttack, ModelAttack):
         lr: The step size, before it is scaled by budget / nodes.
     """
 
-    differentiates = ("edge weights",)
-
-    block_size: int = 50_000
-    iterations: int = 50
     lr: float = 3000.0
 
     def __post_init__(self) -> None:
-        FlipAttack.__post_init__(self)
-        ModelAttack.__post_init__(self)
-        check_integer("block_size", self.block_size, 1)
-        check_integer("iterations", self.iterations, 1)
+        super().__post_init__()
         check_number("lr", self.lr, above=True)
 
-    def resolve_settings(self, target: Target) -> dict[str, Any]:
-        n, budget = target.graph.num_nodes, self.budget(target.graph)
-        self.check_budget(n * (n - 1) // 4, target.graph)
-        if self.block_size < 2 * budget:
-            raise SettingError(
-                f"block_size={self.block_size} is too small for {budget:,} flips. "
-                f"Give block_size={2 * budget} or more."
-            )
-        what = f"block_size={self.block_size:,}"
-        require_memory(BYTES_PER_CANDIDATE * self.block_size, what, "a smaller block")
-        return super().resolve_settings(target)
+    def search(self, objective: Objective, target: Target) -> Tensor:
+        block = EMPTY.with_keys(objective.draw(self.block_size))
+        if (budget := min(self.budget(target.graph), len(block))) == 0:
+            return EMPTY.keys
 
-    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
-        from fgnn.attacks.modification.block import BlockAttack  # PyG takes seconds to import
+        def loss(keys: Tensor) -> float:
+            return objective.value(objective.candidates.relaxed(keys, torch.ones(len(keys))))
 
-        victim = self.attacked_model(target, rng)
-        with victim.frozen(), seeded_torch(rng):
-            attack = BlockAttack(victim, target.graph, self.block_size, self.iterations, self.lr)
-            return Flips(attack.flips(self.targets(target), self.budget(target.graph)))
+        resampled_steps, best, best_loss = max(1, 4 * self.iterations // 5), block, -math.inf
+        with progress("PR-BCD", self.iterations) as advance:
+            for step in range(self.iterations):
+                decay = math.sqrt(max(0, step - resampled_steps) + 1)
+                size = budget / target.graph.num_nodes * self.lr / decay
+                moved = block.probabilities + size * objective.gradient(block)
+                block = project(Block(block.keys, moved), budget)
+                if (reached := loss(block.likeliest(budget))) > best_loss:
+                    best, best_loss = block, reached
+                if step + 1 < resampled_steps:
+                    block = block.resampled(objective.draw, self.block_size, least=budget)
+                elif step + 1 == resampled_steps:
+                    block = best
+                advance(step + 1, f"iteration {step + 1} of {self.iterations}")
+        best = best.without_floor()
+        samples = [keys for _ in range(SAMPLES) if len(keys := best.sample()) <= budget]
+        return max([best.likeliest(budget), *samples], key=loss)

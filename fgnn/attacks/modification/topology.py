@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.attacks import surrogate
+from fgnn.attacks.base import LabelAttack
 from fgnn.attacks.losses import margins
 from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
 from fgnn.attacks.modification.relaxed import RelaxedGraph
@@ -38,11 +39,12 @@ LOSSES: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], float]] = {
 
 
 @dataclass(frozen=True)
-class PGD(FlipAttack):
+class PGD(FlipAttack, LabelAttack):
     """The PGD topology attack (Xu et al., 2019), against a GCN that it trains itself.
 
     It ascends on flip probabilities, projected to the budget, and keeps the best of 20 samples. The
-    loss covers the training nodes, and the test nodes with the GCN's own predictions.
+    loss covers the training nodes, and the test nodes with the GCN's own predictions, or with
+    their labels if it `knows_labels`.
 
     Attributes:
         iterations: The number of ascent steps.
@@ -53,7 +55,8 @@ class PGD(FlipAttack):
     loss: str = "cross_entropy"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        FlipAttack.__post_init__(self)
+        LabelAttack.__post_init__(self)
         check_integer("iterations", self.iterations, 1)
         check_choice("loss", self.loss, LOSSES)
 
@@ -61,12 +64,13 @@ class PGD(FlipAttack):
         n = target.graph.num_nodes
         what = f"A dense topology attack on {n:,} nodes"
         require_memory(BYTES_PER_PAIR * n * n, what, "Metattack() or DICE()")
-        return {}
+        return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         with surrogate.seeded_torch(rng):
             model, nodes = surrogate.trained_gcn(target), self.nodes(target)
-            return self.against(model, target.graph, nodes, surrogate.pseudo_labels(model, target))
+            labels = target.labels if self.knows_labels else surrogate.pseudo_labels(model, target)
+            return self.against(model, target.graph, nodes, labels)
 
     def nodes(self, target: Target) -> Tensor:
         """The nodes in the attack's loss."""
@@ -107,6 +111,12 @@ class MinMax(PGD):
 
     It is PGD on the training nodes, against a GCN that takes an Adam step before each ascent step.
     """
+
+    def sees_test_labels(self) -> bool:
+        return False
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        return super().resolve_settings(target) | {"knows_labels": None}
 
     def nodes(self, target: Target) -> Tensor:
         return target.split.train

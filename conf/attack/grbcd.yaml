@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /protocol: evasion
+
+attack:
+  name: grbcd
+  _target_: fgnn.attacks.GRBCD
+  rate: 0.05
+  seed: 0
+  white_box: true
+  knows_labels: null
+  target: test
+  surrogate_hidden: 64
+  block_size: 50000
+  iterations: 500

@@ -1,0 +1,76 @@
+"""The node pairs that an attack may flip, and the graphs that their flips give.
+
+A pair (i, j) with i < j is known by its key i·n + j, so that a set of pairs is one sorted vector.
+"""
+
+import torch
+from torch import Tensor
+
+from fgnn.attacks.modification.flips import pair_keys
+from fgnn.attacks.victim import EdgeMask
+from fgnn.graph import Graph
+
+# The clean edges take up to this share of a draw. Drawn among all pairs, they would hardly ever
+# come up, and nothing would be deleted.
+EDGE_SHARE = 0.1
+
+
+class Candidates:
+    """All pairs of the `clean` graph, or behind a filter those that its `edge_mask` lets pass.
+
+    Attributes:
+        graph: The clean graph, without the edges that the filter deletes.
+        edges: The keys of its edges, sorted.
+        ends: [nodes]: if it is set, both ends of a candidate must be among these.
+    """
+
+    ends: Tensor | None = None
+
+    def __init__(self, clean: Graph, edge_mask: EdgeMask | None = None) -> None:
+        self.x, self.nodes, self.edge_mask = clean.x, clean.num_nodes, edge_mask
+        kept = self.allows(clean.pairs)
+        self.graph = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
+        self.edges = pair_keys(self.graph.pairs, self.nodes)
+
+    def allows(self, pairs: Tensor) -> Tensor:
+        """[pairs]: which of the node `pairs` [2, pairs] are candidates."""
+        allowed = pairs[0] != pairs[1]
+        allowed = allowed if self.ends is None else allowed & self.ends[pairs].all(0)
+        return allowed if self.edge_mask is None else allowed & self.edge_mask(self.x, pairs)
+
+    def keys(self, pairs: Tensor) -> Tensor:
+        """The keys of those `pairs` [2, pairs] that are candidates."""
+        return pair_keys(pairs[:, self.allows(pairs)], self.nodes)
+
+    def pairs(self, keys: Tensor) -> Tensor:
+        """[2, keys]: the pairs that `keys` stand for."""
+        return torch.stack([keys // self.nodes, keys % self.nodes])
+
+    def draw(self, count: int) -> Tensor:
+        """At most `count` keys, of which some may repeat: clean edges, and uniform pairs."""
+        edges = self.edges[torch.randperm(len(self.edges))[: int(EDGE_SHARE * count)]]
+        others = torch.randint(self.nodes, (2, count - len(edges)))
+        edges = edges if self.ends is None else self.keys(self.pairs(edges))
+        return torch.cat([edges, self.keys(others)])
+
+    def relaxed(self, keys: Tensor, probabilities: Tensor) -> Graph:
+        """The graph in which a new edge weighs its flip probability p, and an old one w(1 − p)."""
+        places, is_old = self._find(keys)
+        weights = self.graph.pair_weights
+        removed = torch.zeros_like(weights).index_put((places[is_old],), probabilities[is_old])
+        pairs = torch.cat([self.graph.pairs, self.pairs(keys[~is_old])], dim=1)
+        weights = torch.cat([weights * (1 - removed), probabilities[~is_old]])
+        return Graph.undirected(self.x, pairs, weights)
+
+    def flipped(self, keys: Tensor) -> Graph:
+        """The graph after these flips. A deleted edge is gone, as a model may ignore weights."""
+        places, is_old = self._find(keys)
+        kept = torch.ones_like(self.edges, dtype=torch.bool).index_fill(0, places[is_old], False)
+        added, weights = self.pairs(keys[~is_old]), self.graph.pair_weights[kept]
+        weights = torch.cat([weights, weights.new_ones(added.shape[1])])
+        return Graph.undirected(self.x, torch.cat([self.graph.pairs[:, kept], added], 1), weights)
+
+    def _find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Each key's place among the edges, and whether it is there."""
+        places = torch.searchsorted(self.edges, keys)
+        return places, torch.cat([self.edges, self.edges.new_full((1,), -1)])[places] == keys

@@ -1,0 +1,1 @@
+"""The ensemble of attacks on the edges, whose worst result stands."""

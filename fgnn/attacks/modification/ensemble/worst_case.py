@@ -1,0 +1,104 @@
+"""The worst case over a fixed ensemble of attacks on the edges."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks.base import ModelAttack, cache_entry
+from fgnn.attacks.modification.block_attack import check_block
+from fgnn.attacks.modification.ensemble import ladder
+from fgnn.attacks.modification.ensemble.flags import flags
+from fgnn.attacks.modification.ensemble.ladder import Outcome, Scored
+from fgnn.attacks.modification.ensemble.members import Members, Rung
+from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips, no_pairs
+from fgnn.attacks.modification.meta_pgd import MetaPGD
+from fgnn.attacks.modification.objective import reads_edges
+from fgnn.attacks.target import Target
+from fgnn.attacks.victim import Victim
+from fgnn.errors import DivergedError
+from fgnn.foreign import seeded
+from fgnn.graph import Graph
+
+# Raise this when the members or the ladder come to give another outcome.
+REVISION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstCase(FlipAttack, ModelAttack):
+    """A fixed ensemble of attacks on the edges, with nothing to tune. The worst result stands.
+
+    It is for graphs what AutoAttack (Croce and Hein, 2020) is for images. Its members take the
+    victim's gradient, an imitation's, or none, and each is scored on the real defended model: as
+    it is under evasion, and trained anew under poisoning. A larger `rate` never leaves a higher
+    accuracy. The result's `perturbation` names the winning `member`, gives what all `members` left,
+    and has `flags` for the signs of a failed attack:
+
+        fgnn.attack(model, data, WorstCase(rate=0.1)).perturbation["member"]
+
+    By default it sees the victim and the attacked nodes' labels. Without the labels, "accuracy"
+    here means agreement with the clean predictions.
+    """
+
+    differentiates = ()
+    uses_pipeline = True
+
+    white_box: bool = True
+    knows_labels: bool | None = True
+
+    def __post_init__(self) -> None:
+        FlipAttack.__post_init__(self)
+        ModelAttack.__post_init__(self)
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        check_block(self, target.graph, 16 * self.budget(target.graph))
+        return super().resolve_settings(target)
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        victim, seed = self.attacked_model(target, rng), int(rng.integers(2**63))
+        clean, nodes, budget = target.graph, self.targets(target), self.budget(target.graph)
+        if (labels := self.known_labels(target)) is None:
+            labels = _scored_logits(victim, clean)[nodes].argmax(1)
+
+        def score(pairs: Tensor) -> float:
+            logits = _scored_logits(victim, apply_flips(clean, Flips(pairs), pairs.shape[1]))
+            return int((logits[nodes].argmax(1) == labels).sum()) / len(nodes)
+
+        scored = [Scored("none", score(no_pairs()), no_pairs())]
+        if not reads_edges(partial(_scored_logits, victim), clean):
+            return Flips(no_pairs(), notes={"member": "none"})
+        poisoning, edges = bool(victim.pipeline and victim.pipeline.poisoning), clean.pairs.shape[1]
+        transfer = MetaPGD(0, knows_labels=self.knows_labels, target=self.target, iterations=60)
+        members = Members(target, victim, nodes, labels, transfer, seed).of_protocol(poisoning)
+        below, outcome = 0, Outcome()
+        for rate, flips in ladder.rungs(edges, budget):
+            rung = Rung(rate, flips, ladder.worst(scored).pairs)
+            sizes = [size for size in ladder.grid(edges, poisoning) if size > below]
+            entry = cache_entry(replace(self, rate=rate), target, seed, f"rung {REVISION}")
+            with entry.lock():
+                if (arrays := entry.load()) is None:
+                    entry.save(
+                        arrays := ladder.climb(members, score, rung, sizes, seed).to_arrays()
+                    )
+            outcome, below = Outcome.from_arrays(arrays), flips
+            if not outcome.scored:
+                raise DivergedError(f"No member of the ensemble could run: {outcome.faults}")
+            scored += outcome.scored
+        worst = ladder.worst([x for x in scored if x.pairs.shape[1] <= budget])
+        notes = {
+            "member": worst.member,
+            "members": outcome.accuracies,
+            "members_budget": below,
+            "flags": flags(outcome, worst.pairs.shape[1], budget, worst.accuracy),
+        }
+        return Flips(worst.pairs, notes=notes)
+
+
+def _scored_logits(victim: Victim, graph: Graph) -> Tensor:
+    if victim.pipeline is not None:
+        return victim.pipeline.logits(graph)
+    with victim.frozen(), seeded(0), torch.no_grad():
+        return victim.logits(graph.to(victim.device)).cpu()

@@ -1,0 +1,162 @@
+"""Meta-PGD (Mujkanovic et al., 2022): poisoning by ascent through the victim's training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fgnn.attacks.base import ModelAttack
+from fgnn.attacks.losses import MarginLoss
+from fgnn.attacks.modification.block import Ascent, Block
+from fgnn.attacks.modification.block_attack import check_block
+from fgnn.attacks.modification.candidates import Candidates
+from fgnn.attacks.modification.flips import FlipAttack, Flips
+from fgnn.attacks.modification.meta.unrolled import MAX_EPOCHS, UnrolledTraining
+from fgnn.attacks.modification.objective import Trace, as_logits
+from fgnn.attacks.surrogate import seeded_torch
+from fgnn.attacks.target import Target
+from fgnn.attacks.victim import EdgeMask, Victim
+from fgnn.errors import NotApplicableError, check_integer
+from fgnn.graph import Graph
+from fgnn.limits import require_memory
+from fgnn.models import GCN, logits_of
+from fgnn.models.base import device_of
+from fgnn.training.loop import examples_of
+from fgnn.training.settings import Training
+
+STEP_SIZE = 0.1  # a third of that under evasion, as each training gives another gradient
+TRAINING_SHARE = 0.8  # of the candidates have a training node at one end, as most poison does
+NEGLIGIBLE = 1e-3  # a pair with a lower probability is left out of the training graph
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A way to train a victim, which the attacker can repeat.
+
+    Attributes:
+        new_model: Gives an untrained model, from the global random streams.
+        training: Its settings.
+        transform: What a defence makes of the graph first.
+        edge_mask: Which pairs a filter lets pass.
+    """
+
+    new_model: Callable[[], nn.Module]
+    training: Training
+    transform: Callable[[Graph], Graph] = lambda graph: graph
+    edge_mask: EdgeMask | None = None
+
+    @staticmethod
+    def of(victim: Victim) -> "Learner":
+        if (pipeline := victim.pipeline) is None or pipeline.training is None:
+            raise NotApplicableError(
+                "MetaPGD() with white_box=True trains the victim anew, and this one came trained. "
+                "Let fgnn build and train it, or set white_box=False."
+            )
+        weights = sum(x.numel() * x.element_size() for x in victim.model.parameters())
+        require_memory(4 * MAX_EPOCHS * weights, "Unrolling this model's training", "a smaller one")
+        transform = pipeline.new_transform()
+        return Learner(pipeline.new_model, pipeline.training, transform, victim.edge_mask)
+
+    @staticmethod
+    def gcn(target: Target, hidden: int = 16, edge_mask: EdgeMask | None = None) -> "Learner":
+        """The attacker's own GCN."""
+        sizes = target.graph.num_features, target.num_classes, hidden
+        return Learner(lambda: GCN(*sizes), Training(monitor="val_loss"), edge_mask=edge_mask)
+
+
+class MetaObjective:
+    """The margin loss on `nodes`, with these `labels`, of a model that is trained on the flips."""
+
+    title = "Meta-PGD"
+
+    def __init__(self, learner: Learner, target: Target, nodes: Tensor, labels: Tensor) -> None:
+        self.learner, self.target, self.nodes, self.labels = learner, target, nodes, labels
+        self.candidates, self.trace = Candidates(target.graph, learner.edge_mask), Trace()
+
+    def draw(self, count: int) -> Tensor:
+        train, near = self.target.split.train, int(TRAINING_SHARE * count)
+        first = train[torch.randint(len(train), (near,))]
+        pairs = torch.stack([first, torch.randint(self.target.graph.num_nodes, (near,))])
+        return torch.cat([self.candidates.keys(pairs), self.candidates.draw(count - near)])
+
+    def gradient(self, block: Block) -> Tensor:
+        """∂loss/∂p for each pair of `block`, through one training from fresh weights."""
+        model, p = self.learner.new_model(), block.probabilities.clone().requires_grad_()
+
+        def graph_of(keys: Tensor, probabilities: Tensor) -> Graph:
+            relaxed = self.candidates.relaxed(keys, probabilities)
+            return self.learner.transform(relaxed).to(device_of(model))
+
+        likely = block.probabilities > NEGLIGIBLE
+        sparse = graph_of(block.keys[likely], block.probabilities[likely])
+        examples = examples_of(sparse, self.target.split, self.target.labels)
+        training = UnrolledTraining(model, *examples, self.learner.training)
+        graph = graph_of(block.keys, p)
+        logits = as_logits(logits_of(model, graph, self.nodes.to(graph.device)))
+        loss = MarginLoss(logits.detach(), self.labels)(logits)
+        return self.trace.record(loss, training.gradient(loss, graph, p))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaPGD(FlipAttack, ModelAttack):
+    """Meta-PGD (Mujkanovic et al., 2022, arXiv 2301.13694), on a block of candidates at a time.
+
+    Each step trains the model from fresh weights on the relaxed graph, with its own loss, Adam
+    and choice of epoch, and differentiates the targets' margin loss through that training.
+    With `white_box=False` the model is a GCN, and the poison is transferred:
+
+        fgnn.attack(MyModel, data, MetaPGD(rate=0.1, white_box=True, knows_labels=True))
+
+    A defence's change of the graph and of the model is part of that training. Its extra loss, its
+    adversary and its own loop are not.
+
+    Attributes:
+        iterations: The ascent steps.
+        block_size: How many pairs are candidates at a time. By default 10,000, or 8 for each flip.
+    """
+
+    differentiates = ("edge weights",)
+    uses_pipeline = True
+
+    surrogate_hidden: int = 16
+    iterations: int = 150
+    block_size: int | None = None
+
+    def __post_init__(self) -> None:
+        FlipAttack.__post_init__(self)
+        ModelAttack.__post_init__(self)
+        check_integer("iterations", self.iterations, 1)
+        if self.block_size is not None:
+            check_integer("block_size", self.block_size, 1)
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        check_block(self, target.graph, self._ascent(target.graph).block_size)
+        return super().resolve_settings(target)
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        victim, nodes = self.attacked_model(target, rng), self.targets(target)
+        learner = (
+            Learner.of(victim) if self.white_box else Learner.gcn(target, self.surrogate_hidden)
+        )
+        with seeded_torch(rng):
+            if (labels := self.known_labels(target)) is None:
+                with victim.frozen():
+                    labels = victim.logits(target.graph.to(victim.device)).argmax(1).cpu()[nodes]
+            objective, budget = (
+                MetaObjective(learner, target, nodes, labels),
+                self.budget(target.graph),
+            )
+            keys = self._ascent(target.graph)(objective, budget).flips(budget)
+        return Flips(
+            objective.candidates.pairs(keys), notes=objective.trace.notes(victim, target.graph)
+        )
+
+    def _ascent(self, graph: Graph) -> Ascent:
+        return meta_ascent(self.iterations, self.budget(graph), self.block_size)
+
+
+def meta_ascent(steps: int, budget: int, block_size: int | None = None) -> Ascent:
+    return Ascent(steps, block_size or max(10_000, 8 * budget), STEP_SIZE)

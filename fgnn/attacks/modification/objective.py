@@ -1,0 +1,121 @@
+"""What an attack on the edges of a trained model raises, as a function of the flips."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fgnn.attacks.losses import MarginLoss
+from fgnn.attacks.modification.block import Block
+from fgnn.attacks.modification.candidates import Candidates
+from fgnn.attacks.victim import Victim
+from fgnn.graph import Graph
+from fgnn.models import probes
+
+# The ways in which an ascent can be seen to have failed.
+FAULTS = {
+    "no_gradient": "The model's output depends on the edges, but its gradient for them is zero.",
+    "loss_stalled": "Following the model's gradient did not lower its margins.",
+}
+
+
+@dataclass
+class Trace:
+    """The `losses` at the gradients of one ascent, and whether any gradient was other than 0."""
+
+    losses: list[float] = field(default_factory=list)
+    has_gradient: bool = False
+
+    def record(self, loss: Tensor, gradient: Tensor) -> Tensor:
+        """Note a step, and return its `gradient`."""
+        self.losses.append(float(loss.detach()))
+        self.has_gradient |= bool(gradient.nan_to_num(0).any())
+        return gradient
+
+    @property
+    def fault(self) -> str | None:
+        """A key of `FAULTS`, or None."""
+        if not self.has_gradient:
+            return "no_gradient"
+        late = self.losses[len(self.losses) // 2 :]
+        return "loss_stalled" if len(late) > 2 and max(late) <= self.losses[0] else None
+
+    def notes(self, victim: Victim, clean: Graph) -> dict[str, Any]:
+        """For `Flips`: the fault as a flag, unless no attack on the edges could move `victim`."""
+        if self.fault is None:
+            return {}
+        if not reads_edges(partial(probes.trial_output, victim.model), clean.to(victim.device)):
+            return {}
+        return {"flags": {self.fault: f"{FAULTS[self.fault]} Use the worst_case ensemble."}}
+
+
+def reads_edges(logits: Callable[[Graph], Tensor], graph: Graph) -> bool:
+    """Whether the `logits` change when all edges of `graph` are moved, or all go."""
+    others, clean = (
+        (probes.rewired(graph), Graph.undirected(graph.x, graph.pairs[:, :0])),
+        logits(graph),
+    )
+    return not all(probes.is_same(logits(other), clean) for other in others)
+
+
+def as_logits(output: Tensor) -> Tensor:
+    """A model's `output` [nodes, classes], or its logarithm if it is probabilities."""
+    sums = output.detach().sum(1)
+    if (output < 0).any() or not torch.allclose(sums, torch.ones_like(sums), atol=1e-3):
+        return output
+    return output.clamp(min=1e-30).log()
+
+
+class Objective:
+    """A frozen model's margin loss on some nodes.
+
+    Args:
+        victim: The attacked model.
+        clean: The graph before the attack, on the CPU.
+        nodes: The attacked nodes.
+        labels: Their classes. By default the model's predictions on `clean`.
+        loss: The kind of loss.
+
+    Attributes:
+        candidates: The pairs that may be flipped. Behind a filter, only those that pass it.
+        trace: Of the gradients so far.
+    """
+
+    title = "Block attack"
+
+    def __init__(
+        self,
+        victim: Victim,
+        clean: Graph,
+        nodes: Tensor,
+        labels: Tensor | None = None,
+        loss: type[MarginLoss] = MarginLoss,
+    ) -> None:
+        self.candidates, self.nodes = Candidates(clean, victim.edge_mask), nodes
+        self._victim, self._x = Victim(victim.model), clean.x.to(victim.device)
+        with torch.no_grad():
+            self.loss = loss(self.logits(self.candidates.graph)[nodes], labels)
+        self.trace = Trace()
+
+    def draw(self, count: int) -> Tensor:
+        return self.candidates.draw(count)
+
+    def logits(self, graph: Graph) -> Tensor:
+        """[all nodes, classes], on the CPU."""
+        device = self._victim.device
+        adjacency = graph.adjacency if graph.device == device else graph.adjacency.to(device)
+        return as_logits(self._victim.logits(Graph(self._x, adjacency)).cpu())
+
+    @torch.no_grad()
+    def value(self, graph: Graph) -> float:
+        return float(self.loss(self.logits(graph)[self.nodes]))
+
+    def gradient(self, block: Block) -> Tensor:
+        """∂loss/∂p for each pair of `block`. It is 0 for a model that never reads the weights."""
+        p = block.probabilities.clone().requires_grad_()
+        loss = self.loss(self.logits(self.candidates.relaxed(block.keys, p))[self.nodes])
+        (gradient,) = torch.autograd.grad(loss + 0 * p.sum(), p)
+        return self.trace.record(loss, gradient)
