@@ -1,0 +1,174 @@
+"""The ensemble, on models that hide their gradient in the ways in which users' models do."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import normalize, one_hot
+
+import fgnn as library
+from fgnn.attacks import PRBCD, WorstCase
+from fgnn.attacks.modification.ensemble import ladder
+from fgnn.attacks.modification.ensemble.flags import flags
+from fgnn.data.convert import to_data
+from fgnn.data.synthetic import generate
+from fgnn.defenses import SVD, GNNGuard, GraphFilter, Jaccard
+from fgnn.graph import Graph
+from fgnn.models import GCN, MLP
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+class Hiding(nn.Module):
+    """It gives its `inner` model's predictions on every graph with whole edges."""
+
+    def __init__(self, inner, weights=lambda w: w, output=lambda z: z):
+        super().__init__()
+        self.inner, self.weights, self.output = inner, weights, output
+
+    def forward(self, x, edge_index, edge_weight):
+        return self.output(self.inner(x, edge_index, self.weights(edge_weight)))
+
+
+class WithoutWeights(Hiding):
+    def forward(self, x, edge_index):
+        return self.inner(x, edge_index)
+
+
+class Filtering(Hiding):
+    def forward(self, x, edge_index, edge_weight):
+        unit = normalize(x)
+        kept = (unit @ unit.t())[tuple(edge_index)] > 0.1
+        return super().forward(x, edge_index[:, kept], edge_weight[kept])
+
+
+WRAPPERS = {
+    "ignores weights": (WithoutWeights, "no_gradient"),
+    "rounds weights": (lambda x: Hiding(x, torch.round), "no_gradient"),
+    "goes through NumPy": (
+        lambda x: Hiding(x, lambda w: torch.from_numpy(w.numpy())),
+        "prbcd_tanh_failed",
+    ),
+    "reverses its gradient": (
+        lambda x: Hiding(x, lambda w: 2 * w.detach() - w),
+        "transfer_beats_direct",
+    ),
+    "probabilities": (lambda x: Hiding(x, output=lambda z: z.softmax(1)), None),
+    "huge logits": (lambda x: Hiding(x, output=lambda z: 1e6 * z), None),
+    "only the class": (
+        lambda x: Hiding(x, output=lambda z: one_hot(z.argmax(1), 4).float()),
+        "no_gradient",
+    ),
+    "noise": (lambda x: Hiding(x, output=lambda z: z + 0.05 * torch.randn_like(z)), None),
+}
+
+
+@pytest.fixture(scope="module")
+def data():
+    dataset = generate(nodes=400)
+    return to_data(dataset, dataset.graph)
+
+
+@pytest.fixture(scope="module")
+def gcn(data):
+    return library.train(GCN, data, epochs=30)
+
+
+@pytest.fixture(scope="module")
+def bare(gcn, data, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FGNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        return library.attack(gcn, data, WorstCase(0.025))
+
+
+def test_the_worst_member_stands_and_is_named(bare, gcn, data):
+    record = bare.perturbation
+    assert bare.accuracy == record["members"][record["member"]] == min(record["members"].values())
+    assert (bare.sees_test_labels, record["flags"], bare.warnings) == (True, {}, [])
+    single = PRBCD(0.025, white_box=True, knows_labels=True, block_size=10_000)
+    assert bare.accuracy <= library.attack(gcn, data, single).accuracy
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_hiding_the_gradient_gains_at_most_two_points(name, bare, gcn, data):
+    wrap, flag = WRAPPERS[name]
+    result = library.attack(wrap(gcn), data, WorstCase(0.025))
+    assert bare.clean_accuracy - bare.accuracy > 0.05  # or two points would be easy
+    assert result.accuracy <= bare.accuracy + 0.02
+    if flag:
+        assert result.perturbation["flags"][flag] in result.warnings
+
+
+def test_a_filter_gains_nothing_by_hiding_its_gradient(gcn, data):
+    shown, hidden = (
+        library.attack(Filtering(gcn, weights), data, WorstCase(0.025))
+        for weights in (lambda w: w, torch.ones_like)
+    )
+    assert shown.accuracy < shown.clean_accuracy - 0.05
+    assert hidden.accuracy <= shown.accuracy + 0.02
+
+
+class OwnFilter(GraphFilter):
+    def __call__(self, graph):
+        unit = normalize(graph.dense_x)
+        return Graph.undirected(
+            graph.x, graph.pairs[:, (unit @ unit.t())[tuple(graph.pairs)] > 0.1]
+        )
+
+
+@pytest.mark.parametrize("defense", [SVD(20), Jaccard(0.05), GNNGuard(), OwnFilter()], ids=repr)
+def test_a_defence_is_attacked_adaptively(defense, data):
+    model = library.train(GCN, data, defense=defense, epochs=30)
+    transferred = library.attack(model, data, PRBCD(0.025, knows_labels=True, block_size=5000))
+    assert library.attack(model, data, WorstCase(0.025)).accuracy < transferred.accuracy - 0.02
+
+
+def test_a_larger_budget_never_leaves_a_higher_accuracy(gcn, data):
+    rates = [0.001, 0.004, 0.012, 0.024, 0.025, 0.026, 0.04, 0.05]
+    results = [library.attack(gcn, data, WorstCase(rate)) for rate in rates]
+    accuracies = [x.accuracy for x in results]
+    assert accuracies == sorted(accuracies, reverse=True)
+    assert accuracies[-1] < accuracies[3] < accuracies[1] < results[0].clean_accuracy
+
+
+def test_the_result_does_not_depend_on_which_rungs_were_cached(data, monkeypatch, tmp_path):
+    model = library.train(GCN, data, defense=SVD(10), epochs=10)
+    library.attack(model, data, WorstCase(0.025))
+    resumed = library.attack(model, data, WorstCase(0.05))
+    monkeypatch.setenv("FGNN_CACHE", str(tmp_path / "empty"))
+    assert library.attack(model, data, WorstCase(0.05)).perturbation == resumed.perturbation
+
+
+def test_under_poisoning_members_are_scored_by_training_anew(fgnn):
+    run = "run -m dataset.nodes=150 train.epochs=10 model=gcn attack=worst_case protocol=poisoning"
+    results = fgnn(run, "attack.rate=0,0.01,0.025").results
+    results.sort(key=lambda x: x["config"]["attack"]["rate"])
+    clean, low, high = (x["metrics"]["test_acc"] for x in results)
+    assert clean >= low >= high
+    assert clean > high
+    members = results[2]["perturbation"]["members"]
+    assert set(members) == {"meta_transfer", "meta_pgd", "prbcd_tanh", "relabel"}
+    assert high <= min(members.values())
+
+
+def test_null_withholds_the_labels(fgnn):
+    run = "run dataset.nodes=100 train.epochs=5 model=gcn attack=worst_case attack.rate=0.025"
+    assert "sees_test_labels" not in fgnn(run, "attack.knows_labels=null").result["perturbation"]
+
+
+def test_a_model_that_reads_no_edges_is_not_flagged(data):
+    result = library.attack(library.train(MLP, data, epochs=5), data, WorstCase(0.1))
+    assert (result.accuracy, result.warnings) == (result.clean_accuracy, [])
+
+
+def test_an_unspent_budget_is_flagged_unless_nothing_is_left():
+    assert list(flags(ladder.Outcome(), 50, 100, 0.5)) == ["budget_unspent"]
+    assert flags(ladder.Outcome(), 95, 100, 0.5) == flags(ladder.Outcome(), 50, 100, 0) == {}
+
+
+@pytest.mark.parametrize("edges", [1, 7, 39, 40, 1000, 5069])
+def test_the_rungs_of_a_budget_begin_those_of_a_larger_one_and_reach_it(edges):
+    whole = ladder.rungs(edges, edges)
+    for budget in range(1, edges + 1, 1 + edges // 50):
+        rungs = ladder.rungs(edges, budget)
+        assert rungs == whole[: len(rungs)]
+        assert rungs[-1][1] >= budget > max((flips for _, flips in rungs[:-1]), default=0)
