@@ -2,6 +2,5 @@ name: minmax
 _target_: fgnn.attacks.modification.topology.MinMax
 rate: 0.05
 seed: 0
-knows_labels: null
 iterations: 200
 loss: cross_entropy

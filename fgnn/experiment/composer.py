@@ -14,7 +14,7 @@ from fgnn.errors import SettingError
 from fgnn.experiment import usercode
 from fgnn.experiment.checks import check_range, unknown_key
 from fgnn.experiment.loader import Loader
-from fgnn.results.settings import Config, flatten
+from fgnn.results.settings import SHARED_KEYS, Config, flatten
 
 _BLANK = "???"
 # For each section that the user's code can fill, the choice that leaves it blank.
@@ -160,11 +160,12 @@ def _why_ignored(override: Override, defaults: Config) -> str | None:
         return None
     value = override.value()
     leaves_one = (key == "solver.beta" and value != 1) or (key == "model.learn_beta" and value)
+    is_shared = section == "solver" or (section == "attack" and key in SHARED_KEYS)
     if section == "solver" and defaults.get("solver.T") is None:
         reason = "has no solver. Leave it out, or choose a continuous model, such as f_grand"
     elif leaves_one and (twin := defaults.get("model.twin_of")):
         reason = f"always has order 1. Use model={twin}"
-    elif section in ("solver", "attack") and key in defaults and defaults[key] is None:
+    elif is_shared and key in defaults and defaults[key] is None:
         part = f"{section}={defaults.get(f'{section}.name')}"
         reason = f"has no such setting. Leave it out, or choose another {section}"
     else:

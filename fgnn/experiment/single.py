@@ -61,5 +61,9 @@ def _refuse_unused(overrides: list[str], given: Config, used: Config) -> None:
                 f"{line} would be ignored: a published graph has no seed. "
                 "Leave it out, or set attack.source=compute."
             )
+        if key == "attack.knows_labels" and given[key] and used["attack.seed"] is not None:
+            raise SettingError(f"{line} would be ignored, given the attack's other settings.")
+        if key.startswith("train.") and used.get("model.checkpoint"):
+            raise SettingError(f"{line} would be ignored: model.checkpoint is not trained again.")
         if key.startswith("model."):
             raise SettingError(f"{line} would be ignored, given the model's other settings.")

@@ -41,7 +41,7 @@ def attacked(attack, data, model):
 
 
 def accuracy(attack, data, model):
-    predicted = predict(model, attacked(attack, data, model).graph)
+    predicted = predict(model, attacked(attack, data, model).graph)[: len(data.labels)]
     return float((predicted == data.labels)[data.split.test].float().mean())
 
 
@@ -108,7 +108,7 @@ def test_the_local_walk_skips_what_a_node_cannot_pay_and_ends_with_the_budget():
     [
         lambda knows: PRBCD(0.15, knows_labels=knows, **QUICK),
         lambda knows: GRBCD(0.15, knows_labels=knows, **QUICK),
-        lambda knows: PGD(0.15, 20, "margin", knows_labels=knows),
+        lambda knows: PGD(0.15, 50, knows_labels=knows),
         lambda knows: FeatureAttack(epsilon=0.3, white_box=True, knows_labels=knows),
         lambda knows: PGDInjection(
             nodes=20, edges=12, steps=100, white_box=True, knows_labels=knows
@@ -134,6 +134,11 @@ def test_not_knowing_the_labels_is_one_run_however_it_is_spelt(fgnn):
     run = "run -m dataset.nodes=100 train.epochs=3 model=gcn attack=prbcd attack.iterations=2"
     results = fgnn(run, "attack.block_size=500", "attack.knows_labels=null,false,true").results
     assert sorted(str(x["config"]["attack"]["knows_labels"]) for x in results) == ["None", "True"]
+
+
+def test_labels_that_the_attack_would_not_use_are_refused(fgnn):
+    run = "run dataset.nodes=100 attack=metattack attack.variant=train attack.knows_labels=true"
+    assert "attack.knows_labels=true would be ignored" in fgnn(run).err
 
 
 @pytest.mark.parametrize(

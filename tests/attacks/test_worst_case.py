@@ -115,7 +115,7 @@ class OwnFilter(GraphFilter):
         )
 
 
-@pytest.mark.parametrize("defense", [SVD(20), Jaccard(0.05), GNNGuard(), OwnFilter()], ids=repr)
+@pytest.mark.parametrize("defense", [SVD(20), Jaccard(0.05), GNNGuard(), OwnFilter()])
 def test_a_defence_is_attacked_adaptively(defense, data):
     model = library.train(GCN, data, defense=defense, epochs=30)
     transferred = library.attack(model, data, PRBCD(0.025, knows_labels=True, block_size=5000))

@@ -109,6 +109,7 @@ def test_a_runs_folder_is_a_checkpoint_for_its_own_settings(fgnn, output_dir):
     ("more", "message"),
     [
         ("attack=dice", "Set protocol=evasion"),
+        ("train.epochs=5", "train.epochs=5 would be ignored"),
         ("defense=adversarial_training defense.attack=features", "acts in training"),
     ],
 )

@@ -72,9 +72,12 @@ class InjectionAttack(ModelAttack):
         victim = self.attacked_model(target, rng)
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
         with victim.frozen():
-            objective = Objective(
-                victim, clean, targets, rng, self.homophily, self.known_labels(target)
-            )
+            if (labels := self.known_labels(target)) is not None:
+                # The cross-entropy would spend the budget on the nodes that are wrong already.
+                is_right = victim.logits(clean, targets).argmax(1).cpu() == labels
+                if is_right.sum() >= self.edges:
+                    targets, labels = targets[is_right.to(targets.device)], labels[is_right]
+            objective = Objective(victim, clean, targets, rng, self.homophily, labels)
             injection = self.against(objective, self.threat_model(target).box, rng)
         return Injection(injection.features.cpu(), injection.edges.cpu())
 
