@@ -41,7 +41,7 @@ def attacked(attack, data, model):
 
 
 def accuracy(attack, data, model):
-    predicted = predict(model, attacked(attack, data, model).graph)[: len(data.labels)]
+    predicted = predict(model, attacked(attack, data, model).graph)
     return float((predicted == data.labels)[data.split.test].float().mean())
 
 
@@ -110,15 +110,20 @@ def test_the_local_walk_skips_what_a_node_cannot_pay_and_ends_with_the_budget():
         lambda knows: GRBCD(0.15, knows_labels=knows, **QUICK),
         lambda knows: PGD(0.15, 50, knows_labels=knows),
         lambda knows: FeatureAttack(epsilon=0.3, white_box=True, knows_labels=knows),
-        lambda knows: PGDInjection(
-            nodes=20, edges=12, steps=100, white_box=True, knows_labels=knows
-        ),
     ],
 )
 def test_an_attacker_who_knows_the_labels_does_more_harm_and_the_record_says_so(build, hard):
     assert accuracy(build(True), *hard) < accuracy(build(None), *hard)
     assert attacked(build(True), *hard).record["sees_test_labels"]
     assert "sees_test_labels" not in attacked(build(None), *hard).record
+
+
+def test_injection_with_the_labels_links_only_to_nodes_that_are_still_right(hard):
+    data, model = hard
+    attack = PGDInjection(nodes=8, edges=12, steps=2, white_box=True, knows_labels=True)
+    first, second = attacked(attack, data, model).graph.pairs
+    assert (second >= 300).sum() == 96
+    assert (predict(model, data.graph) == data.labels)[first[second >= 300]].all()
 
 
 def test_metattack_with_the_labels_flips_other_pairs(hard):
