@@ -95,7 +95,7 @@ def test_metattack_scores_a_deletion_by_the_weight_that_it_removes():
 
 
 def test_metattack_refuses_features_on_which_its_surrogate_diverges():
-    with pytest.raises(SettingError, match=r"dataset\.scale"):
+    with pytest.raises(SettingError, match="scale=columns"):
         flips_of(OWN[0], awkward(torch.randn(40, 6) + 50))
 
 
