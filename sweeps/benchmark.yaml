@@ -5,6 +5,8 @@ hydra:
   sweeper:
     name: benchmark
     title: "The benchmark of Mujkanovic et al."
+    report:
+      benchmark: true  # sets the published curves and RAUC beside ours
     params:
       protocol: evasion,poisoning
       dataset: cora,citeseer

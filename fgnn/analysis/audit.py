@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fgnn.analysis import frontier, robustness
-from fgnn.analysis.robustness import ADAPTIVE, RANDOM, SEEDS, TRANSFERRED
+from fgnn.analysis.robustness import ADAPTIVE, CELL, RANDOM, SEEDS, TRANSFERRED
 from fgnn.analysis.summary import average, differences, intervals
 from fgnn.results.labels import details, identify, label, label_runs, measure
 from fgnn.results.runs import BUDGETS, MODELS, VICTIM, Run, natural
@@ -15,6 +15,8 @@ from fgnn.results.runs import BUDGETS, MODELS, VICTIM, Run, natural
 TOLERANCE = 1.0
 # One seed gives no interval. A smaller difference than this, in points, may be the seed's doing.
 ONE_SEED_POINTS = 2
+# A poison is adaptive only if it allows for the victim's training, as these do in the white box.
+_THROUGH_TRAINING = ("worst_case", "meta_pgd")
 
 
 class Audit:
@@ -30,7 +32,9 @@ class Audit:
         clean: Their clean runs.
         evasion: Their runs under attacks on the trained model.
         poisoning: Their accuracy under attacks before training, by attack, budget and seed.
-        curves: Their accuracy under each evasion attack, by budget and seed, from budget 0.
+        unshared: Their accuracy under the adaptive attacks that the GCN control did not meet,
+            such as the quick one of the (β, T) grid. Nothing below but `grids` counts these.
+        curves: Their accuracy under each other evasion attack, by budget and seed, from budget 0.
         budgets: The budgets of each model and threat.
         worst, areas, weak_attacks, rises, without_adaptive: What the functions of
             `fgnn.analysis.robustness` give for `curves`.
@@ -47,17 +51,23 @@ class Audit:
         poisoned = own[own.threat == "poisoning"]
         self.poisoning = average(poisoned, ["model", "attack", "budget", *SEEDS])
         self.threats = sorted(set(self.evasion.threat))
-        by_threat = self.evasion.groupby(["model", "threat"]).budget
+        adaptive = self.evasion[self.evasion.kind == ADAPTIVE]
+        of_gcn = adaptive[adaptive.model == self.control("gcn")]
+        extra = adaptive[adaptive.threat.isin(of_gcn.threat) & ~adaptive.attack.isin(of_gcn.attack)]
+        self.unshared = average(extra, [*CELL, "attack", *SEEDS])
+        shared = self.evasion.drop(extra.index)
+        by_threat = shared.groupby(["model", "threat"]).budget
         self.budgets = {key: sorted(set(budgets)) for key, budgets in by_threat}
-        self.curves = robustness.from_clean(self.evasion, self.clean)
+        self.curves = robustness.from_clean(shared, self.clean)
         self.worst = robustness.worst_case(self.curves)
         self.areas = robustness.areas(self.worst)
         self.weak_attacks = robustness.weak_attacks(self.curves, TOLERANCE)
         self.rises = robustness.rises(self.curves, TOLERANCE)
         self.without_adaptive = set(map(tuple, robustness.without_adaptive(self.curves).to_numpy()))
+        self.without_adaptive -= {(self.control("mlp"), x) for x in ("edges", "injection")}
         self.grids = frontier.grids(_grid_points(self.runs))
 
-    def control(self, name: str, model: str) -> str | None:
+    def control(self, name: str, model: str | None = None) -> str | None:
         """The label of the control with that `model.name`, if there is one other than `model`."""
         named = (x for x in self.controls if self.models[x].is_plain(name))
         return next((x for x in named if x != model), None)
@@ -78,6 +88,32 @@ class Audit:
             return None
         return next(intervals(pairs, ["model"]).itertuples())
 
+    def poison_gap(self, model: str, other: str, budget: float) -> Any:
+        """The same for the worst case over the poisons of one `budget`.
+
+        It is None unless both met an adaptive poison, and have a result for some seed.
+        """
+        runs = self.poisoning[self.poisoning.budget == budget]
+        if not {model, other} <= set(runs.model[runs.is_adaptive & runs.value.notna()]):
+            return None
+        worst = robustness.worst_case(runs)
+        pairs = differences(worst[worst.model == model], worst[worst.model == other], SEEDS)
+        return next(intervals(pairs, ["model"]).itertuples(), None)
+
+    def spared(self, model: str, other: str, threat: str) -> list[str]:
+        """The attacks of a `threat` that were aimed at `other`, and not at `model`."""
+        runs = self.poisoning if threat == "poisoning" else self.curves
+        attacks = (
+            set(runs.attack[(runs.model == x) & (runs.threat == threat)]) for x in (other, model)
+        )
+        return sorted(set.difference(*attacks))
+
+    def missed(self, model: str) -> pd.DataFrame:
+        """Where an `unshared` attack leaves less than the worst case, by the points in `value`."""
+        own = self.unshared[self.unshared.model == model]
+        gaps = average(differences(own, self.worst, [*CELL, *SEEDS]), [*CELL, "attack"])
+        return gaps.assign(value=-gaps.value)[gaps.value < -TOLERANCE]
+
     def below_mlp(self, model: str, threat: str) -> pd.DataFrame:
         """By budget: `model`'s `own` mean worst case, wherever it is below that of the `mlp`."""
         mlp, own = self.control("mlp", model), self.worst_by_budget(model, threat)
@@ -88,11 +124,40 @@ class Audit:
         return pd.DataFrame({"own": own, "mlp": floor})[below]
 
 
-def audits(runs: list[Run]) -> Iterator[Audit]:
-    """One for each dataset. It takes the clean runs of evasion, and the attacks with a budget."""
+def audits(runs: list[Run], as_one: bool = False) -> Iterator[Audit]:
+    """One for each dataset. It takes the clean runs of evasion, and the attacks with a budget.
+
+    Evasion without the test labels is another threat model than attacks with them, and gets an
+    audit of its own, unless the runs were made `as_one`, with the same attacks for every model.
+    """
     runs = [x for x in runs if (not _poisons(x) if x.is_clean else x.budget_key)]
+    runs = [_without_flags(x) if _cannot_be_harmed(x) else x for x in runs]
     for dataset, own in label_runs(runs).groupby("dataset", sort=False) if runs else []:
-        yield Audit(dataset, list(own.run))
+        sides = {run: side for run in own.run if (side := _knows_labels(run)) is not None}
+        if as_one or len(set(sides.values())) < 2:
+            yield Audit(dataset, list(own.run))
+            continue
+        for side, name in ((True, dataset), (False, f"{dataset}, without the test labels")):
+            here = {run.victim() for run in sides if sides[run] == side}
+            elsewhere = {run.victim() for run in sides} - here
+            kept = [
+                x for x in own.run if sides.get(x, side) == side and x.victim() not in elsewhere
+            ]
+            yield Audit(name, kept)
+
+
+def budget_text(threat: str, budget: float) -> str:
+    """A budget with its unit."""
+    units = {"features": f"ε = {budget:g}", "injection": f"{budget:g} node{'s' * (budget != 1)}"}
+    return units.get(threat, f"{100 * budget:g}%")
+
+
+def other_warnings(run: Run) -> list[str]:
+    """A run's warnings but for its flags, as one text, since that is how a CSV export has them."""
+    text = " ".join(run.record.get("warnings") or [])
+    for sentence in run.flags.values():
+        text = text.replace(sentence, "")
+    return [" ".join(text.split())] if text.strip() else []
 
 
 def is_measurable(gap: Any) -> bool:
@@ -108,6 +173,8 @@ def _label_attacks(runs: list[Run]) -> pd.DataFrame:
     frame = measure(identify(runs), "test_acc", 100).fillna({"budget": 0})
     frame["threat"] = list(map(_threat, runs))
     frame["kind"] = [_kind(run) for run in runs]
+    is_aimed = [not _poisons(x) or x.settings["attack.name"] in _THROUGH_TRAINING for x in runs]
+    frame["is_adaptive"] = (frame.kind == ADAPTIVE) & pd.Series(is_aimed)
     kinds = {run: [_kind(run)] * (_kind(run) != RANDOM) for run in runs}
     frame["attack"] = [label(x.settings["attack.name"], kinds[x] + named[x]) for x in runs]
     return frame
@@ -134,7 +201,8 @@ def _grid_points(runs: pd.DataFrame) -> pd.DataFrame:
     points["evades"] = points.threat != "poisoning"
     points = points.sort_values(["evades", "threat", "attack", "budget"])
     points["attack"] = [
-        f"{'evasion' if x.evades else 'poisoning'} by {x.attack} at {x.budget:g}"
+        f"{'evasion' if x.evades else 'poisoning'} by {x.attack} "
+        f"at {budget_text(x.threat, x.budget)}"
         for x in points.itertuples()
     ]
     for key in ("beta", "T"):
@@ -144,6 +212,22 @@ def _grid_points(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _poisons(run: Run) -> bool:
     return bool(run.settings["protocol.name"] == "poisoning")
+
+
+def _knows_labels(run: Run) -> bool | None:
+    """None for the runs that audits with and without the test labels share."""
+    is_shared = run.is_clean or _kind(run) == RANDOM or _poisons(run)
+    return run.sees_test_labels or (None if is_shared else False)
+
+
+def _cannot_be_harmed(run: Run) -> bool:
+    """The MLP reads no edge, so an attack on the graph that fails on it is no cause for doubt."""
+    return run.is_plain("mlp") and run.budget_key != "attack.epsilon"
+
+
+def _without_flags(run: Run) -> Run:
+    perturbation = run.record.get("perturbation", {}) | {"flags": {}}
+    return Run(run.record | {"warnings": other_warnings(run), "perturbation": perturbation})
 
 
 def _is_control(run: Run) -> bool:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
+from fgnn.analysis.audit import audits, other_warnings
 from fgnn.api import arguments
 from fgnn.api.arguments import Defenses, Model
 from fgnn.api.running import warn
@@ -34,6 +35,7 @@ from fgnn.foreign import is_foreign
 from fgnn.models import GCN, MLP
 from fgnn.report import html as html_report
 from fgnn.report.audit import audit_report, verdict
+from fgnn.results.runs import Run
 from fgnn.results.settings import Config, shipped_parts
 from fgnn.results.store import Result
 from fgnn.results.table import runs_table
@@ -79,7 +81,7 @@ class Audit:
 
     @cached_property
     def verdict(self) -> str:
-        """For each threat, in plain words: is the model more robust than GCN?"""
+        """In plain words, and then for each threat: is the model more robust than GCN?"""
         return verdict(self.results, self.name)
 
     @property
@@ -166,8 +168,15 @@ def audit(
                 for result in _results(victim, job, bare, plan, chosen):
                     results.append(result | {"id": str(len(results))})
                     advance(len(results), f"run {len(results)} of {total}")
-    warn([doubt for result in results for doubt in result["warnings"]])
+    warn([x for found in audits(list(map(Run, results)), as_one=True) for x in _doubts(found.runs)])
     return Audit(name, results)
+
+
+def _doubts(runs: pd.DataFrame) -> list[str]:
+    """The runs' warnings. A flag is given once for each model, as its numbers vary."""
+    flags = {(x.model, name): text for x in runs.itertuples() for name, text in x.run.flags.items()}
+    others = [text for run in runs.run for text in other_warnings(run)]
+    return [*others, *(f"{model}: {text}" for (model, _), text in flags.items())]
 
 
 def _listed(argument: str, values: Any) -> list[Any]:

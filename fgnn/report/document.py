@@ -41,13 +41,18 @@ class Figure:
 
 @dataclass(frozen=True)
 class Note:
-    """A paragraph of text, which stands out if it is a `warning`."""
+    """A paragraph of text, which stands out if it is a `warning`.
+
+    Under a `heading` it is a list instead, with an item of the form "Topic: text" on each line.
+    """
 
     text: str
     warning: bool = False
+    heading: str = ""
 
     def __str__(self) -> str:
-        return f"Warning: {self.text}" if self.warning else self.text
+        text = f"{self.heading}\n{self.text}" if self.heading else self.text
+        return f"Warning: {text}" if self.warning else text
 
 
 Block = Table | Figure | Note

@@ -20,6 +20,9 @@ def markdown(parts: Sequence[Section | Block], links: Mapping[Figure, str] | Non
             elif isinstance(block, Figure):
                 caption = _escape(block.caption)
                 texts.append(f"![{caption}]({quote(links[block])}.png)\n\n{caption}\n")
+            elif block.heading:
+                items = (f"- {_escape(line)}\n" for line in block.text.splitlines())
+                texts.append(f"**{_escape(block.heading)}**\n\n{''.join(items)}")
             else:
                 texts.append(f"{'> ' * block.warning}{_escape(str(block))}\n")
     return "\n".join(texts)

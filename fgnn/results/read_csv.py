@@ -14,7 +14,7 @@ from fgnn.errors import DataError, check_choice
 from fgnn.results.manifests import shipped_sweep
 from fgnn.results.settings import IDENTITY, run_id, split_metrics
 from fgnn.results.store import Manifest, Result
-from fgnn.results.write_csv import COLUMNS, FORMULA_STARTS, PROVENANCE
+from fgnn.results.write_csv import COLUMNS, FORMULA_STARTS, MAPPINGS, PROVENANCE
 from fgnn.tables import Table
 
 REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
@@ -127,6 +127,8 @@ def _run(row: dict[str, Any]) -> Result:
         prefix, _, name = key.partition(".")
         if name and prefix in IDENTITY and prefix != "seed":
             config.setdefault(prefix, {})[name] = value
+        elif prefix == "perturbation" and name in MAPPINGS:
+            prefixed[prefix][name] = _mapping(key, value)
         elif name and prefix in ("perturbation", "metric", "curve", "user_code"):
             prefixed[prefix][name] = value
         elif key.endswith("_fingerprint"):
@@ -151,6 +153,13 @@ def _run(row: dict[str, Any]) -> Result:
         "curves": {name: list(map(float, x.split())) for name, x in prefixed["curve"].items()},
         "provenance": origin,
     }
+
+
+def _mapping(key: str, text: Any) -> dict[str, Any]:
+    try:
+        return {**json.loads(text)}
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{key} is damaged.") from error
 
 
 def _descriptions(text: str) -> dict[str, Manifest]:

@@ -84,6 +84,18 @@ class Run:
         """One of ok, diverged, failed, missing and not applicable."""
         return str(self.record.get("status", "missing"))
 
+    @property
+    def sees_test_labels(self) -> bool:
+        """Whether its attack knows them. Without a record of that, the settings tell."""
+        told = self.settings.get("attack.knows_labels") or self.settings["attack.name"] == "dice"
+        told = told and self.settings.get("attack.target") != "val" and not self.is_clean
+        return bool(self.record.get("perturbation", {}).get("sees_test_labels", told))
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """A sentence for each sign that its attack has failed, by the sign's name."""
+        return dict(self.record.get("perturbation", {}).get("flags", {}))
+
     def is_plain(self, *models: str) -> bool:
         """Whether its `model.name` is among `models`, and it has no defence."""
         return self.settings["model.name"] in models and self.settings["defense.name"] == "none"

@@ -32,6 +32,8 @@ COLUMNS = {
     "dataset.split_seed": "split_seed",
 }
 PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads", "finished")
+# The entries of a perturbation that are written as JSON.
+MAPPINGS = ("members", "flags")
 # A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
 FORMULA_STARTS = tuple("=+-@\t\r")
 
@@ -80,7 +82,10 @@ def _row(result: Result, curves: set[str]) -> dict[str, Any]:
         | {key: origin.get(key) for key in PROVENANCE}
         | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}
         | {f"user_code.{key}": value for key, value in origin.get("user_code", {}).items()}
-        | {f"perturbation.{key}": value for key, value in result.get("perturbation", {}).items()}
+        | {
+            f"perturbation.{key}": json.dumps(value) if key in MAPPINGS else value
+            for key, value in result.get("perturbation", {}).items()
+        }
         | {
             f"curve.{name}": " ".join(map(str, points))
             for name, points in result.get("curves", {}).items()

@@ -15,6 +15,7 @@ def record(output_dir):
     """Stores a made-up result. Keywords change settings, with __ for the dot."""
 
     def write(accuracy, status="ok", data="d", split="s", metrics=None, curves=None, **changes):
+        perturbation = changes.pop("perturbation", {})
         config = {
             "dataset": {"name": "cora", "split_seed": None},
             "protocol": {"name": "poisoning"},
@@ -36,7 +37,8 @@ def record(output_dir):
             "config": config,
             "metrics": ({"test_acc": accuracy} if status == "ok" else {}) | (metrics or {}),
             "curves": curves or {},
-            "perturbation": {},
+            "perturbation": perturbation,
+            "warnings": list(perturbation.get("flags", {}).values()),
             "provenance": {"fingerprints": fingerprints, "generated": False},
         }
         return store.write_result(result)

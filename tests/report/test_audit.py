@@ -1,21 +1,23 @@
 import sys
 
+import matplotlib.figure
 import pytest
 from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
 from fgnn.analysis.frontier import when_reached
-from fgnn.report.document import Note, Table, blocks_of
+from fgnn.report.document import Figure, Note, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
 from fgnn.results import collect
 from fgnn.results.store import read_manifest
 
 SMALL = (
-    "run +sweeps=audit dataset.nodes=200 train.epochs=30 seed=0 attack.rate=0.2 "
-    "attack.epsilon=0.05 attack.nodes=5 attack.steps=5 attack.iterations=8 attack.block_size=2000"
+    "run +sweeps=audit dataset.nodes=200 train.epochs=30 seed=0 attack=none,random,prbcd "
+    "attack.rate=0.2 attack.white_box=false,true attack.iterations=8 attack.block_size=2000"
 )
+NO_GRADIENT = {"no_gradient": "Its gradient is zero."}
 
 
 class Masked(nn.Module):
@@ -104,12 +106,14 @@ def test_the_numbers_of_the_page(planned):
     assert summary[0][1:3] == ["80.00 ± 0.00 (n=3)", "60.00 ± 0.00 (n=3)"]
     assert table(blocks, "transferred minus").rows[1][:3] == [
         "edges",
-        "0.1",
+        "10%",
         "+10.00 [+10.00, +10.00]",
     ]
     # The twin reaches 73% at T = 3, with 64%. The model has 69, 70 and 71%.
     low, high = stats.ttest_1samp([5, 6, 7], 0).confidence_interval()
-    assert table(blocks, "gain over").rows[0][-1] == f"+6.00 [{low:+.2f}, {high:+.2f}]"
+    assert (
+        table(blocks, "minus twin").rows[0][-1] == f"+6.00 [{low:+.2f}, {high:+.2f}], not adaptive"
+    )
 
     def suspect(config):
         attack = config["attack"]
@@ -119,8 +123,8 @@ def test_the_numbers_of_the_page(planned):
         return {"test_acc": 0.8 - lost, "val_acc": 0.8}
 
     warnings = " ".join(notes(planned(suspect), True))
-    assert "weaker than random flips, by 30.0 points at 0.05" in warnings
-    assert "accuracy rises by 7.0 points from budget 0.003 to 0.01" in warnings
+    assert "weaker than random flips, by 30.0 points at 5%" in warnings
+    assert "accuracy rises by 7.0 points from ε = 0.003 to ε = 0.01" in warnings
 
 
 @pytest.mark.parametrize(
@@ -142,3 +146,113 @@ def test_a_lost_twin_and_unlike_budgets_are_marked(fgnn, output_dir, monkeypatch
     assert warning.startswith("F-GRAND: the twin has not run")
     areas = [row[2] for row in table(blocks, "worst cases").rows[:2]]
     assert areas == ["50.00 (n=1), at 0.05 0.1 0.2", "50.00 (n=1), at 0.05"]
+
+
+@pytest.fixture
+def attacked(record):
+    """Stores a model's clean run at 80%, and one under evasion at 10% of the edges."""
+
+    def write(model, accuracy, attack="worst_case", labels=True, **changes):
+        run = {"model__name": model, "protocol__name": "evasion", "solver__beta": None}
+        run |= {key: changes.pop(key) for key in ("seed", "dataset__name") if key in changes}
+        record(0.8, attack__name="none", attack__rate=None, **run)
+        run |= {"attack__name": attack, "attack__rate": 0.1, "attack__white_box": True}
+        record(accuracy, attack__knows_labels=labels or None, **run | changes)
+
+    return write
+
+
+@pytest.fixture
+def shown(sweep, output_dir):
+    def make():
+        sweep("audit")
+        return make_report(find_studies(*collect.collect([output_dir])))
+
+    return make
+
+
+def test_flags_and_holes_are_grouped_and_come_back_from_the_csv(
+    attacked, shown, fgnn, output_dir, tmp_path
+):
+    hole = {"grbcd_failed": "It went on without grbcd: <script>"}
+    for seed, member in enumerate(["student", "queries", "student"]):
+        found = {"member": member, "members": {member: 0.7}, "sees_test_labels": True}
+        attacked("<i>", 0.7, seed=seed, perturbation=found | {"flags": NO_GRADIENT | hole})
+        attacked("gcn", 0.6, seed=seed, perturbation=found | {"flags": {}})
+        attacked("mlp", 0.8, seed=seed, perturbation={"member": "none", "flags": NO_GRADIENT})
+    blocks = blocks_of(shown())
+    assert blocks[0].heading == (
+        "Compared with GCN, <i> is more robust under flipped edges. "
+        "This rests in part on flagged runs."
+    )
+    assert "flagged runs of <i> (grbcd_failed, no_gradient)" in blocks[0].text
+    assert blocks[1].text == "These attacks knew the test labels: worst_case."
+    assert notes(blocks, True) == [
+        f"<i>: flag {name} in 3 of 3 runs of worst_case (adaptive). {text}"
+        for name, text in (hole | NO_GRADIENT).items()
+    ]
+    assert table(blocks, "winning").rows[0][3:] == ["student ×2, queries ×1"] * 2 + ["none ×3"]
+
+    assert fgnn("report", output_dir, "--out", export := tmp_path / "runs.csv").status == 0
+    assert fgnn("report", export).out == fgnn("report", output_dir).out
+    stored, read = (
+        {x["id"]: x["perturbation"] for x in collect.collect([path])[0]}
+        for path in (output_dir, export)
+    )
+    assert read == stored
+    text = fgnn("report", export, "--format", "html").out
+    assert "&lt;i&gt; is more robust" in text
+    assert "<i>" not in text
+    assert "<script>" not in text
+    export.write_text(export.read_text().replace('{""no_gradient""', "{no_gradient"))
+    assert "perturbation.flags is damaged" in fgnn("report", export).err
+
+
+def test_a_failed_attack_is_named_with_its_reason(attacked, sweep, output_dir):
+    attacked("mine", None, status="failed")
+    sweep("audit")
+    results, manifests = collect.collect([output_dir])
+    blocks = page([x | {"error": "MemoryError"} for x in results], manifests)
+    assert "mine: left out worst_case (adaptive). MemoryError" in notes(blocks, True)
+
+
+def test_an_attack_that_gcn_did_not_meet_is_no_part_of_the_worst_case(attacked, shown):
+    attacked("mine", 0.7)
+    attacked("gcn", 0.6)
+    attacked("mine", 0.695, "prbcd")
+    blocks = blocks_of(shown())
+    assert table(blocks, "worst cases").rows[0][2] == "75.00 (n=1)"
+    assert "more robust than GCN: +5.0" in blocks[0].text
+    assert not notes(blocks, True)
+    attacked("mine", 0.5, "prbcd")
+    blocks = blocks_of(shown())
+    assert "cannot be ranked" in blocks[0].text
+    assert "leaves less than the worst case, by 20.0 points at 10%" in notes(blocks, True)[0]
+
+
+def test_runs_without_the_labels_get_a_page_of_their_own(attacked, shown):
+    for model, accuracy in {"old": 0.74, "gcn": 0.7}.items():
+        attacked(model, accuracy, "prbcd", labels=False)
+        attacked(model, 0.78, "random", labels=False, attack__white_box=None)
+    attacked("gcn", 0.6)
+    new, old = shown()
+    assert (new.title, old.title) == ("Audit on cora", "Audit on cora, without the test labels")
+    areas = [{x[0]: x[2] for x in table(each.blocks, "worst cases").rows} for each in (new, old)]
+    assert areas == [{"GCN": "70.00 (n=1)"}, {"old": "77.00 (n=1)", "GCN": "75.00 (n=1)"}]
+    assert "worst_case. These did not: random." in new.blocks[0].text
+    assert old.blocks[1].text.startswith("No attack knew the test labels.")
+
+
+def test_a_model_keeps_its_colour_in_every_plot(attacked, shown):
+    for dataset, models in {"cora": ["a", "b", "gcn"], "citeseer": ["b", "gcn"]}.items():
+        for model in models:
+            attacked(model, 0.6, dataset__name=dataset)
+    colours = set()
+    for figure in (x for x in blocks_of(shown()) if isinstance(x, Figure)):
+        figure.draw(canvas := matplotlib.figure.Figure())
+        for axes in canvas.axes:
+            assert "%" in axes.get_xlabel()
+            for line in (x for x in axes.lines if len(x.get_xdata())):
+                model = line.get_label() if figure.name == "edges" else axes.get_title()
+                colours.add((model, line.get_color()))
+    assert len(colours) == len(dict(colours)) == len(set(dict(colours).values())) == 3

@@ -30,7 +30,7 @@ def judge(record, output_dir):
         ({"mine": [0.53], "gcn": [0.5]}, "not measurably different from GCN: +1.5"),
         ({"mine": [0.7], "gcn": [0.5], "white_box": False}, "cannot be ranked against GCN"),
         ({"mine": [0.9], "gcn": [0.5]}, "A sanity check failed"),
-        ({"mine": [0.7]}, "worst-case accuracy of 80.0% clean, 70.0% at budget 0.25."),
+        ({"mine": [0.7]}, "worst-case accuracy of 80.0% clean, 70.0% at 25%."),
         ({"mine": [0.7], "mlp": [0.8]}, "falls below the MLP: 70.0% against 80.0%."),
     ],
 )
@@ -41,3 +41,38 @@ def test_the_verdict(runs, expected, judge):
 def test_an_unknown_model_is_refused_with_the_known_ones(judge):
     with pytest.raises(SettingError, match="gcn"):
         judge(gcn=[0.5])
+
+
+@pytest.fixture
+def poison(record, output_dir):
+    """The verdict on `mine`, which keeps 20 points more than GCN under this poison."""
+
+    def judged(name, white_box):
+        for model, accuracy in {"mine": 0.7, "gcn": 0.5}.items():
+            record(accuracy, model__name=model, attack__name=name, attack__white_box=white_box)
+        return verdict(collect([output_dir])[0], "mine")
+
+    return judged
+
+
+@pytest.mark.parametrize(
+    ("name", "white_box", "is_lead"),
+    [
+        ("metattack", None, False),
+        ("meta_pgd", False, False),
+        ("prbcd", True, False),  # it does not allow for the training that follows
+        ("meta_pgd", True, True),
+        ("worst_case", True, True),
+    ],
+)
+def test_only_an_adaptive_poison_gives_a_lead(name, white_box, is_lead, poison):
+    text = poison(name, white_box)
+    assert ("more robust" in text) == ("+20.0 points" in text) == is_lead
+    assert ("rank nothing" in text) != is_lead
+
+
+def test_a_lead_needs_every_attack_that_gcn_met(record, judge):
+    record(0.4, model__name="gcn", protocol__name="evasion", attack__name="minmax")
+    text = judge(mine=[0.7], gcn=[0.5])
+    assert "Only GCN met minmax" in text
+    assert "more robust" not in text

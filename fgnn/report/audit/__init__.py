@@ -3,26 +3,26 @@
 from fgnn.analysis.audit import audits
 from fgnn.errors import check_choice
 from fgnn.report.audit.page import pages
-from fgnn.report.audit.verdicts import verdict_on
+from fgnn.report.audit.verdicts import verdict_on, who_knew_labels
 from fgnn.report.document import Section
 from fgnn.results.runs import Run
 from fgnn.results.store import Result
 
 
 def audit_report(results: list[Result]) -> list[Section]:
-    """The audit's page for each dataset in `results`, which need no manifest."""
-    return list(pages([Run(result) for result in results], []))
+    """The page for the `results` of one audit, which need no manifest."""
+    return list(pages(list(audits(list(map(Run, results)), as_one=True)), []))
 
 
 def verdict(results: list[Result], model: str) -> str:
-    """How robust the model with the `model.name` of `model` is, with a line for each threat.
+    """How robust the model with the `model.name` of `model` is: a sentence, then a line a threat.
 
     A control of that name is judged only if no other model has it.
     """
     check_choice("model", model, sorted({x["config"]["model"]["name"] for x in results}))
     texts = []
-    for audit in audits([Run(result) for result in results]):
+    for audit in audits(list(map(Run, results)), as_one=True):
         named = [x for x, run in audit.models.items() if run.settings["model.name"] == model]
         judged = [x for x in named if x not in audit.controls] or named
-        texts += [verdict_on(label, audit) for label in judged]
+        texts += [*(str(verdict_on(label, audit)) for label in judged), who_knew_labels(audit)]
     return "\n".join(texts)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
+from typing import Any
 
 import pandas as pd
 
@@ -9,55 +11,106 @@ from fgnn.analysis.audit import Audit
 from fgnn.report import charts
 from fgnn.report.document import Canvas, Figure
 
-_AXES = {"edges": "Share of edges flipped", "features": "Radius ε", "injection": "Injected nodes"}
+_AXES = {
+    "edges": "Flips, in % of the edges",
+    "features": "Radius ε, in the features' units",
+    "injection": "Number of injected nodes",
+}
+_ACCURACY = "Test accuracy in %"
+_BLACK, _GREY = map(charts.COLOURS.index, ("#000000", "#777777"))
 
 
-def against_budgets(audit: Audit) -> Iterator[Figure]:
-    """For each threat: a panel for each model with a line for each attack, and the worst cases."""
-    places = {model: place for place, model in enumerate(audit.models)}
+def colours(audits: list[Audit]) -> dict[str, int]:
+    """Each model's place in `charts.COLOURS`, by its label. GCN is black, and the MLP grey."""
+    fixed = {"GCN": _BLACK, "MLP": _GREY}
+    others = dict.fromkeys(x for audit in audits for x in audit.models if x not in fixed)
+    free = cycle(x for x in range(len(charts.COLOURS)) if x not in fixed.values())
+    return fixed | dict(zip(others, free, strict=False))
+
+
+def worst_cases(audit: Audit, colours: dict[str, int]) -> Iterator[Figure]:
+    """For each threat, a line for each model. One without an adaptive attack is dashed."""
     for threat in audit.threats:
-        attacks, worst = (x[x.threat == threat] for x in (audit.curves, audit.worst))
-        colours, names = pd.factorize(attacks.attack, sort=True)
-        attacks = attacks.assign(panel=attacks.model, line=attacks.attack, colour=colours, dash=1)
-        attacks = attacks.dropna(subset="value").sort_values("model", key=lambda x: x.map(places))
-        attacks = attacks[attacks.groupby(["panel", "line"]).budget.transform("max") > 0]
-        colours = len(names) + worst.model.map(places)
-        worst = worst.assign(panel="Worst case", line=worst.model, colour=colours, dash=0)
-        points = pd.concat([attacks, worst], ignore_index=True)
-        if charts.is_legible(points := points.assign(x=points.budget, column=points.colour)):
-            caption = f"Accuracy against the budget ({threat}): {charts.SPREAD}."
-            yield Figure(threat, caption, partial(_draw_budgets, points=points, threat=threat))
+        points = _points(audit.worst, threat, audit, colours)
+        weak = points.model.isin([x for x, of in audit.without_adaptive if of == threat])
+        lines = points.model.mask(weak, points.model + ", not adaptive")
+        points = points.assign(panel=threat.capitalize(), line=lines, dash=weak.astype(int))
+        if charts.is_legible(points):
+            draw = partial(
+                charts.draw_lines, points=points, x_label=_AXES[threat], y_label=_ACCURACY
+            )
+            yield Figure(threat, f"The worst case ({threat}): {charts.SPREAD}.", draw)
 
 
-def _draw_budgets(figure: Canvas, points: pd.DataFrame, threat: str) -> None:
+def each_attack(audit: Audit, colours: dict[str, int]) -> Iterator[Figure]:
+    """For each threat, a panel for each model with a line for each attack."""
+    for threat in audit.threats:
+        points = _points(audit.curves, threat, audit, colours).dropna(subset="value")
+        points = points[points.groupby(["model", "attack"]).x.transform("max") > 0]
+        if charts.is_legible(points.assign(panel=points.model, line=points.attack)):
+            caption = f"Each attack ({threat}): the mean over the seeds."
+            yield Figure(f"{threat}-attacks", caption, partial(_draw_attacks, points=points))
+
+
+def _points(runs: pd.DataFrame, threat: str, audit: Audit, colours: dict[str, int]) -> pd.DataFrame:
+    runs = runs[runs.threat == threat]
+    x = runs.budget * (100 if threat == "edges" else 1)
+    places = runs.model.map(list(audit.models).index)
+    return runs.assign(x=x, colour=runs.model.map(colours), column=places)
+
+
+def _draw_attacks(figure: Canvas, points: pd.DataFrame) -> None:
     """All panels have one scale, so that a flat line looks flat."""
-    charts.draw_lines(figure, points, _AXES[threat], "Test accuracy in %")
-    lows, highs = zip(*(axes.get_ylim() for axes in figure.axes), strict=True)
-    for axes in figure.axes:
+    attacks, models = sorted(set(points.attack)), [x for _, x in points.groupby("column")]
+    panels = charts.grid(figure, [x.model.iloc[0] for x in models])
+    for axes, own in zip(panels, models, strict=True):
+        for attack, line in own.groupby("attack"):
+            colour = charts.colour_of(line.colour.iloc[0])
+            axes.plot(line.groupby("x").value.mean(), **_style(attacks.index(attack), colour))
+        axes.set(xlabel=_AXES[own.threat.iloc[0]], ylabel=_ACCURACY)
+    lows, highs = zip(*(axes.get_ylim() for axes in panels), strict=True)
+    for axes in panels:
         axes.set_ylim(min(lows), max(highs))
+    _legend(figure, attacks)
 
 
-def draw_grids(figure: Canvas, gains: pd.DataFrame, grids: pd.DataFrame) -> None:
+def _style(number: int, colour: str) -> dict[str, Any]:
+    """A colour stands for a model, so the lines of one panel differ in their dashes and markers."""
+    dash, marker = (x[number % len(x)] for x in (charts.DASHES, charts.MARKERS))
+    face = "white" if number % 2 else colour
+    return {"color": colour, "ls": dash, "marker": marker, "markersize": 4.5, "mfc": face}
+
+
+def _legend(figure: Canvas, labels: list[str]) -> None:
+    for number, label in enumerate(labels):
+        figure.axes[0].plot([], [], label=charts.visible(label), **_style(number, "0.3"))
+    charts.legend(figure)
+
+
+def draw_grids(
+    figure: Canvas, gains: pd.DataFrame, grids: pd.DataFrame, colours: dict[str, int]
+) -> None:
     """Draw attacked against clean accuracy, with a line over T for each β.
 
     Args:
         figure: An empty one.
         gains: A row for each panel, with its audited `model`, `family` and `attack`.
         grids: The points of all families.
+        colours: Of the models.
     """
     keys = ["family", "attack", "beta", "T", "model"]
     means = grids[grids.has_results].groupby(keys, as_index=False)[["clean", "value"]].mean()
-    orders = sorted(set(means.beta), reverse=True)
+    orders = sorted(set(means.beta))
     titles = [f"{x.model}, {x.attack}".replace(" by ", "\nby ") for x in gains.itertuples()]
     for axes, own in zip(charts.grid(figure, titles, 4.2), gains.itertuples(), strict=True):
         panel = means[(means.family == own.family) & (means.attack == own.attack)]
-        for beta, line in reversed(list(panel.groupby("beta"))):
-            colour, style = charts.colour_of(orders.index(beta)), "o-" if beta == 1 else "s:"
-            axes.plot(line.clean, line.value, style, color=colour, label=f"β = {beta:g}")
+        colour = charts.colour_of(colours[own.model])
+        for beta, line in panel.groupby("beta"):
+            axes.plot(line.clean, line.value, **_style(orders.index(beta), colour))
             for T, x, y in zip(line["T"], line.clean, line.value, strict=True):
                 axes.annotate(f"{T:g}", (x, y), (5, 3), textcoords="offset points", color=colour)
         ring = panel[panel.model == own.model]
         axes.scatter(ring.clean, ring.value, 130, fc="none", ec="black", label="audited")
         axes.set(xlabel="Clean validation accuracy in %", ylabel="Attacked test accuracy in %")
         axes.margins(0.1)
-    charts.legend(figure)
+    _legend(figure, [f"β = {beta:g}" + " (the twin)" * (beta == 1) for beta in orders])

@@ -1,59 +1,71 @@
 """The audit's page: the verdicts, then the tables and plots behind them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis.audit import TOLERANCE, Audit, audits
+from fgnn.analysis.audit import TOLERANCE, Audit, budget_text
 from fgnn.analysis.frontier import gains_over_twin
 from fgnn.analysis.robustness import CELL, TRANSFERRED, adaptive_gaps
 from fgnn.analysis.summary import intervals, summarise
 from fgnn.report.audit import figures
 from fgnn.report.audit.checks import sanity_checks
-from fgnn.report.audit.verdicts import verdict_on
+from fgnn.report.audit.terms import MEMBERS, glossary
+from fgnn.report.audit.verdicts import verdict_on, who_knew_labels
 from fgnn.report.document import Block, Figure, Note, Section, Table
 from fgnn.report.tables import interval_text, mean_text, origin, pivot, pool, remarks_on
-from fgnn.results.runs import Run
 
 _SPREAD = "Test accuracy in %: mean ± sample standard deviation over the seeds."
 _INTERVAL = "In points, with the 95% interval of Student's t over the seeds."
 
 
-def pages(runs: list[Run], commands: list[str]) -> Iterator[Section]:
-    """A section for each dataset in `runs`, which ends with the `commands` that started them."""
-    for audit in audits(runs):
+def pages(audits: list[Audit], commands: list[str]) -> Iterator[Section]:
+    """A section for each of the `audits`, which ends with the `commands` that started them."""
+    colours = figures.colours(audits)
+    for audit in audits:
         name = re.sub(r"\W+", "-", f"audit {audit.dataset}").strip("-")
         title, notes = f"Audit on {audit.dataset}", origin(list(audit.runs.run), commands)
-        yield Section(name, title, [*_blocks(title, audit), *map(Note, notes)])
+        terms = [glossary(audits)] * (audit is audits[0])
+        blocks = [*_findings(title, audit, colours), *terms, *_evidence(title, audit, colours)]
+        yield Section(name, title, [*blocks, *map(Note, notes)])
 
 
-def _blocks(title: str, audit: Audit) -> Iterator[Block]:
-    yield from (Note(verdict_on(x, audit)) for x in audit.models if x not in audit.controls)
+def _findings(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
+    yield from (verdict_on(x, audit) for x in audit.models if x not in audit.controls)
+    yield Note(who_knew_labels(audit))
     yield _summary(f"{title}: worst cases", audit)
-    notes = [note for model in audit.models for note in sanity_checks(model, audit)]
-    yield from notes
+    yield from (notes := sanity_checks(audit))
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
+    yield from figures.worst_cases(audit, colours)
+
+
+def _evidence(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
     if audit.threats:
         yield _attacks(f"{title}: each attack", audit)
         yield _gaps(f"{title}: transferred minus adaptive", audit)
-    yield from figures.against_budgets(audit)
+    yield from _winners(f"{title}: the ensemble's winning members", audit)
+    yield from figures.each_attack(audit, colours)
     if len(audit.grids):
-        yield from _gains(f"{title}: gain over the twin at equal clean accuracy", audit)
+        yield from _twins(f"{title}: model minus twin at equal clean accuracy", audit, colours)
 
 
 def _summary(title: str, audit: Audit) -> Table:
     columns = [("clean", _means(audit.clean, ["model"]))]
     columns += [(f"area: {threat}", _areas(audit, threat)) for threat in audit.threats]
     for (attack, budget), runs in audit.poisoning.groupby(["attack", "budget"]):
-        columns.append((f"poisoned: {attack.split(' ')[0]} {budget:g}", _means(runs, ["model"])))
+        heading = f"poisoned: {attack.split(' ')[0]} {budget_text('poisoning', budget)}"
+        caveat = ", not adaptive" * (not runs.is_adaptive.any())
+        columns.append((heading + caveat, _means(runs, ["model"])))
     rows = [[model, *(texts.get(model, "–") for _, texts in columns)] for model in audit.models]
     area = "An area is the mean of the worst case over the budgets, from 0 to the largest."
     shown = audit.runs[audit.runs.model.isin(audit.models)].query("status != 'not applicable'")
-    notes = [_SPREAD, area, *remarks_on(list(shown.run))]
+    # No cell of this table is marked.
+    notes = [_SPREAD, area, *(x for x in remarks_on(list(shown.run)) if not x.startswith("!"))]
     return Table(title, ["model", *(heading for heading, _ in columns)], 1, rows, notes)
 
 
@@ -61,19 +73,22 @@ def _areas(audit: Audit, threat: str) -> pd.Series:
     """Each model's area, with whatever keeps it from being compared with the others."""
     texts = _means(audit.areas[audit.areas.threat == threat], ["model"])
     budgets = {x: " ".join(f"{at:g}" for at in audit.budgets[x, threat]) for x in texts.index}
-    for model in texts.index:
+    for model in texts.index[texts != "–"]:
         texts[model] += f", at {budgets[model]}" * (len(set(budgets.values())) > 1)
         texts[model] += ", not adaptive" * ((model, threat) in audit.without_adaptive)
     return texts
 
 
 def _attacks(title: str, audit: Audit) -> Table:
-    worst = _all_cells(audit, _means(audit.worst, CELL)).assign(attack="worst case", last=True)
+    worst = _all_cells(audit, _means(audit.worst, CELL)).assign(attack="lowest of these", last=True)
     cells = pd.concat([pool(audit.evasion, [*CELL, "attack"]).assign(last=False), worst])
     cells["row"] = cells.groupby(["threat", "budget", "last", "attack"]).ngroup()
-    cells["budget"] = cells.budget.map("{:g}".format)
+    cells["budget"] = list(map(budget_text, cells.threat, cells.budget))
     labels = {key: key for key in ("threat", "budget", "attack")}
-    notes = [_SPREAD, "The worst case is taken for each seed."]
+    notes = [_SPREAD, "The lowest is taken for each seed, and is the worst case."]
+    if unshared := ", ".join(sorted(set(audit.unshared.attack))):
+        notes.append(f"The worst case leaves out what GCN did not meet as well: {unshared}.")
+    notes += ["! A run of this cell has a warning above."] * any(cells.text.str.endswith("!"))
     return pivot(title, cells, labels, list(audit.models), notes)
 
 
@@ -81,9 +96,27 @@ def _gaps(title: str, audit: Audit) -> Table:
     gaps = intervals(adaptive_gaps(audit.curves, TRANSFERRED), CELL).set_index(CELL)
     cells = _all_cells(audit, pd.Series(map(_interval, gaps.itertuples()), gaps.index, object))
     cells["row"] = cells.groupby(["threat", "budget"]).ngroup()
-    cells["budget"] = cells.budget.map("{:g}".format)
+    cells["budget"] = list(map(budget_text, cells.threat, cells.budget))
     notes = ["How much a transferred attack flatters the model.", _INTERVAL]
     return pivot(title, cells, {"threat": "threat", "budget": "budget"}, list(audit.models), notes)
+
+
+def _winners(title: str, audit: Audit) -> Iterator[Table]:
+    runs = audit.runs[audit.runs.model.isin(audit.models)]
+    runs = runs.assign(member=[x.record.get("perturbation", {}).get("member") for x in runs.run])
+    if (runs := runs.dropna(subset="member")).empty:
+        return
+    keys = ["threat", "attack", "budget"]
+    cells = runs.groupby([*keys, "model"]).member.agg(_tally).rename("text").reset_index()
+    cells["row"] = cells.groupby(keys).ngroup()
+    cells["budget"] = list(map(budget_text, cells.threat, cells.budget))
+    notes = ["The member that left the lowest accuracy, and in how many runs."]
+    notes += [f"{name}: {text}" for name, text in MEMBERS.items() if name in set(runs.member)]
+    yield pivot(title, cells, {key: key for key in keys}, list(audit.models), notes, "–")
+
+
+def _tally(members: pd.Series) -> str:
+    return ", ".join(f"{name} ×{n}" for name, n in Counter(sorted(members)).most_common())
 
 
 def _all_cells(audit: Audit, texts: pd.Series) -> pd.DataFrame:
@@ -93,7 +126,7 @@ def _all_cells(audit: Audit, texts: pd.Series) -> pd.DataFrame:
     return cells.assign(text=[texts.get(tuple(key), "–") for key in cells[CELL].to_numpy()])
 
 
-def _gains(title: str, audit: Audit) -> Iterator[Block]:
+def _twins(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
     keys, seeds = ["model", "attack"], gains_over_twin(audit.grids)
     seeds["unmatched"] = seeds.groupby(keys).unmatched.transform("sum")
     gains = pd.DataFrame({"model": list(audit.models)}).merge(intervals(seeds, keys))
@@ -102,6 +135,7 @@ def _gains(title: str, audit: Audit) -> Iterator[Block]:
     rows = []
     for x in gains.itertuples():
         gain = _interval(x) + (f" * {x.unmatched} of {x.n}" if x.unmatched else "")
+        gain += ", not adaptive" * (not x.is_adaptive)
         means = clean[x.model, x.attack], attacked[x.model, x.attack]
         rows.append([f"{x.model} (β={x.beta:g}, T={x.T:g})", x.attack, *means, gain])
     notes = [
@@ -112,9 +146,9 @@ def _gains(title: str, audit: Audit) -> Iterator[Block]:
     if gains.unmatched.any():
         notes.append("* Seeds for which no T of the twin matches. Its nearest point stands in.")
     if rows:
-        header = ["model", "attack", "clean validation", "attacked", "gain"]
+        header = ["model", "attack", "clean validation", "attacked", "difference"]
         yield Table(title, header, 2, rows, notes)
-        draw = partial(figures.draw_grids, gains=gains, grids=audit.grids)
+        draw = partial(figures.draw_grids, gains=gains, grids=audit.grids, colours=colours)
         caption = "Means over the (β, T) grid. Each point is labelled with its T."
         yield Figure("frontier", caption, draw)
 

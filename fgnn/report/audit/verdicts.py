@@ -1,48 +1,117 @@
 """An audit's outcome for one model, in plain sentences."""
 
-from fgnn.analysis.audit import Audit, is_measurable
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from fgnn.analysis.audit import Audit, budget_text, is_measurable
 from fgnn.report.audit.checks import no_adaptive_attack
+from fgnn.report.document import Note
+
+_MORE, _LESS, _SAME = "more robust", "less robust", "not measurably different"
+_UNRANKED = "not ranked"
+_PHRASES = {
+    _MORE: "is more robust than",
+    _LESS: "is less robust than",
+    _SAME: "is not measurably different from",
+    _UNRANKED: "cannot be ranked against",
+}
+_THREATS = {"edges": "flipped edges", "features": "shifted features", "injection": "injected nodes"}
+_FLAGGED = "This rests on flagged runs of"
+
+Finding = tuple[str, str, str]  # the outcome, under what, and the line that says why
 
 
-def verdict_on(model: str, audit: Audit) -> str:
-    """A line for each threat, which compares the model of that label with plain GCN and the MLP."""
-    gcn, lines = audit.control("gcn", model), []
+def verdict_on(model: str, audit: Audit) -> Note:
+    """The model of that label against plain GCN: a sentence, and then a line for each threat."""
+    gcn = audit.control("gcn", model)
+    findings = [*_evasion(model, gcn, audit), *_poisoning(model, gcn, audit)]
+    if not findings:
+        return Note(f"{model} has no result under an attack.")
+    threats = {x: [threat for outcome, threat, _ in findings if outcome == x] for x in _PHRASES}
+    clauses = "; ".join(f"{outcome} under {_listed(x)}" for outcome, x in threats.items() if x)
+    heading = f"Compared with {gcn}, {model} is {clauses}." if gcn else f"{model} is not ranked."
+    heading += " This rests in part on flagged runs." * any(_FLAGGED in x for _, _, x in findings)
+    return Note("\n".join(line for _, _, line in findings), heading=heading)
+
+
+def who_knew_labels(audit: Audit) -> str:
+    """A sentence or two on which attacks knew the test labels."""
+    runs = audit.runs[audit.runs.threat != "clean"]
+    names = runs.run.map(lambda run: run.settings["attack.name"])
+    knew = runs.run.map(lambda run: run.sees_test_labels).astype(bool)
+    if not knew.any():
+        return "No attack knew the test labels. One that does would probably leave less accuracy."
+    # Only where that is needed, a name has its settings.
+    names = names.mask(names.isin(set(names[knew]) & set(names[~knew])), runs.attack)
+    others = "" if knew.all() else f" These did not: {_listed(sorted(names[~knew]))}."
+    return f"These attacks knew the test labels: {_listed(sorted(names[knew]))}.{others}"
+
+
+def _evasion(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
     for threat in (x for x in audit.threats if (model, x) in audit.budgets):
-        finding = _against_gcn(model, gcn, threat, audit) or _accuracies(model, threat, audit)
-        words = [f"{threat.capitalize()}:", finding, _flaw(model, threat, audit)]
+        outcome, text = _UNRANKED, _accuracies(model, threat, audit)
+        if gcn and (gap := audit.area_gap(model, gcn, threat)):
+            largest = budget_text(threat, audit.budgets[model, threat][-1])
+            measure = f"worst-case accuracy, averaged over the budgets up to {largest}"
+            outcome, text = _ranking(gap, gcn, threat, measure, audit)
+        words = [f"{threat.capitalize()}:", text, _flaw(model, threat, audit)]
+        runs = audit.evasion[audit.evasion.threat == threat]
+        words += [_flagged(x, runs[~runs.attack.isin(audit.unshared.attack)]) for x in (model, gcn)]
         for x in audit.below_mlp(model, threat)[:1].itertuples():
-            both = f"{x.own:.1f}% against {x.mlp:.1f}%"
-            words.append(f"At budget {x.Index:g} its worst case falls below the MLP: {both}.")
-        lines.append(" ".join(filter(None, words)))
-    poisoned = audit.poisoning.dropna(subset="value").groupby(["attack", "budget"])
-    for (attack, budget), runs in poisoned:
-        means = runs.groupby("model").value.mean()
-        if model in means:
-            both = " and ".join(f"{x} keeps {means[x]:.1f}%" for x in (model, gcn) if x in means)
-            attacked = f"under {attack} at {budget:g}"
-            lines.append(f"Poisoning: {both} {attacked}. One attack is no worst case.")
-    return "\n".join(lines) or f"{model} has no result under an attack."
+            at, both = budget_text(threat, x.Index), f"{x.own:.1f}% against {x.mlp:.1f}%"
+            words.append(f"At {at} its worst case falls below the MLP: {both}.")
+        yield outcome, _THREATS[threat], " ".join(filter(None, words))
 
 
-def _against_gcn(model: str, gcn: str | None, threat: str, audit: Audit) -> str | None:
-    if not gcn or not (gap := audit.area_gap(model, gcn, threat)):
-        return None
+def _poisoning(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
+    unranked = []
+    for budget, runs in audit.poisoning.dropna(subset="value").groupby("budget"):
+        at = budget_text("poisoning", budget)
+        if gcn and (gap := audit.poison_gap(model, gcn, budget)):
+            outcome, text = _ranking(gap, gcn, "poisoning", f"worst-case accuracy at {at}", audit)
+            words = ["Poisoning:", text, *(_flagged(x, runs) for x in (model, gcn))]
+            yield outcome, f"poisoning at {at}", " ".join(filter(None, words))
+            continue
+        for attack, means in runs.groupby("attack"):
+            if model in (means := means.groupby("model").value.mean()):
+                theirs = f" ({gcn} {means[gcn]:.1f}%)" if gcn in means else ""
+                unranked.append(f"{means[model]:.1f}%{theirs} under {attack} at {at}")
+    if unranked:
+        text = (
+            f"Poisoning: {model} keeps {_listed(unranked)}. Without an adaptive poison on both it "
+            "and GCN, these figures rank nothing."
+        )
+        yield _UNRANKED, "poisoning that is not adaptive", text
+
+
+def _ranking(gap: Any, gcn: str, threat: str, measure: str, audit: Audit) -> tuple[str, str]:
+    """The outcome of a row of `intervals`, and its sentence. A doubtful lead is not ranked."""
+    outcome, reason = _SAME, ""
+    if is_measurable(gap):
+        ahead, behind = (gap.model, gcn) if gap.mean > 0 else (gcn, gap.model)
+        flaw, spared = _flaw(ahead, threat, audit), audit.spared(ahead, behind, threat)
+        outcome = _UNRANKED if flaw or spared else _MORE if gap.mean > 0 else _LESS
+        reason = f" For {gcn}: {flaw}" if flaw and ahead == gcn else ""
+        reason += f" Only {behind} met {_listed(spared)}." if spared else ""
+    elif any((x, threat) in audit.without_adaptive for x in (gap.model, gcn)):
+        outcome = _UNRANKED
+        reason = f" For {gcn}: {flaw}" if (flaw := _flaw(gcn, threat, audit)) else ""
     interval = f"95% interval {gap.mean - gap.margin:+z.1f} to {gap.mean + gap.margin:+z.1f}"
     spread = f"{interval}, {gap.n} seeds" if gap.n > 1 else "one seed, so no interval"
-    amount = f"{gap.mean:+z.1f} points of worst-case area ({spread})."
-    if not is_measurable(gap):
-        return f"{model} is not measurably different from {gcn}: {amount}"
-    if not _flaw(model if gap.mean > 0 else gcn, threat, audit):
-        return f"{model} is {'more' if gap.mean > 0 else 'less'} robust than {gcn}: {amount}"
-    reason = f" For {gcn}: {_flaw(gcn, threat, audit)}" if gap.mean < 0 else ""
-    return f"{model} cannot be ranked against {gcn}: {amount}{reason}"
+    amount = f"{gap.mean:+z.1f} points of {measure} ({spread})."
+    return outcome, f"{gap.model} {_PHRASES[outcome]} {gcn}: {amount}{reason}"
 
 
 def _accuracies(model: str, threat: str, audit: Audit) -> str:
     means = audit.worst_by_budget(model, threat)
     if not any(means.index):
         return f"{model} has no complete result."
-    parts = (f"{x:.1f}% " + (f"at budget {at:g}" if at else "clean") for at, x in means.items())
+    parts = (
+        f"{x:.1f}% " + (f"at {budget_text(threat, at)}" if at else "clean")
+        for at, x in means.items()
+    )
     return f"{model} has a worst-case accuracy of {', '.join(parts)}."
 
 
@@ -50,7 +119,19 @@ def _flaw(model: str, threat: str, audit: Audit) -> str | None:
     """Why the model's worst case cannot be called a lead, if so."""
     if (model, threat) in audit.without_adaptive:
         return no_adaptive_attack(threat)
-    for failed in (audit.weak_attacks, audit.rises):
+    for failed in (audit.weak_attacks, audit.rises, audit.missed(model)):
         if any((failed.model == model) & (failed.threat == threat)):
             return "A sanity check failed, so this accuracy is probably too high."
     return None
+
+
+def _flagged(model: str | None, runs: pd.DataFrame) -> str | None:
+    """A caveat, if the attack of one of the model's `runs` raised a flag."""
+    if names := sorted({name for run in runs.run[runs.model == model] for name in run.flags}):
+        return f"{_FLAGGED} {model} ({', '.join(names)}), which may flatter it."
+    return None
+
+
+def _listed(words: Iterable[str]) -> str:
+    *first, last = dict.fromkeys(words)
+    return f"{', '.join(first)} and {last}" if first else last

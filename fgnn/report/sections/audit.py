@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fgnn.analysis.audit import audits
 from fgnn.report.audit.page import pages
 from fgnn.report.document import Section
 from fgnn.report.study import Study
@@ -10,6 +11,7 @@ PLACE = 80
 
 
 def sections(studies: list[Study]) -> Iterator[Section]:
-    audits = [study for study in studies if study.hints.get("audit")]
-    runs = {run.record["id"]: run for study in audits for run in study.runs}
-    return pages(list(runs.values()), sorted({x for study in audits for x in study.commands}))
+    sweeps = [study for study in studies if study.hints.get("audit")]
+    runs = {run.record["id"]: run for study in sweeps for run in study.runs}
+    commands = sorted({x for study in sweeps for x in study.commands})
+    return pages(list(audits(list(runs.values()))), commands)

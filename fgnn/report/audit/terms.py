@@ -1,0 +1,49 @@
+"""What the words on the audit's page mean."""
+
+from fgnn.analysis.audit import ONE_SEED_POINTS, Audit
+from fgnn.report.document import Note
+
+_TERMS = {
+    "Adaptive": "made for the audited model itself, with its defence. Only such an attack can "
+    "show that a model is more robust than another.",
+    "Transferred": "made for the attacker's own GCN, and then applied to the model.",
+    "Evasion, poisoning": "the graph is changed after the training, or before it. The threats "
+    "edges, features and injection are evasion.",
+    "Budget": "what the attacker may change: a share of the edges to add or remove (flips), each "
+    "node's features by up to ε, or a number of new nodes.",
+    "Worst case, area": "the lowest test accuracy that any attack left at one budget, and its mean "
+    "over the budgets from 0 to the largest. A stronger attack may leave less.",
+    "Points, 95% interval": "a difference in % of the test nodes, and Student's interval for it "
+    "over the training seeds, paired by seed. It is measurable if the interval leaves out 0, or "
+    f"with one seed if it reaches {ONE_SEED_POINTS} points.",
+    "GCN, MLP": "the controls: a plain graph convolutional network, and one that reads no edge.",
+}
+_TWIN = "the same model with the order β = 1, an ordinary differential equation, run to the time T."
+_ATTACKS = {
+    "worst_case": "an ensemble of attacks on the edges, its members, whose worst result stands. It "
+    "raises a flag at each sign that it may have failed.",
+    "prbcd": "flips found by gradient ascent on random blocks of node pairs (PR-BCD).",
+    "pgd_gia": "injected nodes, whose features are found by gradient ascent. With homophily they "
+    "also resemble their neighbours.",
+    "metattack": "a poison made by greedy flips, through the training of a linear GCN.",
+    "meta_pgd": "a poison made by gradient ascent through a model's whole training.",
+}
+MEMBERS = {
+    "prbcd_tanh": "gradient ascent on the model's margins, from no flips.",
+    "prbcd_softmax": "gradient ascent on its probabilities, from the best flips so far.",
+    "grbcd": "greedy rounds by its gradient, from the best flips so far.",
+    "student": "gradient ascent on a model that imitates it.",
+    "queries": "a search without gradients, from the best flips so far.",
+    "meta_transfer": "Meta-PGD on the attacker's own GCN.",
+    "meta_pgd": "Meta-PGD through the model's own training.",
+    "relabel": "edges from the training nodes to the targets of another class.",
+    "none": "no flips lowered the accuracy, as for a model that reads no edge.",
+}
+
+
+def glossary(audits: list[Audit]) -> Note:
+    """The terms that the pages of these `audits` use."""
+    used = {run.settings["attack.name"] for audit in audits for run in audit.runs.run}
+    terms = _TERMS | ({"Twin": _TWIN} if any(len(audit.grids) for audit in audits) else {})
+    terms |= {name: text for name, text in _ATTACKS.items() if name in used}
+    return Note("\n".join(f"{term}: {text}" for term, text in terms.items()), heading="Terms")
