@@ -138,7 +138,7 @@ def test_the_twin_is_stopped_where_it_first_reaches_the_clean_accuracy(clean, ex
 def test_a_lost_twin_and_unlike_budgets_are_marked(fgnn, output_dir, monkeypatch):
     monkeypatch.setattr("fgnn.experiment.launching.launch", lambda *_: [])
     for more in ("solver.T=3", "model=sage attack.rate=0.05"):
-        fgnn(f"run +sweeps=audit dataset.nodes=200 seed=0 attack=none,random,prbcd {more}")
+        fgnn(f"run +sweeps=audit dataset.nodes=200 seed=0 attack=none,random,worst_case {more}")
     manifests = list(map(read_manifest, output_dir.glob("sweeps/*.json")))
     done = {"status": "ok", "metrics": {"test_acc": 0.5, "val_acc": 0.5}}
     blocks = page([run | done for each in manifests for run in each["runs"]], manifests)
@@ -182,8 +182,7 @@ def test_flags_and_holes_are_grouped_and_come_back_from_the_csv(
         attacked("mlp", 0.8, seed=seed, perturbation={"member": "none", "flags": NO_GRADIENT})
     blocks = blocks_of(shown())
     assert blocks[0].heading == (
-        "Compared with GCN, <i> is more robust under flipped edges. "
-        "This rests in part on flagged runs."
+        "<i> is more robust than GCN under flipped edges. This rests in part on flagged runs."
     )
     assert "flagged runs of <i> (grbcd_failed, no_gradient)" in blocks[0].text
     assert blocks[1].text == "These attacks knew the test labels: worst_case."
@@ -193,7 +192,8 @@ def test_flags_and_holes_are_grouped_and_come_back_from_the_csv(
     ]
     assert table(blocks, "winning").rows[0][3:] == ["student ×2, queries ×1"] * 2 + ["none ×3"]
 
-    assert fgnn("report", output_dir, "--out", export := tmp_path / "runs.csv").status == 0
+    export = tmp_path / "runs.csv"
+    assert fgnn("report", output_dir, "--out", export).status == 0
     assert fgnn("report", export).out == fgnn("report", output_dir).out
     stored, read = (
         {x["id"]: x["perturbation"] for x in collect.collect([path])[0]}

@@ -30,6 +30,7 @@ def judge(record, output_dir):
         ({"mine": [0.53], "gcn": [0.5]}, "not measurably different from GCN: +1.5"),
         ({"mine": [0.7], "gcn": [0.5], "white_box": False}, "cannot be ranked against GCN"),
         ({"mine": [0.9], "gcn": [0.5]}, "A sanity check failed"),
+        ({"mine": [0.4], "gcn": [0.5]}, "better than GCN. It is less robust under flipped edges."),
         ({"mine": [0.7]}, "worst-case accuracy of 80.0% clean, 70.0% at 25%."),
         ({"mine": [0.7], "mlp": [0.8]}, "falls below the MLP: 70.0% against 80.0%."),
     ],

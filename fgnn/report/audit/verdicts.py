@@ -1,5 +1,6 @@
 """An audit's outcome for one model, in plain sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,14 +10,8 @@ from fgnn.analysis.audit import Audit, budget_text, is_measurable
 from fgnn.report.audit.checks import no_adaptive_attack
 from fgnn.report.document import Note
 
-_MORE, _LESS, _SAME = "more robust", "less robust", "not measurably different"
-_UNRANKED = "not ranked"
-_PHRASES = {
-    _MORE: "is more robust than",
-    _LESS: "is less robust than",
-    _SAME: "is not measurably different from",
-    _UNRANKED: "cannot be ranked against",
-}
+_MORE, _LESS = "is more robust than", "is less robust than"
+_SAME, _UNRANKED = "is not measurably different from", "cannot be ranked against"
 _THREATS = {"edges": "flipped edges", "features": "shifted features", "injection": "injected nodes"}
 _FLAGGED = "This rests on flagged runs of"
 
@@ -29,9 +24,7 @@ def verdict_on(model: str, audit: Audit) -> Note:
     findings = [*_evasion(model, gcn, audit), *_poisoning(model, gcn, audit)]
     if not findings:
         return Note(f"{model} has no result under an attack.")
-    threats = {x: [threat for outcome, threat, _ in findings if outcome == x] for x in _PHRASES}
-    clauses = "; ".join(f"{outcome} under {_listed(x)}" for outcome, x in threats.items() if x)
-    heading = f"Compared with {gcn}, {model} is {clauses}." if gcn else f"{model} is not ranked."
+    heading = _headline(model, gcn or "GCN", findings)
     heading += " This rests in part on flagged runs." * any(_FLAGGED in x for _, _, x in findings)
     return Note("\n".join(line for _, _, line in findings), heading=heading)
 
@@ -49,6 +42,19 @@ def who_knew_labels(audit: Audit) -> str:
     return f"These attacks knew the test labels: {_listed(sorted(names[knew]))}.{others}"
 
 
+def _headline(model: str, gcn: str, findings: list[Finding]) -> str:
+    under = defaultdict(list)
+    for outcome, threat, _ in findings:
+        under[outcome].append(threat)
+    if under[_MORE]:
+        text = f"{model} is more robust than {gcn} under {_listed(under[_MORE])}."
+    elif under[_LESS] or under[_SAME]:
+        text = f"{model} is not shown to resist attacks better than {gcn}."
+    else:
+        text = f"{model} cannot be ranked against {gcn}."
+    return text + (f" It is less robust under {_listed(under[_LESS])}." if under[_LESS] else "")
+
+
 def _evasion(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
     for threat in (x for x in audit.threats if (model, x) in audit.budgets):
         outcome, text = _UNRANKED, _accuracies(model, threat, audit)
@@ -61,7 +67,7 @@ def _evasion(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
         words += [_flagged(x, runs[~runs.attack.isin(audit.unshared.attack)]) for x in (model, gcn)]
         for x in audit.below_mlp(model, threat)[:1].itertuples():
             at, both = budget_text(threat, x.Index), f"{x.own:.1f}% against {x.mlp:.1f}%"
-            words.append(f"At {at} its worst case falls below the MLP: {both}.")
+            words.append(f"At {at}, {model} falls below the MLP: {both}.")
         yield outcome, _THREATS[threat], " ".join(filter(None, words))
 
 
@@ -83,7 +89,7 @@ def _poisoning(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
             f"Poisoning: {model} keeps {_listed(unranked)}. Without an adaptive poison on both it "
             "and GCN, these figures rank nothing."
         )
-        yield _UNRANKED, "poisoning that is not adaptive", text
+        yield _UNRANKED, "poisoning", text
 
 
 def _ranking(gap: Any, gcn: str, threat: str, measure: str, audit: Audit) -> tuple[str, str]:
@@ -101,7 +107,7 @@ def _ranking(gap: Any, gcn: str, threat: str, measure: str, audit: Audit) -> tup
     interval = f"95% interval {gap.mean - gap.margin:+z.1f} to {gap.mean + gap.margin:+z.1f}"
     spread = f"{interval}, {gap.n} seeds" if gap.n > 1 else "one seed, so no interval"
     amount = f"{gap.mean:+z.1f} points of {measure} ({spread})."
-    return outcome, f"{gap.model} {_PHRASES[outcome]} {gcn}: {amount}{reason}"
+    return outcome, f"{gap.model} {outcome} {gcn}: {amount}{reason}"
 
 
 def _accuracies(model: str, threat: str, audit: Audit) -> str:
