@@ -89,25 +89,35 @@ def _plan(composed: list[Composed], sweep: str | None, remote: bool) -> list[Pla
     for run in composed:
         checks.check(run.config)
 
-    from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
-
-    here = {"device": "cpu"} if remote else {}
     runs: dict[str, PlannedRun] = {}
+    checked: dict[str, Result] = {}
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
-            try:
-                job = Job.prepare(run.config | here)
-            except SettingError as error:
-                raise SettingError(f"{error}\nIn the run: {' '.join(run.overrides)}") from error
-            except SystemExit as error:
-                raise SettingError(
-                    f"A part called sys.exit({error.code!r}) while it was built.\n"
-                    f"In the run: {' '.join(run.overrides)}"
-                ) from error
-            settled = job.config | {"device": run.config["device"]}
-            expected: Result = {"id": job.id, "config": settled, "provenance": job.origin}
-            if job.not_applicable:
-                expected |= {"status": "not applicable", "error": job.not_applicable}
-            runs.setdefault(expected["id"], PlannedRun(run.overrides, run.config, expected, sweep))
+            # The checks build every part, and their outcome is the same for all seeds.
+            if (cell := str(run.config | {"seed": None})) not in checked:
+                checked[cell] = _check(run, remote)
+            config = checked[cell]["config"] | {key: run.config[key] for key in ("seed", "device")}
+            run_id = settings.run_id(config, checked[cell]["provenance"]["fingerprints"])
+            expected = {"id": run_id} | checked[cell] | {"config": config}
+            runs.setdefault(run_id, PlannedRun(run.overrides, run.config, expected, sweep))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())
+
+
+def _check(run: Composed, remote: bool) -> Result:
+    """The run's settled `config` and `provenance`, and its `status` if it does not apply."""
+    from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
+
+    where = f"In the run: {' '.join(run.overrides)}"
+    try:
+        job = Job.prepare(run.config | ({"device": "cpu"} if remote else {}))
+    except SettingError as error:
+        raise SettingError(f"{error}\n{where}") from error
+    except SystemExit as error:
+        raise SettingError(
+            f"A part called sys.exit({error.code!r}) while it was built.\n{where}"
+        ) from error
+    refusal = {"status": "not applicable", "error": job.not_applicable}
+    return {"config": job.config, "provenance": job.origin} | (
+        refusal if job.not_applicable else {}
+    )
