@@ -25,6 +25,10 @@ class ModelError(FgnnError):
     """A user's model raised an exception when it was tried. That exception is the cause."""
 
 
+class DeviceMemoryError(FgnnError):
+    """A GPU has run out of memory."""
+
+
 class DivergedError(ArithmeticError):
     """A solve or a model's output is no longer finite. That is a result, not bad input."""
 

@@ -7,9 +7,19 @@ import torch
 
 from fgnn import cli
 from fgnn.data.synthetic import generate
+from tests.gpu import simulation
 
 # Nothing listens here, so no test can reach beyond this machine.
 CLOSED_PORT = "http://127.0.0.1:9"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--simulate-gpu", action="store_true", help="for tests/gpu alone")
+
+
+def pytest_configure(config):
+    if config.getoption("--simulate-gpu"):
+        simulation.install()
 
 
 def pytest_runtest_setup(item):

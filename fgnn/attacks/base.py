@@ -39,6 +39,7 @@ class Attack(RenamedMembers):
     can_poison: ClassVar[bool] = True
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
     uses_pipeline: ClassVar[bool] = False  # if so, its outcome depends on `Victim.pipeline` too
+    memory_advice: ClassVar[str] = "Attack a smaller graph"  # for when the GPU's runs out
 
     def budget(self, graph: Graph) -> float:
         """How much the attack may change `graph`. With a budget of 0 it is not called."""

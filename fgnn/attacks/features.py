@@ -34,6 +34,7 @@ class FeatureAttack(ModelAttack):
     """
 
     can_poison = False
+    memory_advice = "It holds dense features: take PRBCD() in its place"
 
     epsilon: float
     norm: str = "linf"

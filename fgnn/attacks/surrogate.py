@@ -9,6 +9,7 @@ from torch import Tensor
 from fgnn.attacks.target import Target
 from fgnn.foreign import seeded
 from fgnn.models import GCN
+from fgnn.models.base import device_of
 from fgnn.training.cache import train_once
 from fgnn.training.loop import Examples, epoch_step, examples_of, predict, train
 from fgnn.training.settings import Training
@@ -23,8 +24,9 @@ def seeded_torch(rng: np.random.Generator) -> AbstractContextManager[None]:
 
 def trained_gcn(target: Target) -> GCN:
     """The GCN baseline, with its checkpoint chosen on the validation nodes."""
-    model = GCN(target.graph.num_features, target.num_classes)
-    train(model, *examples_of(target.graph, target.split, target.labels), Training())
+    model = GCN(target.graph.num_features, target.num_classes).to(target.device)
+    examples = examples_of(target.graph.to(target.device), target.split, target.labels)
+    train(model, *examples, Training())
     return model
 
 
@@ -38,9 +40,10 @@ def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: in
         layers: Its depth.
     """
     settings = INDUCTIVE if target.inductive else Training()
-    examples = examples_of(target.graph, target.split, target.labels, target.inductive)
+    graph = target.graph.to(target.device)
+    examples = examples_of(graph, target.split, target.labels, target.inductive)
     with seeded_torch(rng):
-        model = GCN(target.graph.num_features, target.num_classes, hidden, layers)
+        model = GCN(graph.num_features, target.num_classes, hidden, layers).to(target.device)
         recipe = ["surrogate", torch.initial_seed(), vars(settings)]
         train_once(model, *examples, recipe, lambda: train(model, *examples, settings))
     return model
@@ -48,8 +51,8 @@ def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: in
 
 def trained_linear_gcn(target: Target, weight_decay: float) -> GCN:
     """A GCN without ReLU, after 200 epochs. It sees only training labels."""
-    model = GCN(target.graph.num_features, target.num_classes, linear=True)
-    examples = Examples.select(target.graph, target.split.train, target.labels)
+    model = GCN(target.graph.num_features, target.num_classes, linear=True).to(target.device)
+    examples = Examples.select(target.graph.to(target.device), target.split.train, target.labels)
     settings = Training(weight_decay=weight_decay)
     step = epoch_step(model, examples, examples, settings)
     for _ in range(settings.epochs):
@@ -59,5 +62,5 @@ def trained_linear_gcn(target: Target, weight_decay: float) -> GCN:
 
 def pseudo_labels(model: GCN, target: Target) -> Tensor:
     """[nodes]: the true labels of the training nodes, and the model's predictions elsewhere."""
-    train_nodes = target.split.train
-    return predict(model, target.graph).index_put((train_nodes,), target.labels[train_nodes])
+    train_nodes, predicted = target.split.train, predict(model, target.graph.to(device_of(model)))
+    return predicted.index_put((train_nodes,), target.labels[train_nodes])

@@ -12,6 +12,8 @@ from fgnn.data.splits import Split
 from fgnn.foreign import copy_of
 from fgnn.graph import Graph
 
+CPU = torch.device("cpu")
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -25,6 +27,7 @@ class Target:
         published: As `Dataset.published`.
         inductive: As `Dataset.inductive`.
         victim: The trained victim, for a white-box attack.
+        device: Where the attack should compute. The tensors here are on the CPU.
     """
 
     graph: Graph
@@ -34,10 +37,14 @@ class Target:
     published: str | None
     inductive: bool = False
     victim: Victim | None = None
+    device: torch.device = CPU
 
     @staticmethod
     def of(
-        dataset: Dataset, with_test_labels: bool = False, victim: Victim | None = None
+        dataset: Dataset,
+        with_test_labels: bool = False,
+        victim: Victim | None = None,
+        device: torch.device = CPU,
     ) -> "Target":
         """The attacker's view of `dataset`, with the trained `victim` if it is a white box."""
         split, labels = dataset.split, dataset.labels
@@ -52,6 +59,7 @@ class Target:
             dataset.published,
             dataset.inductive,
             victim,
+            device,
         )
 
     def clone(self) -> "Target":

@@ -9,7 +9,6 @@ from typing import Any
 from fgnn.analysis.summary import summarise
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment import tracking
 from fgnn.experiment.tracking import import_wandb
 from fgnn.report import images
 from fgnn.report.document import Section, Table
@@ -39,7 +38,7 @@ def log_report(
         raise SettingError("--wandb can log nothing while WANDB_MODE=disabled. Unset it.")
     try:
         online = mode in (None, "", "online") and wandb.login(prompt=False, verify=False)
-        settings = wandb.Settings(console="off", init_timeout=tracking.ONLINE_TIMEOUT_SECONDS)
+        settings = wandb.Settings(console="off", finish_timeout_raises=True)
         options = {"project": project, "entity": entity, "dir": str(folder), "settings": settings}
         with (
             tempfile.TemporaryDirectory() as plots,
@@ -49,7 +48,7 @@ def log_report(
         ):
             run.log(_tables(wandb, report, studies) | _plots(wandb, report, Path(plots)))
             location = str(run.url if online else os.path.dirname(run.dir))
-    except wandb.Error as error:
+    except (wandb.Error, TimeoutError) as error:
         raise FgnnError(
             f"W&B failed: {error}. With WANDB_MODE=offline, `wandb sync` can upload it later."
         ) from error

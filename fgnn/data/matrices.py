@@ -25,11 +25,11 @@ def undirected_pairs(adjacency: sp.csr_array) -> Tensor:
 
 
 def to_scipy(matrix: Features) -> sp.csr_array:
-    """Copy features or an adjacency on the CPU into a SciPy matrix."""
+    """Copy features or an adjacency into a SciPy matrix."""
     if not isinstance(matrix, SparseMatrix):
-        return sp.csr_array(dense(matrix).numpy())
+        return sp.csr_array(dense(matrix).cpu().numpy())
     parts = matrix.values, matrix.pattern.col, matrix.pattern.indptr
-    return sp.csr_array(tuple(part.numpy() for part in parts), shape=matrix.shape, copy=True)
+    return sp.csr_array(tuple(x.cpu().numpy() for x in parts), shape=matrix.shape, copy=True)
 
 
 def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None) -> Graph:

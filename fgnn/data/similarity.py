@@ -37,7 +37,8 @@ def similarities(x: Features, pairs: Tensor, kind: str) -> Tensor:
 
     A node without features has similarity 0 with every node.
     """
-    products = _sparse_products if isinstance(x, SparseMatrix) else _dense_products
+    is_sparse = isinstance(x, SparseMatrix) and x.values.is_cpu
+    products = _sparse_products if is_sparse else _dense_products
     shared, sizes = products(x, pairs, kind == "jaccard")
     first, second = sizes[pairs]
     whole = first + second - shared if kind == "jaccard" else (first * second).sqrt()
@@ -46,13 +47,13 @@ def similarities(x: Features, pairs: Tensor, kind: str) -> Tensor:
 
 def _sparse_products(x: Features, pairs: Tensor, binary: bool) -> tuple[Tensor, Tensor]:
     """x_i · x_j for each pair, and x_i · x_i for each node."""
-    rows, (i, j) = to_scipy(x.to(torch.device("cpu"))), pairs.cpu().numpy()
+    rows, (i, j) = to_scipy(x), pairs.numpy()
     rows, shared = (rows != 0 if binary else rows).astype(float), np.empty(len(i))
     for start in range(0, len(i), PAIRS_AT_ONCE):
         part = slice(start, start + PAIRS_AT_ONCE)
         shared[part] = rows[i[part]].multiply(rows[j[part]]).sum(1)
     sizes = rows.multiply(rows).sum(1)
-    return torch.from_numpy(shared).to(pairs.device), torch.from_numpy(sizes).to(pairs.device)
+    return torch.from_numpy(shared), torch.from_numpy(sizes)
 
 
 def _dense_products(x: Features, pairs: Tensor, binary: bool) -> tuple[Tensor, Tensor]:

@@ -67,11 +67,12 @@ class SVD(GraphFilter):
 
     def __call__(self, graph: Graph) -> Graph:
         values, vectors = _largest_eigenpairs(to_scipy(graph.adjacency).astype(float), self.rank)
-        left, right = (torch.tensor(x).float().contiguous() for x in (vectors * values, vectors))
+        factors = vectors * values, vectors
+        left, right = (torch.tensor(x).float().to(graph.device).contiguous() for x in factors)
         blocks = graph.edge_index.split(EDGES_AT_ONCE, dim=1)
         weights = torch.cat([(left[i] * right[j]).sum(1) for i, j in blocks])
-        largest = float(graph.adjacency.values.numpy().max(initial=0))
-        return replace(graph.with_weights(weights.clamp(0, largest)), operator=LowRank(left, right))
+        weights = weights.clamp(0, _largest(graph.adjacency.values))
+        return replace(graph.with_weights(weights), operator=LowRank(left, right))
 
 
 class TrackedSVD(GraphFilter):
@@ -98,7 +99,7 @@ class TrackedSVD(GraphFilter):
             left, right = left + change, right + outside * (1 / values).nan_to_num(0, 0, 0)
         # 4 l_i·r_j = (l + r)_i·(l + r)_j − (l − r)_i·(l − r)_j, as A_k is symmetric.
         plus, minus = (kernels.entry_dots(pattern, left + sign * right) for sign in (1, -1))
-        entries = ((plus - minus) / 4).clamp(0, float(weights.detach().numpy().max(initial=0)))
+        entries = ((plus - minus) / 4).clamp(0, _largest(weights))
         if weights.requires_grad:  # a candidate is an edge only to the extent of its probability
             entries = entries * weights.clamp(max=1)
         return replace(graph.with_weights(entries), operator=LowRank(left, right))
@@ -110,7 +111,7 @@ class TrackedSVD(GraphFilter):
         count = min(self.rank + SPARE_VECTORS, matrix.shape[0])
         if len(vectors) != matrix.shape[0] or values[-1].abs() <= values[0].abs() / MAX_SPREAD:
             solved = _largest_eigenpairs(to_scipy(matrix).astype(float), count)
-            values, vectors = (torch.tensor(x).to(matrix.dtype).contiguous() for x in solved)
+            values, vectors = (torch.tensor(x).to(matrix.values).contiguous() for x in solved)
         else:
             scaled = matrix.with_values(matrix.values / values[-1].abs())
             before, vectors = vectors, kernels.aggregate(scaled, vectors)
@@ -122,6 +123,10 @@ class TrackedSVD(GraphFilter):
         order = values.abs().argsort(descending=True)
         self._spectrum = values, vectors = values[order], vectors[:, order]
         return values[: self.rank], vectors[:, : self.rank].contiguous()
+
+
+def _largest(weights: Tensor) -> float:
+    return float(weights.detach().max()) if len(weights) else 0
 
 
 def _largest_eigenpairs(matrix: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:

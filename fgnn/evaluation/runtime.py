@@ -42,7 +42,7 @@ def configured(config: Mapping[str, Any], nodes: int) -> Iterator[torch.device]:
         threads = available if nodes >= MIN_NODES_FOR_THREADS else 1
     with ExitStack() as stack:
         stack.enter_context(kernels.use(config["kernels"]))
-        if device.type == "cuda":
+        if device.type != "cpu":
             torch.cuda.init()  # or its generator would go unseeded
             stack.enter_context(torch.cuda.device(device))
         stack.callback(torch.set_num_threads, available)

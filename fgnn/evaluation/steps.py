@@ -22,6 +22,7 @@ from fgnn.evaluation import compatibility
 from fgnn.evaluation.scenario import OnEpoch, Scenario
 from fgnn.foreign import digest, is_foreign, seeded
 from fgnn.graph import Graph
+from fgnn.limits import explaining_device_memory
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import adapted, settings_digest
 from fgnn.training.loop import Examples, examples_of
@@ -30,6 +31,7 @@ TIMED_INFERENCES = 5
 # Diffusion shrinks the state, and GraphCON's source grows it only a few times.
 LARGE_GROWTH = 20
 STABILITY_ADVICE = "Try a smaller `step_size` or `lr`."
+MEMORY_ADVICE = "Lower the model's `hidden`, or a continuous one's `T`"
 
 
 @dataclass
@@ -68,11 +70,13 @@ class Steps:
         victim = (
             self._as_victim(model, poisoning) if model is not None and job.is_white_box else None
         )
-        target = Target.of(job.dataset, attack is not None and attack.sees_test_labels(), victim)
+        sees_labels = attack is not None and attack.sees_test_labels()
+        target = Target.of(job.dataset, sees_labels, victim, self.device)
         if attack is not None and job.rerun and is_foreign(type(attack)):
             # The cache cannot tell when a file has changed that the user's own one imports.
             cache_entry(attack, target, job.attack_seed).path.unlink(missing_ok=True)
-        with self._seeded("evaluation"):
+        advice = getattr(attack, "memory_advice", "")
+        with self._seeded("evaluation"), explaining_device_memory("The attack", advice):
             attacked = run_attack(attack, target, job.attack_seed)
         self.metrics["attack_seconds"] = time.perf_counter() - start
         self.perturbation.update(
@@ -140,7 +144,7 @@ class Steps:
     @torch.no_grad()
     def logits(self, model: GraphModel, graph: Graph) -> Tensor:
         """[nodes, classes], on the CPU. What the model draws is the same in every evaluation."""
-        with self._seeded("evaluation"):
+        with self._seeded("evaluation"), explaining_device_memory("The model", MEMORY_ADVICE):
             logits = logits_of(model.eval(), graph.to(self.device))
         if not logits.isfinite().all():
             raise DivergedError("The trained model's output is not finite.")
@@ -152,7 +156,8 @@ class Steps:
         return int((predicted == self.job.dataset.labels[nodes]).sum()) / len(nodes)
 
     def _train(self, training: Examples, validation: Examples, shared: bool) -> GraphModel:
-        model, history = self.job.trained_model(training, validation, self.on_epoch, shared)
+        with explaining_device_memory("Training", MEMORY_ADVICE):
+            model, history = self.job.trained_model(training, validation, self.on_epoch, shared)
         if history is None or self.job.defense.has("fit"):
             predicted = self.logits(model, validation.graph)[validation.nodes.cpu()].argmax(1)
             self.metrics["val_acc"] = float((predicted == validation.labels.cpu()).double().mean())
@@ -167,6 +172,10 @@ class Steps:
             # From the median, as the first epoch of a process also loads the kernels.
             train_seconds=len(history.epochs) * seconds + self.metrics.get("defense_seconds", 0),
         )
+        if history.cuda_graph is not None:
+            self.metrics["cuda_graph"] = history.cuda_graph
+        if history.cuda_graph == "failed":
+            self.warnings.append("Its epoch could not be captured as a CUDA graph, and ran slower.")
         for name in history.best.diagnostics:
             self.curves[name] = [epoch.diagnostics[name] for epoch in history.epochs]
         return model

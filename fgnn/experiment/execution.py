@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fgnn.errors import DataError
 from fgnn.experiment import summary
+from fgnn.experiment.backlog import Backlog
 from fgnn.results import store
 from fgnn.results.settings import Config, describe
 from fgnn.results.store import Result
@@ -22,12 +23,14 @@ class PlannedRun:
         config: Its resolved configuration.
         expected: The part of its result that is known beforehand.
         sweep: The sweep's name.
+        backlog: The sweep's, for an outage of W&B.
     """
 
     overrides: list[str]
     config: Config
     expected: Result
     sweep: str | None
+    backlog: Backlog
 
     @property
     def path(self) -> Path:
@@ -81,7 +84,7 @@ def execute(run: PlannedRun) -> RunStatus:
         job = Job.prepare(run.config | {"threads": threads})
         if job.id != run.expected["id"]:
             raise DataError("Its data has changed since the sweep began. Repeat the sweep.")
-        outcome = runner.run(job, run.sweep)
+        outcome = runner.run(job, run.sweep, run.backlog)
         return RunStatus.of(outcome.result, outcome.path)
     except DiskFullError:
         raise

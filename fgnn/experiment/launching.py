@@ -107,7 +107,8 @@ def _statuses(runs: list[PlannedRun], config: DictConfig, loader: Loader) -> Gen
             settings["timeout_min"] *= ceil(len(runs) / jobs)
         elif "max_num_timeout" not in " ".join(config.hydra.overrides.hydra):
             settings["max_num_timeout"] = settings["max_num_timeout"] or ceil(len(runs) / jobs)
-        yield from submit([runs[job::jobs] for job in range(jobs)], name, settings)
+        gpus = _visible_gpus(runs[0].config["device"], jobs) if name == "local" else None
+        yield from submit([runs[job::jobs] for job in range(jobs)], name, settings, gpus)
 
 
 def _on_new_worker(run: PlannedRun) -> RunStatus:
@@ -152,7 +153,7 @@ def _in_parallel(
 
     count = min(joblib.effective_n_jobs(settings["n_jobs"]), max_jobs or len(runs), len(runs))
     threads = {"OMP_NUM_THREADS": os.getenv("OMP_NUM_THREADS", str(max(cpu_count() // count, 1)))}
-    gpus = [{"CUDA_VISIBLE_DEVICES": x} for x in _gpus_to_share(runs[0].config["device"])] or [{}]
+    gpus = [{"CUDA_VISIBLE_DEVICES": x} for x in _visible_gpus(runs[0].config["device"], count)]
     idle: SimpleQueue[Worker] = SimpleQueue()
 
     def on_idle_worker(run: PlannedRun) -> RunStatus:
@@ -162,17 +163,19 @@ def _in_parallel(
 
     settings |= {key: int(x) for key, x in settings.items() if str(x).isdigit()}  # Hydra has text
     settings |= {"n_jobs": count, "backend": "threading", "return_as": "generator_unordered"}
-    with start_workers([threads | gpus[i % len(gpus)] for i in range(count)], False) as workers:
+    with start_workers([threads | x for x in gpus], False) as workers:
         for worker in workers:
             idle.put(worker)
         yield from joblib.Parallel(**settings)(map(joblib.delayed(on_idle_worker), runs))
 
 
-def _gpus_to_share(device: str) -> list[str]:
-    """The entries of `CUDA_VISIBLE_DEVICES` that the workers take in turn."""
+def _visible_gpus(device: str, workers: int) -> list[str]:
+    """`CUDA_VISIBLE_DEVICES` for each worker: the user's cards in turn, or for `cuda:N` all."""
     import torch
 
-    if device not in ("auto", "cuda") or not torch.cuda.is_available():
-        return []
-    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.replace(" ", "").split(",")[:count] if visible else list(map(str, range(count)))
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards = visible.replace(" ", "").split(",")[:count] if visible else list(map(str, range(count)))
+    if device not in ("auto", "cuda") or not cards:
+        return [",".join(cards)] * workers
+    return [cards[worker % len(cards)] for worker in range(workers)]

@@ -19,7 +19,7 @@ LIBRARIES = ("torch", "torch-geometric", "numba", "numpy", "scipy", "torchdiffeq
 
 def provenance(device: torch.device) -> dict[str, Any]:
     """`Job.origin` has the other half: what it was computed from."""
-    on_gpu = device.type == "cuda"
+    on_gpu = device.type != "cpu"
     return {
         "versions": _versions(),
         "commit": _commit(),

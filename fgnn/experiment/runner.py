@@ -11,6 +11,7 @@ from fgnn.evaluation import runtime
 from fgnn.evaluation.steps import STABILITY_ADVICE, Steps
 from fgnn.experiment import parts, saved
 from fgnn.experiment.advice import in_config_terms, naming_keys
+from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.job import Job
 from fgnn.experiment.provenance import provenance
 from fgnn.experiment.tracking import Tracker
@@ -28,9 +29,10 @@ class Outcome:
     wandb: str | None
 
 
-def run(job: Job, sweep: str | None = None) -> Outcome:
-    """The result is on disk before W&B hears of it."""
-    tracker = Tracker(job.config, job.id, job.dataset.generated, sweep)
+def run(job: Job, sweep: str | None = None, backlog: Backlog | None = None) -> Outcome:
+    """The result is on disk before W&B hears of it. The `backlog` notes if it does not."""
+    backlog = backlog or Backlog.under(str(job.config["output_dir"]))
+    tracker = Tracker(job.config, job.id, job.dataset.generated, sweep, backlog)
     result = None
     try:
         result = _measure(job, tracker)

@@ -5,6 +5,7 @@ from omegaconf import OmegaConf
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment import checks, summary
+from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composer
 from fgnn.results import settings, store
 from fgnn.results.settings import Config
@@ -36,9 +37,12 @@ def run_alone(overrides: list[str], composer: Composer) -> None:
         verb = "replace the finished result in" if store.is_finished(path) else "write"
         say(f"Dry run: {settings.describe(job.config)} would {verb} {path}")
         return
-    outcome = runner.run(job)
+    backlog = Backlog.under(str(job.config["output_dir"]))
+    outcome = runner.run(job, backlog=backlog)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))
+    if backlog.has_begun:
+        say(backlog.advice)
     if result["status"] != "ok":
         raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
 

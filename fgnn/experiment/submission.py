@@ -45,6 +45,7 @@ class Shard:
     """One job's share of the runs. Submitit calls it on the job's node."""
 
     runs: list[SubmittedRun]
+    environment: dict[str, str]
     directory: str = field(default_factory=os.getcwd)
     import_path: list[str] = field(default_factory=lambda: list(map(os.path.abspath, sys.path)))
 
@@ -53,7 +54,7 @@ class Shard:
         os.chdir(self.directory)
         sys.path[:] = self.import_path
         try:
-            with start_workers([{}], draw_bars=False) as (worker,):
+            with start_workers([self.environment], draw_bars=False) as (worker,):
                 for submitted in self.runs:
                     if not submitted.new_result():
                         say(worker.execute(submitted.run).line)
@@ -67,20 +68,30 @@ class Shard:
         return submitit.helpers.DelayedSubmission(replace(self, runs=left[1:] + left[:1]))
 
 
-def submit(shares: list[list[PlannedRun]], cluster: str, settings: Config) -> Iterator[RunStatus]:
+def submit(
+    shares: list[list[PlannedRun]], cluster: str, settings: Config, gpus: list[str] | None
+) -> Iterator[RunStatus]:
     """Submit one array of jobs, and yield each run's status as its result appears.
 
     Args:
         shares: The runs of each job.
         cluster: `slurm` or `local`.
         settings: The keys of `hydra.launcher`.
+        gpus: Each job's `CUDA_VISIBLE_DEVICES`, in place of the one that submitit makes up for a
+            local job. None leaves it to Slurm.
     """
     folder, requeues = settings.pop("submitit_folder"), settings.pop("max_num_timeout", 0)
     executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=requeues)
     executor.update_parameters(
         **{k if k in _PORTABLE_SETTINGS else f"{cluster}_{k}": x for k, x in settings.items()}
     )
-    shards = [Shard([SubmittedRun(run, _stored(run)) for run in share]) for share in shares]
+    shards = [
+        Shard(
+            [SubmittedRun(run, _stored(run)) for run in share],
+            {"CUDA_VISIBLE_DEVICES": gpus[job]} if gpus else {},
+        )
+        for job, share in enumerate(shares)
+    ]
     jobs: list[Job] = executor.submit_array(shards)
     array = jobs[0].job_id.partition("_")[0] if cluster == "slurm" else None
     where = f"as Slurm job {array}" if array else "on this machine"

@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
 from fgnn.experiment import checks, grids, launching
+from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composed, Composer
 from fgnn.experiment.execution import PlannedRun
 from fgnn.results import settings, store
@@ -46,7 +47,8 @@ def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> S
     composed = [composer.compose(lines) for lines in grids.expand(sweep, overrides, composer)]
     dry_run, output_dir = composed[0].config["dry_run"], Path(str(composed[0].config["output_dir"]))
     launching.check(config, dry_run)
-    runs = _plan(composed, sweep["name"], remote=launching.launcher_name(config) == "slurm")
+    backlog, is_remote = Backlog.under(output_dir), launching.launcher_name(config) == "slurm"
+    runs = _plan(composed, sweep["name"], backlog, is_remote)
     if config_dir := composer.loader.config_dir:
         overrides = [f"--config-dir={os.path.relpath(config_dir)}", *overrides]
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
@@ -63,7 +65,11 @@ def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> S
         remove_leftovers(folder)
     store.write_manifest(output_dir, manifest)
     config.output_dir = str(output_dir)  # the launcher's folder for logs refers to it
-    statuses = launching.launch(pending, config, composer.loader) if pending else []
+    try:
+        statuses = launching.launch(pending, config, composer.loader) if pending else []
+    finally:  # after an interruption too, as a repeat skips these runs
+        if backlog.has_begun:
+            say(backlog.advice)
     ended = Counter(x.status for x in statuses)
     done, skipped, results = ended["ok"] + ended["diverged"], skipped + ended["skipped"], []
     for run in runs:
@@ -72,12 +78,15 @@ def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> S
     return SweepOutcome(manifest, results, done, skipped, len(runs) - done - skipped)
 
 
-def _plan(composed: list[Composed], sweep: str | None, remote: bool) -> list[PlannedRun]:
+def _plan(
+    composed: list[Composed], sweep: str | None, backlog: Backlog, remote: bool
+) -> list[PlannedRun]:
     """Check every run, and return the distinct ones. An axis that does not apply makes duplicates.
 
     Args:
         composed: The runs' configurations.
         sweep: The sweep's name.
+        backlog: For an outage of W&B.
         remote: Whether other machines execute the runs, so that this one may lack the device.
     """
     for key, error in composed[0].unknown.items():
@@ -99,7 +108,7 @@ def _plan(composed: list[Composed], sweep: str | None, remote: bool) -> list[Pla
             config = checked[cell]["config"] | {key: run.config[key] for key in ("seed", "device")}
             run_id = settings.run_id(config, checked[cell]["provenance"]["fingerprints"])
             expected = {"id": run_id} | checked[cell] | {"config": config}
-            runs.setdefault(run_id, PlannedRun(run.overrides, run.config, expected, sweep))
+            runs.setdefault(run_id, PlannedRun(run.overrides, run.config, expected, sweep, backlog))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())
 

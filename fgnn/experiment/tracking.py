@@ -6,26 +6,33 @@ from contextlib import contextmanager
 from typing import Any
 
 from fgnn.console import say
+from fgnn.experiment.backlog import Backlog
 from fgnn.results.settings import Config, describe
 from fgnn.results.store import Result
-
-ONLINE_TIMEOUT_SECONDS = 30
 
 ENVIRONMENT = {
     "WANDB_ERROR_REPORTING": "false",
     "WANDB_SILENT": "true",
+    # In seconds. Without the second, a server that fails during a run blocks its end for ever.
+    "WANDB_INIT_TIMEOUT": "30",
+    "WANDB_FINISH_TIMEOUT": "30",
     # W&B's system monitor would otherwise query a cloud metadata address.
     "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL": "http://127.0.0.1:9",
 }
 
 
 class Tracker:
-    """After any failure it warns, and does nothing more than try to close the run."""
+    """After any failure it warns, and does nothing more than try to close the run.
 
-    def __init__(self, config: Config, run_id: str, generated: bool, sweep: str | None) -> None:
+    A run that the server misses goes to the `backlog`, and so does every run after it.
+    """
+
+    def __init__(
+        self, config: Config, run_id: str, generated: bool, sweep: str | None, backlog: Backlog
+    ) -> None:
         self.location: str | None = None  # a web address or a folder
         self._run: Any = None
-        self._failed = False
+        self._backlog, self._failed, self._is_online = backlog, False, False
         with self._guard():
             self._start(config, run_id, generated, sweep)
 
@@ -43,7 +50,14 @@ class Tracker:
                 summary = {key: result[key] for key in ("status", "error", "perturbation")}
                 self._run.summary.update(result["metrics"] | summary)
         with self._guard():
-            self._run.finish(exit_code=0 if result and result["status"] == "ok" else 1)
+            folder = os.path.dirname(self._run.dir)
+            try:
+                self._run.finish(exit_code=0 if result and result["status"] == "ok" else 1)
+            except TimeoutError:
+                if not self._is_online:
+                    raise
+                self._announce_outage("it has not taken the run's last data")
+                self._backlog.add(folder)
 
     def _start(self, config: Config, run_id: str, generated: bool, sweep: str | None) -> None:
         options = config["wandb"]
@@ -68,21 +82,28 @@ class Tracker:
                 tags=[str(tag) for tag in dict.fromkeys(tags) if tag != "none"],
                 config=config | {"run_id": run_id},
                 reinit="create_new",
-                settings=wandb.Settings(console="off", init_timeout=ONLINE_TIMEOUT_SECONDS),
+                settings=wandb.Settings(console="off", finish_timeout_raises=True),
             )
 
-        if mode in ("auto", "online"):
+        is_missed = self._backlog.has_begun
+        if mode in ("auto", "online") and not is_missed:
             try:
                 if wandb.login(prompt=False, verify=False):
-                    self._run = start("online")
+                    self._run, self._is_online = start("online"), True
                     self.location = self._run.url
                     return
                 if mode == "online":
                     say("warning: W&B logs offline, as you are not logged in. Run `wandb login`.")
             except Exception as error:
-                say(f"warning: W&B logs offline, as its server failed: {error}")
+                self._announce_outage(str(error))
+                is_missed = True
         self._run = start("offline")
-        self.location = os.path.dirname(self._run.dir)
+        self.location = folder = os.path.dirname(self._run.dir)
+        if is_missed:
+            self._backlog.add(folder)
+
+    def _announce_outage(self, reason: str) -> None:
+        say(f"warning: W&B logs offline from now on, as its server failed: {reason}")
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

@@ -49,20 +49,28 @@ class Worker:
             ProcessPoolExecutor, 1, env=_ENVIRONMENT | environment, **setup
         )
         self.executor = self._new_executor()
-        self.latest: list[Future[RunStatus]] = []
+        self.latest: list[Future[tuple[RunStatus, bool]]] = []
 
     def execute(self, run: PlannedRun) -> RunStatus:
-        """Execute a run. If the process dies, store that as its failure, and start another."""
+        """Execute a run. If the process dies, store that as its failure, and start another.
+
+        A run that fails on a GPU is its process's last too: after a CUDA error every later call
+        in that process fails, and after running out of memory it may hold on to some.
+        """
         start = time.monotonic()
         try:
             self.latest = [self.executor.submit(_execute_interruptibly, run)]
-            return self.latest[0].result()
+            status, has_used_gpu = self.latest[0].result()
         except TerminatedWorkerError as error:
             if self.lifeline.closed:  # the sweep has stopped, so the run has not failed
                 raise
             trace = os.read(self._crashes.fileno(), 2**16) if self._crashes.poll() else b""
             self.executor = self._new_executor()
             return record_failure(run, _cause_of_death(error), trace.decode(), start)
+        if has_used_gpu and status.status == "failed":
+            self.executor.shutdown(kill_workers=True)
+            self.executor = self._new_executor()
+        return status
 
 
 @contextmanager
@@ -122,9 +130,10 @@ def _set_up(lifeline: Connection, crash_log: Connection, draw_bars: bool) -> Non
     threading.Thread(target=end_with_lifeline, daemon=True).start()
 
 
-def _execute_interruptibly(run: PlannedRun) -> RunStatus:
+def _execute_interruptibly(run: PlannedRun) -> tuple[RunStatus, bool]:
+    """Also returns whether this process has used a GPU."""
     _running.set()
     try:
-        return execute(run)
+        return execute(run), "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
     finally:
         _running.clear()

@@ -98,6 +98,8 @@ class SparseMatrix:
         return SparseMatrix(self.pattern, values)
 
     def to(self, device: torch.device) -> SparseMatrix:
+        if device == self.values.device:
+            return self
         pattern = Pattern(self.pattern.row.to(device), self.pattern.col.to(device), self.shape)
         return SparseMatrix(pattern, self.values.to(device))
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Graph
+from fgnn.limits import raise_if_device_fault
 from fgnn.models.base import logits_of
 
 
@@ -48,7 +49,8 @@ def has_gradient(model: nn.Module, graph: Graph, wanted: str) -> bool:
             (model := copy_of(model)).eval()
             total = logits_of(model, graph).sum()
             return torch.autograd.grad(total, given, allow_unused=True)[0] is not None
-    except (TypeError, ValueError, IndexError, RuntimeError, AssertionError):
+    except (TypeError, ValueError, IndexError, RuntimeError, AssertionError) as error:
+        raise_if_device_fault(error)
         return False  # as when it calls x.numpy(), or takes its third argument for another thing
 
 
@@ -57,7 +59,8 @@ def takes_more_nodes(model: nn.Module, graph: Graph) -> bool:
     x = torch.cat([graph.dense_x, graph.dense_x[:1]])
     try:
         trial_output(copy_of(model), Graph.from_edges(x, graph.edge_index, graph.adjacency.values))
-    except (ValueError, IndexError, RuntimeError):
+    except (ValueError, IndexError, RuntimeError) as error:
+        raise_if_device_fault(error)
         return False
     return True
 

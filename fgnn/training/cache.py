@@ -52,7 +52,8 @@ def train_once(
 
 
 def _stored(model: nn.Module, history: History) -> Arrays:
-    record = {"epochs": [vars(x) for x in history.epochs], "best": history.best.number}
+    epochs = [vars(x) for x in history.epochs]
+    record = {"epochs": epochs, "best": history.best.number, "cuda_graph": history.cuda_graph}
     try:
         weights = {f"state.{key}": x.cpu().numpy() for key, x in model.state_dict().items()}
     except TypeError:  # a sparse buffer, or a dtype that NumPy lacks
@@ -65,10 +66,12 @@ def _restore(model: nn.Module, arrays: Arrays) -> History:
     state = {key.removeprefix("state."): torch.from_numpy(x) for key, x in arrays.items()}
     model.eval().load_state_dict(state)
     epochs = [Epoch(**epoch) for epoch in record["epochs"]]
-    return History(epochs, epochs[record["best"] - 1])
+    return History(epochs, epochs[record["best"] - 1], record.get("cuda_graph"))
 
 
 def _arithmetic(device: torch.device) -> str:
     """What decides the rounding, which training amplifies, and the stored times."""
     name, threads = kernels.name(device), torch.get_num_threads()
-    return name if threads == 1 or device.type != "cpu" else f"{name} on {threads} threads"
+    if device.type != "cpu":
+        return f"{name} on {torch.cuda.get_device_name(device)}"
+    return name if threads == 1 else f"{name} on {threads} threads"

@@ -83,10 +83,14 @@ class Epoch:
 
 @dataclass(frozen=True)
 class History:
-    """All epochs of a training, and the one whose weights were kept."""
+    """All epochs of a training, and the one whose weights were kept.
+
+    On a GPU, `cuda_graph` says whether the epoch was `captured`, `not tried`, or that it `failed`.
+    """
 
     epochs: list[Epoch]
     best: Epoch
+    cuda_graph: str | None = None
 
 
 def train(
@@ -133,7 +137,8 @@ def train(
         elif settings.patience is not None and number - best.number >= settings.patience:
             break
     model.load_state_dict(checkpoint)
-    return History(epochs, best)
+    eager = "not tried" if training.nodes.is_cuda else None
+    return History(epochs, best, step.capture if isinstance(step, Replay) else eager)
 
 
 def epoch_step(
@@ -149,13 +154,15 @@ def epoch_step(
     It returns the training loss, the validation loss, the count of right validation nodes, and the
     model's diagnostics.
     """
-    on_gpu, auxiliary = training.graph.device.type == "cuda", auxiliary_losses(model)
+    # Users' code and an adversary may do Python work in each call, which a replay would skip.
+    is_eager = not training.nodes.is_cuda or adversary or extra_loss or has_foreign_parts(model)
+    auxiliary = auxiliary_losses(model)
     optimizer = torch.optim.Adam(
         model.parameters(),
         lr=settings.lr,
         weight_decay=settings.weight_decay,
         fused=True,
-        capturable=on_gpu,
+        capturable=not is_eager,
     )
 
     def step() -> Tensor:
@@ -173,8 +180,6 @@ def epoch_step(
             val_loss = cross_entropy(logits, validation.labels)
             return torch.stack([loss, val_loss, correct.to(loss), *_diagnostics(model).values()])
 
-    # Users' code and an adversary may do Python work in each call, which a replay would skip.
-    is_eager = not on_gpu or adversary or extra_loss or has_foreign_parts(model)
     return step if is_eager else Replay(step)
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -14,11 +15,15 @@ WARM_UP = 3
 
 
 class Replay:
-    """Calls `step` a few times, captures it, and from then on replays it. Each call is one step."""
+    """Calls `step` a few times, captures it, and from then on replays it. Each call is one step.
+
+    Attributes:
+        capture: `captured`, `failed`, or `not tried`: too few calls, or a step that waits.
+    """
 
     def __init__(self, step: Callable[[], Tensor]) -> None:
         self._step = step
-        self._calls = 0
+        self._calls, self.capture = 0, "not tried"
         self._next = self._warm_up
 
     def __call__(self) -> Tensor:
@@ -27,9 +32,11 @@ class Replay:
 
     def _warm_up(self) -> Tensor:
         cuda: Any = torch.cuda
-        stream = cuda.Stream()  # CUDA cannot capture work that was set up on its default stream
+        stream = _side_stream(cuda.current_device())
         stream.wait_stream(cuda.current_stream())
-        with cuda.stream(stream):
+        with cuda.stream(stream), warnings.catch_warnings():
+            # Adam warns once if it can be captured and is not, as in these steps.
+            warnings.filterwarnings("ignore", ".*capturable=True")
             out = self._step() if self._calls < WARM_UP else self._rehearse()
         cuda.current_stream().wait_stream(stream)
         return out
@@ -64,12 +71,21 @@ class Replay:
             torch.cuda.set_stream(stream)
             generator.graphsafe_set_state(state)
             kernels.distrust(torch.device("cuda", index))
-            self._next = self._step
+            self._next, self.capture = self._step, "failed"
             return self._step()
 
         def replay() -> Tensor:
             graph.replay()
             return out
 
-        self._next = replay
+        self._next, self.capture = replay, "captured"
         return replay()
+
+
+@cache
+def _side_stream(device: int) -> Any:
+    """CUDA cannot capture work that was set up on its default stream.
+
+    One serves the whole process, as cuBLAS keeps a workspace for every stream that it has seen.
+    """
+    return torch.cuda.Stream(device)

@@ -100,7 +100,21 @@ def test_lrbcd_keeps_to_each_nodes_budget_and_still_harms(hard):
 def test_the_local_walk_skips_what_a_node_cannot_pay_and_ends_with_the_budget():
     pairs = torch.tensor([[0, 0, 2, 1, 3], [1, 2, 3, 3, 4]])
     costs, limits = torch.tensor([0.9, 0.8, 0.7, 0.6, 0.1]), torch.tensor([1.0, 2, 2, 2, 2])
-    assert affordable(pairs, costs, limits, 2) == [0, 2]
+    assert affordable(pairs, costs, limits, 2).tolist() == [True, False, True, False, False]
+
+
+@pytest.mark.parametrize("budget", [3, 1000])
+def test_the_local_walk_equals_one_that_goes_pair_by_pair(budget):
+    pairs = torch.combinations(torch.arange(12)).t()[:, torch.randperm(66)]
+    costs, limits = torch.rand(66).sort(descending=True).values, torch.randint(4, (12,)).float()
+    left, unspent, expected = limits.tolist(), budget, []
+    for place, ((i, j), cost) in enumerate(zip(pairs.t().tolist(), costs.tolist(), strict=True)):
+        if cost > unspent:
+            break
+        if cost <= min(left[i], left[j]):
+            left[i], left[j], unspent = left[i] - cost, left[j] - cost, unspent - cost
+            expected.append(place)
+    assert affordable(pairs, costs, limits, budget).nonzero()[:, 0].tolist() == expected
 
 
 @pytest.mark.parametrize(

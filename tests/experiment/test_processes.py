@@ -22,6 +22,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = "dataset.nodes=200 train.epochs=2 kernels=portable"
 TROUBLE = f"run -m {SMALL} model=custom model._target_=troublemakers.Model"
 JOBLIB = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
+LOCAL = "hydra/launcher=submitit_local hydra.sweeper.max_jobs=2"
 
 
 @pytest.fixture(autouse=True)
@@ -119,6 +120,13 @@ def test_a_run_whose_process_dies_stops_no_other(start):
     assert all("meet_fate" in results[fate]["traceback"] for fate in ("exit", "SIGSEGV"))
 
 
+def test_after_a_cuda_error_the_other_runs_get_a_new_process(fgnn):
+    done = fgnn(f"{TROUBLE} +model.fate=cuda,fine hydra.sweeper.isolate=true")
+    by_fate = {x["config"]["model"]["fate"]: x for x in done.results}
+    assert "device-side assert" in by_fate["cuda"]["error"]
+    assert by_fate["fine"]["status"] == "ok"
+
+
 @pytest.mark.parametrize("launcher", ["hydra.sweeper.isolate=true", JOBLIB])
 def test_a_death_stops_no_other_run_under_hydras_callbacks(launcher, fgnn):
     callback = "+hydra.callbacks.idle._target_=hydra.experimental.callback.Callback"
@@ -156,9 +164,7 @@ def test_two_workers_on_an_empty_cache_download_and_attack_once(start, troublema
     assert first == second
 
 
-@pytest.mark.parametrize(
-    "launcher", [JOBLIB, "hydra/launcher=submitit_local hydra.sweeper.max_jobs=2"]
-)
+@pytest.mark.parametrize("launcher", [JOBLIB, LOCAL])
 def test_a_parallel_sweep_equals_the_serial_one(launcher, fgnn, monkeypatch, tmp_path):
     sweep = f"run -m {SMALL} model=gcn,f_grand attack=random attack.seed=0,1 seed=0,1"
     parallel = fgnn(f"{sweep} {launcher}")
@@ -170,13 +176,14 @@ def test_a_parallel_sweep_equals_the_serial_one(launcher, fgnn, monkeypatch, tmp
     assert figures("parallel") == figures()
 
 
-def test_joblib_gives_each_worker_another_gpu(fgnn, monkeypatch):
+@pytest.mark.parametrize("launcher", [JOBLIB, LOCAL])
+def test_each_worker_gets_another_of_the_users_gpus(launcher, fgnn, monkeypatch):
     # Only this process believes in the cards. The workers are told of them, and use the CPU.
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "13,15")
     monkeypatch.setattr(runtime, "choose_device", lambda setting: torch.device("cpu"))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert launching._gpus_to_share("cuda:1") == launching._gpus_to_share("cpu") == []
+    assert launching._visible_gpus("cuda:1", 2) == ["13,15", "13,15"]
     Path("meet").touch()
-    assert fgnn(f"{TROUBLE} +model.fate=gpu seed=0,1,2 device=auto {JOBLIB}").status == 0
+    assert fgnn(f"{TROUBLE} +model.fate=gpu seed=0,1,2 device=auto {launcher}").status == 0
     assert sorted(path.read_text() for path in Path().glob("gpu-*")) == ["13", "15"]

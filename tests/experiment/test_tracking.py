@@ -73,7 +73,8 @@ def test_modes_never_prompt(mode, logged_in, used, wandb, fgnn):
 
 def test_an_unreachable_server_falls_back_to_offline(wandb, fgnn):
     wandb.init.side_effect = [TimeoutError("no answer"), wandb.init.return_value]
-    assert fgnn(f"run {SMALL}").status == 0
+    done = fgnn(f"run {SMALL}")
+    assert (done.status, done.err.count("wandb sync")) == (0, 1)
     assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == ["online", "offline"]
 
 

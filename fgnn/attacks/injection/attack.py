@@ -35,6 +35,7 @@ class InjectionAttack(ModelAttack):
 
     can_poison = False
     surrogate_layers = 3
+    memory_advice = "Lower `nodes` or `edges`"
 
     nodes: int
     edges: int

@@ -2,7 +2,7 @@
 
 A flip is relaxed to a probability p ∈ [0, 1], with Σp ≤ Δ (Xu et al., 2019). Only a block of pairs
 is held at a time, and those that gain nothing are drawn anew (Geisler et al., 2021). So memory
-follows the block, and not n². The search stays on the CPU, wherever the model is.
+follows the block, and not n².
 """
 
 from collections.abc import Callable
@@ -28,16 +28,16 @@ class Block:
     @staticmethod
     def of(keys: Tensor, probability: float = 1 - FLOOR) -> "Block":
         keys = keys.unique()
-        return Block(keys, torch.full((len(keys),), probability))
+        return Block(keys, torch.full((len(keys),), probability, device=keys.device))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def with_keys(self, drawn: Tensor) -> "Block":
         """This block and the `drawn` keys, of which the new ones start at the floor."""
-        keys, places = torch.cat([self.keys, drawn]).unique(return_inverse=True)
-        probabilities = torch.full((len(keys),), FLOOR)
-        probabilities[places[: len(self)]] = self.probabilities
+        keys, places = torch.cat([self.keys.to(drawn), drawn]).unique(return_inverse=True)
+        probabilities = torch.full((len(keys),), FLOOR, device=keys.device)
+        probabilities[places[: len(self)]] = self.probabilities.to(keys.device)
         return Block(keys, probabilities)
 
     def resampled(self, draw: Callable[[int], Tensor], size: int, least: int = 0) -> "Block":

@@ -31,6 +31,7 @@ class BlockAttack(FlipAttack, ModelAttack):
     """
 
     differentiates = ("edge weights",)
+    memory_advice = "Lower `block_size`"
     loss: ClassVar[type[MarginLoss]] = MarginLoss
 
     block_size: int = 50_000
@@ -52,7 +53,7 @@ class BlockAttack(FlipAttack, ModelAttack):
             objective = Objective(victim, target.graph, nodes, self.known_labels(target), self.loss)
             keys = self.search(objective, target)
         return Flips(
-            objective.candidates.pairs(keys.sort().values),
+            objective.candidates.pairs(keys.sort().values).cpu(),
             notes=objective.trace.notes(victim, target.graph),
         )
 

@@ -18,6 +18,8 @@ EDGE_SHARE = 0.1
 class Candidates:
     """All pairs of the `clean` graph, or behind a filter those that its `edge_mask` lets pass.
 
+    Its keys and graphs are on the device of `clean`.
+
     Attributes:
         graph: The clean graph, without the edges that the filter deletes.
         edges: The keys of its edges, sorted.
@@ -28,7 +30,7 @@ class Candidates:
 
     def __init__(self, clean: Graph, edge_mask: EdgeMask | None = None) -> None:
         self.x, self.nodes, self.edge_mask = clean.x, clean.num_nodes, edge_mask
-        kept = self.allows(clean.pairs)
+        self.device, kept = clean.device, self.allows(clean.pairs)
         self.graph = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
         self.edges = pair_keys(self.graph.pairs, self.nodes)
 
@@ -40,6 +42,7 @@ class Candidates:
 
     def keys(self, pairs: Tensor) -> Tensor:
         """The keys of those `pairs` [2, pairs] that are candidates."""
+        pairs = pairs.to(self.device)
         return pair_keys(pairs[:, self.allows(pairs)], self.nodes)
 
     def pairs(self, keys: Tensor) -> Tensor:
@@ -48,8 +51,9 @@ class Candidates:
 
     def draw(self, count: int) -> Tensor:
         """At most `count` keys, of which some may repeat: clean edges, and uniform pairs."""
-        edges = self.edges[torch.randperm(len(self.edges))[: int(EDGE_SHARE * count)]]
-        others = torch.randint(self.nodes, (2, count - len(edges)))
+        order = torch.randperm(len(self.edges), device=self.device)
+        edges = self.edges[order[: int(EDGE_SHARE * count)]]
+        others = torch.randint(self.nodes, (2, count - len(edges)), device=self.device)
         edges = edges if self.ends is None else self.keys(self.pairs(edges))
         return torch.cat([edges, self.keys(others)])
 

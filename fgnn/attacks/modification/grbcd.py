@@ -41,6 +41,7 @@ def greedy_flips(
     with progress(landscape.title, rounds) as advance:
         for done in range(rounds):
             block = Block.of(keys).with_keys(landscape.draw(block_size))
+            keys = keys.to(block.keys)
             gradient = landscape.gradient(block).masked_fill(torch.isin(block.keys, keys), 0)
             count = -(-(budget - len(keys)) // (rounds - done))
             gains, places = gradient.nan_to_num(0).topk(min(count, len(block)))

@@ -13,6 +13,8 @@ from fgnn.attacks.modification.objective import Objective
 from fgnn.attacks.target import Target
 from fgnn.errors import check_number
 
+ROUNDING = 1e-9  # of a sum of costs
+
 
 @dataclass(frozen=True, kw_only=True)
 class LRBCD(BlockAttack):
@@ -36,13 +38,14 @@ class LRBCD(BlockAttack):
 
     def search(self, objective: Objective, target: Target) -> Tensor:
         limits = (self.local_rate * target.graph.count_neighbours()).floor()
+        limits = limits.to(objective.candidates.device)
         budget = self.budget(target.graph)
         objective.candidates.ends = limits >= 1
         projection = partial(project_locally, candidates=objective.candidates, limits=limits)
         block = Ascent(self.iterations, self.block_size)(objective, budget, projection=projection)
         ranked = block.flips(len(block))
         pairs = objective.candidates.pairs(ranked)
-        return ranked[affordable(pairs, torch.ones(len(ranked)), limits, budget)]
+        return ranked[affordable(pairs, torch.ones_like(ranked), limits, budget)]
 
 
 def project_locally(block: Block, budget: int, candidates: Candidates, limits: Tensor) -> Block:
@@ -53,8 +56,11 @@ def project_locally(block: Block, budget: int, candidates: Candidates, limits: T
     return Block(block.keys, torch.full_like(values, FLOOR).index_put((order[kept],), costs[kept]))
 
 
-def affordable(pairs: Tensor, costs: Tensor, limits: Tensor, budget: float) -> list[int]:
-    """The places of the `pairs` [2, pairs] that can be paid for, taken in their order.
+def affordable(pairs: Tensor, costs: Tensor, limits: Tensor, budget: float) -> Tensor:
+    """[pairs]: which of the `pairs` [2, pairs] can be paid for, taken in their order.
+
+    Whether a pair is kept depends only on the kept ones before it. So all are judged at once, by
+    the last round's verdicts, and each round settles at least one more.
 
     Args:
         pairs: The candidates.
@@ -62,11 +68,18 @@ def affordable(pairs: Tensor, costs: Tensor, limits: Tensor, budget: float) -> l
         limits: [nodes]: each node's own budget.
         budget: The budget of all.
     """
-    left, kept = limits.tolist(), []
-    for place, ((i, j), cost) in enumerate(zip(pairs.t().tolist(), costs.tolist(), strict=True)):
-        if cost > budget:
-            break
-        if cost <= min(left[i], left[j]):
-            left[i], left[j], budget = left[i] - cost, left[j] - cost, budget - cost
-            kept.append(place)
-    return kept
+    ends, order = pairs.t().flatten().sort(stable=True)
+    pair, first, places = order // 2, torch.searchsorted(ends, ends), order.argsort()
+    costs = costs.double()
+    room, kept = limits[ends] - costs[pair], torch.ones_like(costs, dtype=torch.bool)
+    while True:
+        before = _sums_before((costs * kept)[pair])
+        fits = (before - before[first] <= room + ROUNDING)[places].view(-1, 2).all(1)
+        fits &= (_sums_before(costs * kept) + costs > budget + ROUNDING).cumsum(0) == 0
+        if torch.equal(fits, kept):
+            return kept
+        kept = fits
+
+
+def _sums_before(values: Tensor) -> Tensor:
+    return values.cumsum(0) - values

@@ -23,7 +23,6 @@ from fgnn.errors import NotApplicableError, check_integer
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.models import GCN, logits_of
-from fgnn.models.base import device_of
 from fgnn.training.loop import examples_of
 from fgnn.training.settings import Training
 
@@ -64,7 +63,8 @@ class Learner:
     def gcn(target: Target, hidden: int = 16, edge_mask: EdgeMask | None = None) -> "Learner":
         """The attacker's own GCN."""
         sizes = target.graph.num_features, target.num_classes, hidden
-        return Learner(lambda: GCN(*sizes), Training(monitor="val_loss"), edge_mask=edge_mask)
+        training = Training(monitor="val_loss")
+        return Learner(lambda: GCN(*sizes).to(target.device), training, edge_mask=edge_mask)
 
 
 class MetaObjective:
@@ -73,13 +73,15 @@ class MetaObjective:
     title = "Meta-PGD"
 
     def __init__(self, learner: Learner, target: Target, nodes: Tensor, labels: Tensor) -> None:
-        self.learner, self.target, self.nodes, self.labels = learner, target, nodes, labels
-        self.candidates, self.trace = Candidates(target.graph, learner.edge_mask), Trace()
+        clean = target.graph.to(target.device)
+        self.nodes, self.labels = nodes.to(clean.device), labels.to(clean.device)
+        self.learner, self.examples = learner, examples_of(clean, target.split, target.labels)
+        self.candidates, self.trace = Candidates(clean, learner.edge_mask), Trace()
 
     def draw(self, count: int) -> Tensor:
-        train, near = self.target.split.train, int(TRAINING_SHARE * count)
-        first = train[torch.randint(len(train), (near,))]
-        pairs = torch.stack([first, torch.randint(self.target.graph.num_nodes, (near,))])
+        train, near = self.examples[0].nodes, int(TRAINING_SHARE * count)
+        first = train[torch.randint(len(train), (near,), device=train.device)]
+        pairs = torch.stack([first, torch.randint_like(first, self.candidates.nodes)])
         return torch.cat([self.candidates.keys(pairs), self.candidates.draw(count - near)])
 
     def gradient(self, block: Block) -> Tensor:
@@ -87,15 +89,14 @@ class MetaObjective:
         model, p = self.learner.new_model(), block.probabilities.clone().requires_grad_()
 
         def graph_of(keys: Tensor, probabilities: Tensor) -> Graph:
-            relaxed = self.candidates.relaxed(keys, probabilities)
-            return self.learner.transform(relaxed).to(device_of(model))
+            return self.learner.transform(self.candidates.relaxed(keys, probabilities))
 
         likely = block.probabilities > NEGLIGIBLE
         sparse = graph_of(block.keys[likely], block.probabilities[likely])
-        examples = examples_of(sparse, self.target.split, self.target.labels)
-        training = UnrolledTraining(model, *examples, self.learner.training)
+        examples, validation = (x.on(sparse) for x in self.examples)
+        training = UnrolledTraining(model, examples, validation, self.learner.training)
         graph = graph_of(block.keys, p)
-        logits = as_logits(logits_of(model, graph, self.nodes.to(graph.device)))
+        logits = as_logits(logits_of(model, graph, self.nodes))
         loss = MarginLoss(logits.detach(), self.labels)(logits)
         return self.trace.record(loss, training.gradient(loss, graph, p))
 
@@ -120,6 +121,7 @@ class MetaPGD(FlipAttack, ModelAttack):
 
     differentiates = ("edge weights",)
     uses_pipeline = True
+    memory_advice = "Lower `block_size`, or set white_box=False"
 
     surrogate_hidden: int = 16
     iterations: int = 150
@@ -145,14 +147,11 @@ class MetaPGD(FlipAttack, ModelAttack):
             if (labels := self.known_labels(target)) is None:
                 with victim.frozen():
                     labels = victim.logits(target.graph.to(victim.device)).argmax(1).cpu()[nodes]
-            objective, budget = (
-                MetaObjective(learner, target, nodes, labels),
-                self.budget(target.graph),
-            )
+            objective = MetaObjective(learner, target, nodes, labels)
+            budget = self.budget(target.graph)
             keys = self._ascent(target.graph)(objective, budget).flips(budget)
-        return Flips(
-            objective.candidates.pairs(keys), notes=objective.trace.notes(victim, target.graph)
-        )
+        notes = objective.trace.notes(victim, target.graph)
+        return Flips(objective.candidates.pairs(keys).cpu(), notes=notes)
 
     def _ascent(self, graph: Graph) -> Ascent:
         return meta_ascent(self.iterations, self.budget(graph), self.block_size)

@@ -18,6 +18,7 @@ from fgnn.attacks.modification.meta.search import best_flips
 from fgnn.attacks.target import Target
 from fgnn.data import published, sources
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
+from fgnn.graph import Graph
 from fgnn.limits import require_memory
 
 WIDTH = 16
@@ -41,6 +42,8 @@ class Metattack(GreedyAttack, LabelAttack):
         singleton_constraint: Never delete a node's last edge.
         degree_constraint: Keep the degrees to the clean graph's power law.
     """
+
+    memory_advice = "Lower `inner_steps`, or take MetaPGD() in its place"
 
     source: str = "auto"
     variant: str = "self"
@@ -83,7 +86,8 @@ class Metattack(GreedyAttack, LabelAttack):
 
     def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
         clean, train = target.graph, target.split.train
-        nodes, labels = self._objective(target, rng)
+        nodes, labels = (x.to(target.device) for x in self._objective(target, rng))
+        x, known = clean.x.to(target.device), target.labels[train].to(target.device)
         degrees = clean.count_neighbours().numpy()
         constraints = Constraints(degrees, self.singleton_constraint, self.degree_constraint)
         stream = int(rng.integers(2**63))
@@ -92,7 +96,8 @@ class Metattack(GreedyAttack, LabelAttack):
             # Each step has a stream of its own, so that a resumed pass goes on as it would have.
             start = _draw_weights(target, np.random.default_rng([stream, pairs.shape[1]]))
             gradient = meta_gradient(
-                *(graph, train, target.labels[train], start, self.inner_steps),
+                Graph(x, graph.adjacency.to(target.device)),
+                *(train.to(target.device), known, start, self.inner_steps),
                 lambda z: cross_entropy(z[nodes], labels),
             )
             new = best_flips(gradient, graph, pairs, constraints, self.flips_per_step)
@@ -145,4 +150,4 @@ def _draw_weights(target: Target, rng: np.random.Generator) -> tuple[Tensor, Ten
     """W₁ and W₂, uniform in ±1/√(output width)."""
     shapes = (target.graph.num_features, WIDTH), (WIDTH, target.num_classes)
     first, second = (torch.tensor(rng.uniform(-1, 1, x) / x[1] ** 0.5).float() for x in shapes)
-    return first, second
+    return first.to(target.device), second.to(target.device)

@@ -74,7 +74,7 @@ class Objective:
 
     Args:
         victim: The attacked model.
-        clean: The graph before the attack, on the CPU.
+        clean: The graph before the attack. It is taken to the victim's device, where all else is.
         nodes: The attacked nodes.
         labels: Their classes. By default the model's predictions on `clean`.
         loss: The kind of loss.
@@ -94,20 +94,18 @@ class Objective:
         labels: Tensor | None = None,
         loss: type[MarginLoss] = MarginLoss,
     ) -> None:
-        self.candidates, self.nodes = Candidates(clean, victim.edge_mask), nodes
-        self._victim, self._x = Victim(victim.model), clean.x.to(victim.device)
+        self.candidates = Candidates(clean.to(victim.device), victim.edge_mask)
+        self._victim, self.nodes = Victim(victim.model), nodes.to(victim.device)
         with torch.no_grad():
-            self.loss = loss(self.logits(self.candidates.graph)[nodes], labels)
+            self.loss = loss(self.logits(self.candidates.graph)[self.nodes], labels)
         self.trace = Trace()
 
     def draw(self, count: int) -> Tensor:
         return self.candidates.draw(count)
 
     def logits(self, graph: Graph) -> Tensor:
-        """[all nodes, classes], on the CPU."""
-        device = self._victim.device
-        adjacency = graph.adjacency if graph.device == device else graph.adjacency.to(device)
-        return as_logits(self._victim.logits(Graph(self._x, adjacency)).cpu())
+        """[all nodes, classes]."""
+        return as_logits(self._victim.logits(graph))
 
     @torch.no_grad()
     def value(self, graph: Graph) -> float:

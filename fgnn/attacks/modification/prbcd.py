@@ -44,7 +44,8 @@ class PRBCD(BlockAttack):
             return EMPTY.keys
 
         def loss(keys: Tensor) -> float:
-            return objective.value(objective.candidates.relaxed(keys, torch.ones(len(keys))))
+            whole = torch.ones(len(keys), device=keys.device)
+            return objective.value(objective.candidates.relaxed(keys, whole))
 
         resampled_steps, best, best_loss = max(1, 4 * self.iterations // 5), block, -math.inf
         with progress("PR-BCD", self.iterations) as advance:

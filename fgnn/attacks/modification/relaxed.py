@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 from scipy.optimize import brentq
 from torch import Tensor
@@ -79,7 +78,7 @@ class RelaxedGraph:
 
         self._to_probabilities()
         self._matrix.fill_diagonal_(0)
-        self._shift = _find_shift(self._matrix.numpy(), 2 * self._budget, self._shift / 2)
+        self._shift = _find_shift(self._matrix, 2 * self._budget, self._shift / 2)
         self._matrix.sub_(self._shift).clamp_(0, 1)
         self._to_adjacency()
         self._degrees = self._matrix.sum(1)
@@ -102,15 +101,16 @@ class RelaxedGraph:
         self._matrix[self._edges] = (1 - self._matrix[self._edges]) * self._weights
 
 
-def _find_shift(values: np.ndarray, total: float, guess: float) -> float:
+def _find_shift(values: Tensor, total: float, guess: float) -> float:
     """The least μ ≥ 0 with Σ clip(values − μ, 0, 1) ≤ total.
 
     Only the values above a lower bound on μ matter, and `guess` is probably such a bound.
     """
-    large = values[values > guess]
+    array = values.numpy() if values.is_cpu else values  # NumPy selects several times faster
+    large = torch.as_tensor(array[array > guess])
 
     def excess(shift: float) -> float:
-        return float(np.clip(large - np.float32(shift), 0, 1).sum(dtype=np.float64)) - total
+        return float((large - shift).clamp_(0, 1).sum(dtype=torch.float64)) - total
 
     if excess(guess) > 0:
         return float(brentq(excess, guess, float(large.max()), xtol=1e-9, rtol=1e-6))

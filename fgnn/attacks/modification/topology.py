@@ -21,6 +21,7 @@ from fgnn.errors import check_choice, check_integer
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.models import GCN
+from fgnn.models.base import device_of
 
 SAMPLES = 20
 BYTES_PER_PAIR = 16  # the matrix, and in the worst case the search for the projection's shift
@@ -50,6 +51,8 @@ class PGD(FlipAttack, LabelAttack):
         iterations: The number of ascent steps.
         loss: `cross_entropy` or `margin`.
     """
+
+    memory_advice = "It holds an n×n matrix: take PRBCD() in its place"
 
     iterations: int = 200
     loss: str = "cross_entropy"
@@ -86,9 +89,11 @@ class PGD(FlipAttack, LabelAttack):
             labels: True or predicted labels, [all nodes].
         """
         (criterion, eta), budget = LOSSES[self.loss], self.budget(clean)
+        clean = clean.to(device_of(model))
+        nodes, labels = nodes.to(clean.device), labels[nodes].to(clean.device)
 
         def loss(graph: Graph) -> Tensor:
-            return criterion(model.logits(graph, nodes), labels[nodes])
+            return criterion(model.logits(graph, nodes), labels)
 
         relaxed, adapt = RelaxedGraph(clean, budget), self.adaptation(model.eval(), loss)
         with progress(type(self).__name__, self.iterations) as advance:
@@ -98,7 +103,8 @@ class PGD(FlipAttack, LabelAttack):
                 advance(t, f"iteration {t} of {self.iterations}")
         with torch.no_grad():
             samples = sample_flips(*relaxed.flip_probabilities(), budget)
-            return max(samples, key=lambda flips: float(loss(apply_flips(clean, flips, budget))))
+            best = max(samples, key=lambda flips: float(loss(apply_flips(clean, flips, budget))))
+        return Flips(best.pairs.cpu())
 
     def adaptation(self, model: GCN, loss: Callable[[Graph], Tensor]) -> Callable[[Graph], None]:
         """Return the inner step by which the GCN adapts before each ascent step. PGD has none."""

@@ -43,7 +43,7 @@ def blocks(study: Study) -> Iterator[Table]:
     runs = runs.assign(budget=runs.budget.mask(runs.run.map(lambda run: run.is_clean), 0))
     runs = runs[runs.run.map(_is_comparable)]
     budgets = sorted(set(runs.budget))
-    rows = []
+    rows: list[list[str]] = []
     for dataset, of_dataset in runs.groupby("dataset", sort=False):
         for _, own in of_dataset.groupby("column"):
             rows += _rows(dataset, own, budgets)

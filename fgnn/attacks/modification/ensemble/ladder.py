@@ -18,6 +18,7 @@ from torch import Tensor
 from fgnn.attacks.modification.ensemble.members import Proposal, Rung
 from fgnn.cache import Arrays
 from fgnn.foreign import seeded
+from fgnn.limits import raise_if_device_fault
 
 RATES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)
 # Each score of a poison is a training, so poisoning has a coarser grid.
@@ -108,11 +109,13 @@ def climb(
         try:
             with seeded(int(np.random.default_rng([seed, rung.flips, number]).integers(2**63))):
                 proposal = member(Rung(rung.rate, rung.flips, best))
-            outcome.accuracies[name] = score(proposal.pairs)
+            pairs = proposal.pairs.cpu()
+            outcome.accuracies[name] = score(pairs)
         except Exception as error:
+            raise_if_device_fault(error)
             outcome.faults[name] = f"{type(error).__name__}: {error}"
             continue
-        outcome.scored.append(Scored(name, outcome.accuracies[name], proposal.pairs))
+        outcome.scored.append(Scored(name, outcome.accuracies[name], pairs))
         if proposal.trace and proposal.trace.fault:
             outcome.faults[name] = proposal.trace.fault
     if outcome.scored:

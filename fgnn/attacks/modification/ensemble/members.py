@@ -19,6 +19,7 @@ from fgnn.attacks.modification.objective import Objective, Trace
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
 from fgnn.foreign import copy_of, seeded
+from fgnn.limits import raise_if_device_fault
 
 WARM = 0.7  # the probability at which another attack's flips start
 
@@ -160,7 +161,8 @@ class Members:
             objective = self._objective(self.victim)
             try:
                 return bool(objective.gradient(EMPTY.with_keys(objective.draw(1000))).any())
-            except (RuntimeError, TypeError):  # as when it calls numpy() on the weights
+            except (RuntimeError, TypeError) as error:  # as when it calls numpy() on the weights
+                raise_if_device_fault(error)
                 return False
 
 

@@ -30,7 +30,7 @@ class LocalSearch:
     def __init__(self, objective: Objective, keys: Tensor, budget: int) -> None:
         self.objective, self.candidates, self.budget = objective, objective.candidates, budget
         self.trials = max(4, self.candidates.nodes // NODES_PER_TRIAL)
-        self.keys, self.values = keys, torch.zeros(len(keys))
+        self.keys, self.values = keys, torch.zeros(len(keys), device=keys.device)
         self.logits, self.losses = self._query(keys)
 
     @torch.no_grad()
@@ -42,7 +42,7 @@ class LocalSearch:
             for done in range(rounds):
                 is_better = self._swap(swaps)
                 swaps = min(swaps + 1, self.trials // 2) if is_better else max(1, swaps // 2)
-                self._appraise(torch.randperm(len(self.keys))[: self.trials])
+                self._appraise(self._shuffled()[: self.trials])
                 advance(done + 1, f"round {done + 1} of {rounds}")
         self._appraise_all()
         return self.keys[self.values.argsort(descending=True)]
@@ -61,13 +61,16 @@ class LocalSearch:
 
     def _appraise(self, places: Tensor) -> None:
         """Find what the flips in these `places` are worth, by leaving them out."""
-        others = torch.ones(len(self.keys), dtype=torch.bool).index_fill(0, places, False)
+        others = torch.ones_like(self.keys, dtype=torch.bool).index_fill(0, places, False)
         lost = self.losses - self._query(self.keys[others])[1]
         self.values[places] = self._credit(self.keys[places], lost)
 
     def _appraise_all(self) -> None:
-        for places in torch.randperm(len(self.keys)).split(self.trials):
+        for places in self._shuffled().split(self.trials):
             self._appraise(places)
+
+    def _shuffled(self) -> Tensor:
+        return torch.randperm(len(self.keys), device=self.keys.device)
 
     @torch.no_grad()
     def _query(self, keys: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,15 +99,16 @@ class LocalSearch:
         nodes, labels = objective.nodes[chosen], objective.loss.labels[chosen]
         partners = self._partners(nodes, labels)
         degrees = graph.count_neighbours()[nodes]
-        deleting = (torch.rand(len(nodes)) < DELETIONS) & (degrees > 0)
-        edges = graph.adjacency.pattern.indptr[nodes] + (torch.rand(len(nodes)) * degrees).long()
+        kind, place = (torch.rand(len(nodes), device=nodes.device) for _ in range(2))
+        deleting = (kind < DELETIONS) & (degrees > 0)
+        edges = graph.adjacency.pattern.indptr[nodes] + (place * degrees).long()
         partners[deleting] = graph.adjacency.pattern.col[edges[deleting]]
         keys: Tensor = self.candidates.keys(torch.stack([nodes, partners])).unique()
         return keys[~torch.isin(keys, self.keys)]
 
     def _partners(self, nodes: Tensor, labels: Tensor) -> Tensor:
         """For each node, one that pulls it to its best rival class. Half are alike in features."""
-        drawn = torch.randint(self.candidates.nodes, (len(nodes), PARTNERS))
+        drawn = torch.randint(self.candidates.nodes, (len(nodes), PARTNERS), device=nodes.device)
         rivals = self.logits[nodes].scatter(1, labels[:, None], -torch.inf).argmax(1)
         pull = self.logits[drawn, rivals[:, None]] - self.logits[drawn, labels[:, None]]
         pull = pull / (self.candidates.graph.count_neighbours()[drawn] + 2).sqrt()

@@ -77,6 +77,7 @@ def distilled(objective: Objective) -> Student:
     cosines = torch.cat([edge_cosines(graph) for graph in graphs]).sort().values
     boundaries = cosines[:: max(1, len(cosines) // BINS)].unique()
     student = Student(candidates.graph.num_features, answers.shape[2], boundaries)
+    student.to(candidates.device)
     optimizer = torch.optim.Adam(student.parameters(), lr=0.03)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
     for epoch in range(EPOCHS):

@@ -45,6 +45,7 @@ class WorstCase(FlipAttack, ModelAttack):
 
     differentiates = ()
     uses_pipeline = True
+    memory_advice = "Lower `rate`, as its blocks grow with that"
 
     white_box: bool = True
     knows_labels: bool | None = True

@@ -13,14 +13,13 @@ the derivative for the undirected pair (i, j) is g_ij = E_ij / √(d_i d_j) + c_
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from fgnn import kernels
-from fgnn.data.matrices import to_scipy
+from fgnn.attacks.modification.meta.hops import DenseHops, SparseHops, times
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.models.layers import multiply
@@ -33,12 +32,12 @@ DIVERGED_LOSS_RATIO = 10
 class MetaGradient:
     """The meta-gradient of all pairs, in factors: g = left·rightᵀ + QNᵀ + NQᵀ.
 
-    Q is sparse and N is dense, both [nodes, 2t] for t training nodes.
+    Q and N are [nodes, 2t], for t training nodes. On the CPU, Q is sparse.
     """
 
     left: Tensor
     right: Tensor
-    q: sp.csr_array
+    q: sp.csr_array | Tensor
     n: Tensor
 
     def tiles(self, size: int) -> Iterator[tuple[int, int, Tensor]]:
@@ -48,10 +47,10 @@ class MetaGradient:
         n = {at: self.n[at : at + size].t().contiguous() for at in starts}
         for i in starts:
             for j in starts[i // size :]:
-                tile = _times(q[i], n[j]).addmm_(
+                tile = times(q[i], n[j]).addmm_(
                     self.left[i : i + size], self.right[j : j + size].t()
                 )
-                yield i, j, tile.add_(_times(q[j], n[i]).t())
+                yield i, j, tile.add_(times(q[j], n[i]).t())
 
 
 def meta_gradient(
@@ -72,11 +71,8 @@ def meta_gradient(
         steps: The number of training steps.
         attack_loss: Maps the trained surrogate's logits Z, [nodes, classes], to the loss.
     """
-    a_hat, x = to_scipy(graph.normalised), to_scipy(graph.x)
-    b0 = sp.eye_array(graph.num_nodes, format="csr", dtype=a_hat.dtype)[:, train.numpy()]  # Sᵀ
-    b1 = a_hat @ b0  # ÂSᵀ
-    b2 = a_hat @ b1  # Â²Sᵀ
-    p = torch.from_numpy((b2.T.tocsr() @ x).toarray())
+    hops = SparseHops(graph, train) if train.is_cpu else DenseHops(graph, train)
+    p = hops.p
 
     with torch.enable_grad():
         hidden, coefficients, w2 = _train(p @ p.t(), p @ start[0], start[1], labels, steps)
@@ -92,21 +88,20 @@ def meta_gradient(
         grad_k = torch.cat(grad_hidden).t() @ torch.cat(coefficients[:-1])
         grad_p = p.t() @ (grad_k + grad_k.t())  # transposed
         grad_p.addmm_(grad_w1, coefficients[-1]).addmm_(start[0], torch.stack(grad_hidden).sum(0))
-        m = _times(x, grad_p)  # Mᵀ
-        a_m = _times(a_hat, m)  # ÂMᵀ
+        m = times(hops.x, grad_p)  # Mᵀ
+        a_m = hops.propagate(m)  # ÂMᵀ
 
         # Σ_j Â_ij E_ij, term by term.
         first, second = torch.cat([g, a_g], 1), torch.cat([a_u, u], 1)
-        along = (first * _times(a_hat, second) + second * _times(a_hat, first)).sum(1)
-        two_hops, one_hop = b2.multiply(m.numpy()), b1.multiply(a_m.numpy())
-        along += torch.from_numpy(two_hops.sum(1) + 2 * one_hop.sum(1) + b0 @ two_hops.sum(0))
+        along = (first * hops.propagate(second) + second * hops.propagate(first)).sum(1)
+        along += hops.along(m, a_m)
 
         r = graph.inverse_root_degrees
         c, ones = -0.5 * along[:, None] * r**2, torch.ones_like(r)
         return MetaGradient(
             left=torch.cat([r * first, r * second, c, ones], 1),
             right=torch.cat([r * second, r * first, ones, c], 1),
-            q=sp.csr_array(sp.hstack([b0, b1]).multiply(r.numpy())),
+            q=hops.scaled(r),
             n=torch.cat([a_m, m], 1).mul_(r),
         )
 
@@ -146,8 +141,3 @@ def _check_trained(first: Tensor, last: Tensor, labels: Tensor) -> None:
             "Metattack's surrogate diverges on features of this size, at its fixed learning rate. "
             "Scale them down; your own files can be loaded with scale=columns or scale=rows."
         )
-
-
-def _times(sparse: sp.csr_array, dense: Tensor) -> Tensor:
-    """A sparse product by SciPy: a tuned kernel would be compiled anew for each width."""
-    return torch.from_numpy(sparse @ np.ascontiguousarray(dense.numpy()))

@@ -13,6 +13,7 @@ from fgnn.attacks.modification.meta.gradient import MetaGradient
 from fgnn.graph import Graph
 
 TILE = 384  # a tile and its two operands stay in cache
+GPU_TILE = 4096  # a GPU wants few and large ones
 
 
 def best_flips(
@@ -23,8 +24,8 @@ def best_flips(
     Each is admissible also after the ones before it. The result is empty if no flip is admissible.
 
     Args:
-        gradient: The meta-gradient g.
-        graph: The graph with the flips so far.
+        gradient: The meta-gradient g. Only the chosen flips leave its device.
+        graph: The graph with the flips so far, on the CPU.
         flipped: Those flips, [2, flips]. None of them is undone.
         constraints: Which flips are admissible.
         count: The most flips to return.
@@ -38,16 +39,17 @@ def best_flips(
     first, second = degrees[edges.numpy()]
     deletable = torch.from_numpy(constraints.allow(degrees, first, second, -1))
     deletable &= ~torch.isin(pair_keys(edges, nodes), pair_keys(flipped, nodes))
-    pairs = torch.cat([additions, edges[:, deletable]], dim=1)
-    scores = torch.cat([addition_scores, -(of_edges * graph.pair_weights)[deletable]])
+    pairs = torch.cat([additions, edges[:, deletable].to(additions)], dim=1)
+    deletion_scores = -(of_edges * graph.pair_weights.to(of_edges))[deletable]
+    scores = torch.cat([addition_scores, deletion_scores])
 
     chosen = []
     for index in scores.topk(min(count, len(scores))).indices.tolist():
-        pair, change = pairs[:, index].numpy(), 1 if index < len(addition_scores) else -1
+        pair, change = pairs[:, index].cpu().numpy(), 1 if index < len(addition_scores) else -1
         if constraints.allow(degrees, degrees[pair[0]], degrees[pair[1]], change):
             degrees[pair] += change
             chosen.append(index)
-    return pairs[:, chosen]
+    return pairs[:, chosen].cpu()
 
 
 def _scan(
@@ -61,14 +63,16 @@ def _scan(
     """The best admissible additions and their g, and g on every edge."""
     distinct, kind = np.unique(degrees, return_inverse=True)
     allowed = constraints.allow(degrees, distinct[:, None], distinct[None, :], +1)
-    penalty, kinds = torch.from_numpy(allowed).log(), torch.from_numpy(kind)  # 0 or −∞
+    device, size = gradient.n.device, TILE if gradient.n.is_cpu else GPU_TILE
+    penalty = torch.from_numpy(allowed).log().to(device)  # 0 or −∞
+    kinds = torch.from_numpy(kind).to(device)
 
     taken = torch.cat([edges, flipped.sort(0).values], dim=1)
-    in_tile = _by_tile(taken, len(degrees))
+    in_tile, taken = _by_tile(taken, len(degrees), size), taken.to(device)
     of_taken = gradient.left.new_empty(taken.shape[1])
-    pairs, scores = edges.new_empty(2, 0), of_taken.new_empty(0)
-    for i, j, tile in gradient.tiles(TILE):
-        if (members := in_tile.get((i // TILE, j // TILE))) is not None:
+    pairs, scores = taken.new_empty(2, 0), of_taken.new_empty(0)
+    for i, j, tile in gradient.tiles(size):
+        if (members := in_tile.get((i // size, j // size))) is not None:
             local = taken[0, members] - i, taken[1, members] - j
             of_taken[members] = tile[local]
             tile[local] = -torch.inf
@@ -76,7 +80,7 @@ def _scan(
             raise FloatingPointError("The meta-gradient is not finite: scale the features down.")
         if len(scores) == count and top <= scores[-1]:
             continue
-        tile += penalty[:, kinds[j : j + TILE]].index_select(0, kinds[i : i + TILE])
+        tile += penalty[:, kinds[j : j + size]].index_select(0, kinds[i : i + size])
         if i == j:
             tile += torch.full_like(tile, -torch.inf).tril()
         # The best entries lie in the rows with the best maxima.
@@ -89,9 +93,9 @@ def _scan(
     return pairs, scores, of_taken[: edges.shape[1]]
 
 
-def _by_tile(pairs: Tensor, nodes: int) -> dict[tuple[int, int], Tensor]:
-    """For each tile, the positions of its pairs."""
-    keys, order = (pairs[0] // TILE * nodes + pairs[1] // TILE).sort()
+def _by_tile(pairs: Tensor, nodes: int, size: int) -> dict[tuple[int, int], Tensor]:
+    """For each tile of that `size`, the positions of its pairs."""
+    keys, order = (pairs[0] // size * nodes + pairs[1] // size).sort()
     keys, counts = keys.unique_consecutive(return_counts=True)
     groups = zip(keys.tolist(), order.split(counts.tolist()), strict=True)
     return {divmod(key, nodes): members for key, members in groups}

@@ -1,0 +1,37 @@
+"""The runs that W&B's server has missed in an outage, and the command that uploads them."""
+
+import shlex
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """A file that lists W&B's run folders, one to a line.
+
+    All workers of a sweep share it, on whatever machine. Once it exists, they log offline.
+    """
+
+    path: Path
+
+    @staticmethod
+    def under(output_dir: str | Path) -> "Backlog":
+        """A new one, so that each command gives the server a fresh chance."""
+        name = f"unsent-{time.strftime('%Y%m%d_%H%M%S')}-{uuid.uuid4().hex[:8]}.txt"
+        return Backlog(Path(output_dir, "wandb", name).absolute())
+
+    @property
+    def has_begun(self) -> bool:
+        return self.path.exists()
+
+    def add(self, folder: str) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(shlex.quote(str(Path(folder).absolute())) + "\n")
+
+    @property
+    def advice(self) -> str:
+        command = f"xargs wandb sync --yes --include-online < {shlex.quote(str(self.path))}"
+        return f"Once W&B's server is back, this uploads what it has missed:\n  {command}"

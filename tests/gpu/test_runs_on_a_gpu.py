@@ -1,0 +1,108 @@
+"""Every model, attack and defence that fgnn ships, as a whole run on a GPU."""
+
+import pytest
+
+from fgnn.attacks.modification import meta_pgd
+from fgnn.attacks.modification.ensemble import members, queries, student
+from fgnn.attacks.modification.meta import unrolled
+from fgnn.storage import ROOT
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*(portable path|capturable)")]
+
+RUN = "run device=cuda dataset.nodes=60 dataset.features=32 train.epochs=6"
+SHORT = "solver.T=2 solver.step_size=1"
+LAYER = "model.field._target_=torch_geometric.nn.GCNConv"
+INJECTION = "attack.nodes=5 attack.edges=3 attack.steps=2"
+BLOCK = "attack.iterations=2 attack.block_size=200"
+
+# Each with what becomes of its epoch. Those that run users' code or wait for the host stay eager.
+MODELS = {
+    **dict.fromkeys(["gcn", "gat", "sage", "mlp", "rgcn", "st_sparse_gcn"], "captured"),
+    **{f"f_{x} {SHORT}": "captured" for x in ("grand", "graphbel", "graphcon")},
+    **{f"{x} {SHORT} solver=predictor": "captured" for x in ("grand", "graphbel", "graphcon")},
+    f"f_grand {SHORT} solver=corrector model.learn_beta=true": "captured",
+    f"grand {SHORT} solver=rk4": "not tried",
+    "grand solver=dopri5 solver.T=1": "not tried",
+    f"f_custom {SHORT} {LAYER}": "not tried",
+    "custom model._target_=torch_geometric.nn.GCN +model.hidden_channels=8 +model.num_layers=2": (
+        "not tried"
+    ),
+}
+ATTACKS = [
+    "random",
+    "dice",
+    "metattack attack.rate=0.02 attack.inner_steps=3 attack.degree_constraint=false",
+    "pgd attack.iterations=2",
+    "minmax attack.iterations=2",
+    *(f"{x} {BLOCK}" for x in ("prbcd", "grbcd", "lrbcd", "meta_pgd")),
+    "features attack.steps=2",
+    *(f"{x} {INJECTION} attack.white_box=true" for x in ("pgd_gia", "tdgia", "metagia")),
+    f"pgd_gia {INJECTION} attack.homophily=1 attack.knows_labels=true",
+    "worst_case attack.rate=0.025",
+    "worst_case attack.rate=0.025 protocol=poisoning",
+]
+DEFENSES = ["jaccard", "svd defense.rank=5", "gnnguard", "jaccard+gnnguard"]
+DEFENSES += [
+    f"adversarial_training defense.steps=1 defense.{x}" for x in ("edges=2", "attack=features")
+]
+
+
+@pytest.fixture(autouse=True)
+def brief_attacks(monkeypatch):
+    """The ensemble has no settings, and the same code runs in 3 steps as in 100."""
+    ascent, search = members.Ascent, queries.LocalSearch.run
+    for module in (members, meta_pgd):
+        monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(min(steps, 3), *rest))
+    monkeypatch.setattr(queries.LocalSearch, "run", lambda self, rounds: search(self, 2))
+    monkeypatch.setattr(student, "EPOCHS", 3)
+    monkeypatch.setattr(unrolled, "MAX_EPOCHS", 3)
+
+
+def finished(done, gpu):
+    assert done.result["status"] == "ok", done.result.get("traceback")
+    origin = done.result["provenance"]
+    assert (origin["device"], origin["kernels"]) == (str(gpu), "triton")
+    assert not [x for x in done.result["perturbation"].get("flags", {}) if x.endswith("_failed")]
+    return done.result
+
+
+@pytest.mark.parametrize(
+    ("group", "cases", "elsewhere"),
+    [
+        ("model", MODELS, []),
+        ("attack", ATTACKS, ["none", "custom", "deeprobust"]),
+        ("defense", DEFENSES, ["none", "custom"]),
+    ],
+)
+def test_no_shipped_part_is_left_out(group, cases, elsewhere):
+    shipped = {path.stem for path in (ROOT / "conf" / group).glob("*.yaml")}
+    assert shipped <= {case.split()[0] for case in cases} | set(elsewhere)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_trains_and_meets_a_white_box_attack(model, fgnn, gpu):
+    result = finished(fgnn(f"{RUN} model={model} attack=prbcd {BLOCK}"), gpu)
+    assert result["metrics"]["cuda_graph"] == MODELS[model]
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_an_attack_spends_its_budget(attack, fgnn, gpu):
+    assert finished(fgnn(f"{RUN} model=gcn attack={attack}"), gpu)["perturbation"]["spent"] > 0
+
+
+@pytest.mark.parametrize("attack", [f"meta_pgd {BLOCK}", f"metagia {INJECTION}"])
+@pytest.mark.parametrize("defense", DEFENSES)
+def test_a_defence_meets_a_white_box_attack(defense, attack, fgnn, gpu):
+    done = fgnn(f"{RUN} model=gcn defense={defense} attack={attack} attack.white_box=true")
+    assert finished(done, gpu)["perturbation"]["spent"] > 0
+
+
+def test_the_bound_is_measured(fgnn, gpu):
+    finished(fgnn(f"{RUN} model=f_grand {SHORT} protocol=bound"), gpu)
+
+
+def test_a_victim_of_the_cpu_is_not_taken_for_one_of_the_gpu(fgnn, tmp_path):
+    for device in ("cpu", "cuda", "cuda"):
+        run = f"{RUN} model=gcn protocol=evasion kernels=portable".replace("cuda", device)
+        assert fgnn(run).status == 0
+    assert len(list(tmp_path.glob("cache/models/*.npz"))) == 2
