@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fgnn.errors import SettingError
 from fgnn.graph.features import Features, dense, select_rows
-from fgnn.graph.sparse import SparseMatrix
+from fgnn.graph.sparse import SparseMatrix, are_within
 
 
 class Operator(Protocol):
@@ -169,8 +169,8 @@ def _check_edges(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> 
             f"edge_index is {edge_index.dtype} of shape {list(edge_index.shape)}: "
             "give integers of shape [2, edges]."
         )
-    outside = edge_index[(edge_index < 0) | (edge_index >= nodes)]
-    if len(outside):
+    if not are_within(edge_index, nodes):
+        outside = edge_index[(edge_index < 0) | (edge_index >= nodes)]
         raise SettingError(
             f"edge_index names node {int(outside[0])}, but x has {nodes} rows: "
             f"number the nodes from 0 to {nodes - 1}."

@@ -11,6 +11,25 @@ from torch import Tensor
 from fgnn.errors import SettingError
 
 
+def stable_order(keys: Tensor, limit: int) -> Tensor:
+    """`keys.argsort(stable=True)`, for integers from 0 to below `limit`.
+
+    An attack sorts a graph's edges several times a step. NumPy's vectorised sort is far faster
+    than PyTorch's, but gives no order, so each key carries its position in its lowest bits.
+    """
+    bits = len(keys).bit_length()
+    if not keys.is_cpu or keys.dtype != torch.long or limit << bits >= 2**63:
+        return keys.argsort(stable=True)
+    packed = torch.arange(len(keys)).add_(keys, alpha=1 << bits)
+    packed.numpy().sort()
+    return packed.bitwise_and_((1 << bits) - 1)
+
+
+def are_within(indices: Tensor, size: int) -> bool:
+    """Whether all `indices` lie from 0 to below `size`."""
+    return indices.numel() == 0 or bool((indices.amin() >= 0) & (indices.amax() < size))
+
+
 @dataclass(frozen=True, eq=False)
 class Pattern:
     """The positions of a sparse matrix's stored entries, sorted by row."""
@@ -28,8 +47,8 @@ class Pattern:
             col: The column of each entry, [entries].
             shape: The numbers of rows and columns.
         """
-        order = (row * shape[1] + col).argsort(stable=True)
-        return Pattern(row[order], col[order], shape), order
+        order = stable_order(col.add(row, alpha=shape[1]), shape[0] * shape[1])
+        return Pattern(row.index_select(0, order), col.index_select(0, order), shape), order
 
     @cached_property
     def indptr(self) -> Tensor:
@@ -49,9 +68,10 @@ class Pattern:
         """
         kept = (self.row != self.col).nonzero().squeeze(1)
         nodes = torch.arange(self.shape[0], device=self.row.device)
-        row, col = torch.cat([self.row[kept], nodes]), torch.cat([self.col[kept], nodes])
+        row, col = (torch.cat([x.index_select(0, kept), nodes]) for x in (self.row, self.col))
         pattern, order = Pattern.sort(row, col, self.shape)
-        return pattern, torch.cat([kept, torch.full_like(nodes, len(self.row))])[order]
+        source = torch.cat([kept, torch.full_like(nodes, len(self.row))])
+        return pattern, source.index_select(0, order)
 
     def sum_rows(self, values: Tensor) -> Tensor:
         """Sum the entries' values in each row: [entries, ...] → [rows, ...]."""
@@ -77,14 +97,14 @@ class SparseMatrix:
             values: The value of each entry, [entries].
             shape: The numbers of rows and columns.
         """
-        inside = (row >= 0) & (row < shape[0]) & (col >= 0) & (col < shape[1])
-        if len(values) != len(inside) or not inside.all():  # the kernels would read past the end
+        is_inside = are_within(row, shape[0]) and are_within(col, shape[1])
+        if not (is_inside and len(values) == len(row) == len(col)):  # or kernels read past the end
             raise SettingError(
                 f"A sparse matrix of shape {list(shape)} has an entry outside it, or lacks a "
                 "value: check its indices."
             )
         pattern, order = Pattern.sort(row.long(), col.long(), shape)
-        return SparseMatrix(pattern, values[order])
+        return SparseMatrix(pattern, values.index_select(0, order))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -136,7 +156,8 @@ class SparseMatrix:
     def scaled_by_degrees(self) -> SparseMatrix:
         """D^(-1/2) M D^(-1/2), with D the row sums."""
         scale = self.inverse_root_sums()
-        return self.with_values(scale[self.pattern.row] * self.values * scale[self.pattern.col])
+        values = scale.index_select(0, self.pattern.row) * self.values
+        return self.with_values(values * scale.index_select(0, self.pattern.col))
 
     @property
     def normalised(self) -> SparseMatrix:

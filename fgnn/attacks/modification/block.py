@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -82,15 +83,15 @@ def project(block: Block, budget: int) -> Block:
     """The nearest probabilities with a sum of at most `budget`: clip(p − μ), by bisection."""
     values = block.probabilities
     if values.clamp(0, 1).sum() > budget:
-        low, high = (values - 1).min(), values.max()
+        low, high = np.float32(float(values.min())) - 1, np.float32(float(values.max()))
         # Among large values, rounding can keep the bounds more than the tolerance apart for ever.
         for _ in range(200):
             shift = (low + high) / 2
-            excess = (values - shift).clamp(0, 1).sum() - budget
+            excess = float((values - float(shift)).clamp_(0, 1).sum()) - budget
             low, high = (low, shift) if excess < 0 else (shift, high)
             if excess == 0 or high - low <= TOLERANCE:
                 break
-        values = values - shift
+        values = values - float(shift)
     return Block(block.keys, values.clamp(FLOOR, 1 - FLOOR))
 
 

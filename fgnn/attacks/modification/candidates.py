@@ -32,7 +32,7 @@ class Candidates:
         self.x, self.nodes, self.edge_mask = clean.x, clean.num_nodes, edge_mask
         self.device, kept = clean.device, self.allows(clean.pairs)
         self.graph = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
-        self.edges = pair_keys(self.graph.pairs, self.nodes)
+        self.edges, self._weights = pair_keys(self.graph.pairs, self.nodes), self.graph.pair_weights
 
     def allows(self, pairs: Tensor) -> Tensor:
         """[pairs]: which of the node `pairs` [2, pairs] are candidates."""
@@ -43,11 +43,12 @@ class Candidates:
     def keys(self, pairs: Tensor) -> Tensor:
         """The keys of those `pairs` [2, pairs] that are candidates."""
         pairs = pairs.to(self.device)
-        return pair_keys(pairs[:, self.allows(pairs)], self.nodes)
+        return pair_keys(pairs, self.nodes)[self.allows(pairs)]
 
     def pairs(self, keys: Tensor) -> Tensor:
         """[2, keys]: the pairs that `keys` stand for."""
-        return torch.stack([keys // self.nodes, keys % self.nodes])
+        first = keys.div(self.nodes, rounding_mode="trunc")
+        return torch.stack([first, keys.sub(first, alpha=self.nodes)])
 
     def draw(self, count: int) -> Tensor:
         """At most `count` keys, of which some may repeat: clean edges, and uniform pairs."""
@@ -60,17 +61,17 @@ class Candidates:
     def relaxed(self, keys: Tensor, probabilities: Tensor) -> Graph:
         """The graph in which a new edge weighs its flip probability p, and an old one w(1 − p)."""
         places, is_old = self._find(keys)
-        weights = self.graph.pair_weights
-        removed = torch.zeros_like(weights).index_put((places[is_old],), probabilities[is_old])
-        pairs = torch.cat([self.graph.pairs, self.pairs(keys[~is_old])], dim=1)
-        weights = torch.cat([weights * (1 - removed), probabilities[~is_old]])
+        old, new = is_old.nonzero().squeeze(1), (~is_old).nonzero().squeeze(1)
+        removed = torch.zeros_like(self._weights).index_put((places[old],), probabilities[old])
+        pairs = torch.cat([self.graph.pairs, self.pairs(keys.index_select(0, new))], dim=1)
+        weights = torch.cat([self._weights * (1 - removed), probabilities.index_select(0, new)])
         return Graph.undirected(self.x, pairs, weights)
 
     def flipped(self, keys: Tensor) -> Graph:
         """The graph after these flips. A deleted edge is gone, as a model may ignore weights."""
         places, is_old = self._find(keys)
         kept = torch.ones_like(self.edges, dtype=torch.bool).index_fill(0, places[is_old], False)
-        added, weights = self.pairs(keys[~is_old]), self.graph.pair_weights[kept]
+        added, weights = self.pairs(keys[~is_old]), self._weights[kept]
         weights = torch.cat([weights, weights.new_ones(added.shape[1])])
         return Graph.undirected(self.x, torch.cat([self.graph.pairs[:, kept], added], 1), weights)
 
