@@ -24,7 +24,7 @@ hydra:
         attack.knows_labels: true
       - &edges
         attack: worst_case
-        attack.rate: 0.05,0.1,0.2
+        attack.rate: 0.2,0.1,0.05  # the largest first, which leaves the others in the cache
       - &features
         attack: features
         attack.epsilon: 0.003,0.01

@@ -17,6 +17,7 @@ TOLERANCE = 1.0
 ONE_SEED_POINTS = 2
 # A poison is adaptive only if it allows for the victim's training, as these do in the white box.
 _THROUGH_TRAINING = ("worst_case", "meta_pgd")
+_FAILED_ASCENT = {"no_gradient", "loss_stalled"}
 
 
 class Audit:
@@ -101,12 +102,20 @@ class Audit:
         return next(intervals(pairs, ["model"]).itertuples(), None)
 
     def spared(self, model: str, other: str, threat: str) -> list[str]:
-        """The attacks of a `threat` that were aimed at `other`, and not at `model`."""
+        """The attacks of a `threat` that have a result for `other`, and none for `model`."""
         runs = self.poisoning if threat == "poisoning" else self.curves
+        runs = runs[runs.value.notna() & (runs.budget > 0)]
         attacks = (
             set(runs.attack[(runs.model == x) & (runs.threat == threat)]) for x in (other, model)
         )
         return sorted(set.difference(*attacks))
+
+    def has_misled(self, model: str, threat: str) -> bool:
+        """Whether its gradient made an adaptive attack fail, with no ensemble to fall back on."""
+        runs = self.runs[(self.runs.model == model) & (self.runs.threat == threat)]
+        adaptive = list(runs.run[runs.is_adaptive & runs.value.notna()])
+        has_ensemble = any(run.settings["attack.name"] == "worst_case" for run in adaptive)
+        return not has_ensemble and any(run.flags.keys() & _FAILED_ASCENT for run in adaptive)
 
     def missed(self, model: str) -> pd.DataFrame:
         """Where an `unshared` attack leaves less than the worst case, by the points in `value`."""
@@ -167,17 +176,20 @@ def is_measurable(gap: Any) -> bool:
     return bool(round(abs(gap.mean), 9) >= ONE_SEED_POINTS)
 
 
-def _label_attacks(runs: list[Run]) -> pd.DataFrame:
+def attack_labels(runs: list[Run]) -> list[str]:
     """A label names each setting in which attacks of one name and kind differ."""
     named = details(runs, ("attack",), _attack_group)
+    kinds = {run: [_kind(run)] * (_kind(run) != RANDOM and not run.is_clean) for run in runs}
+    return [label(x.settings["attack.name"], kinds[x] + named[x]) for x in runs]
+
+
+def _label_attacks(runs: list[Run]) -> pd.DataFrame:
     frame = measure(identify(runs), "test_acc", 100).fillna({"budget": 0})
     frame["threat"] = list(map(_threat, runs))
     frame["kind"] = [_kind(run) for run in runs]
     is_aimed = [not _poisons(x) or x.settings["attack.name"] in _THROUGH_TRAINING for x in runs]
     frame["is_adaptive"] = (frame.kind == ADAPTIVE) & pd.Series(is_aimed)
-    kinds = {run: [_kind(run)] * (_kind(run) != RANDOM) for run in runs}
-    frame["attack"] = [label(x.settings["attack.name"], kinds[x] + named[x]) for x in runs]
-    return frame
+    return frame.assign(attack=attack_labels(runs))
 
 
 def _label_models(runs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Run]]:

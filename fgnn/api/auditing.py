@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
-from fgnn.analysis.audit import audits, other_warnings
+from fgnn.analysis.audit import attack_labels, audits, other_warnings
 from fgnn.api import arguments
 from fgnn.api.arguments import Defenses, Model
 from fgnn.api.running import warn
@@ -29,6 +29,7 @@ from fgnn.attacks import (
 from fgnn.console import progress
 from fgnn.errors import DivergedError, SettingError, check_integer
 from fgnn.evaluation import protocols
+from fgnn.evaluation.compatibility import sets_own_seed
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.steps import Steps
 from fgnn.foreign import is_foreign
@@ -90,7 +91,8 @@ class Audit:
 
         Each is a fraction, and the mean over the seeds. An attack that could not run has no row.
         """
-        rows = pd.DataFrame(_row(x) for x in self.results if x["status"] == "ok")
+        done = [x for x in self.results if x["status"] == "ok"]
+        rows = pd.DataFrame(map(_row, done)).assign(attack=attack_labels(list(map(Run, done))))
         keys = ["threat", "attack", "budget"]
         table = rows.pivot_table("accuracy", keys, "model", sort=False).rename_axis(columns=None)
         return table.rename(columns={self.name: "accuracy"}).dropna(subset="accuracy").reset_index()
@@ -149,6 +151,11 @@ def audit(
         arguments.check_attack(attack, "attacks")
     for seed in seeds:
         check_integer("seeds", seed)
+    if is_trained and len(seeds) > 1:
+        raise SettingError(
+            f"seeds={seeds} would give an interval from one training, as a module is taken as "
+            "trained. Give one seed, or give `model` as a function that builds it."
+        )
 
     results: list[Result] = []
     total = len(seeds) * (1 + len(CONTROLS)) * (1 + len(plan))
@@ -160,6 +167,8 @@ def audit(
             subject = arguments.scenario(model, dataset, defense, training, seed)
             name = type(subject[1]).__name__
             name = f"your {name}" if name.lower() in CONTROLS else name
+            if results and sets_own_seed(subject[0]):  # its clean run has warned
+                break
             victims = {name: subject} | {
                 control: arguments.scenario(kind, dataset, None, training or Training(), seed)
                 for control, kind in CONTROLS.items()
@@ -253,12 +262,9 @@ def _settings(attack: Attack) -> Config:
 def _row(result: Result) -> dict[str, Any]:
     config, attack = result["config"], result["config"]["attack"]
     size = next((key for key in _THREATS if key in attack), None)
-    words = {True: ["adaptive"], False: ["transferred"]}.get(attack.get("white_box"), [])
-    words += ["homophily"] * bool(attack.get("homophily"))
     is_poison = config["protocol"]["name"] == "poisoning"
     return {
         "threat": "poisoning" if is_poison else _THREATS.get(size or "", "none"),
-        "attack": attack["name"] + (f" ({', '.join(words)})" if words else ""),
         "budget": attack.get(size, 0),
         "model": config["model"]["name"],
         "accuracy": result["metrics"]["test_acc"],

@@ -39,6 +39,7 @@ class Attack(RenamedMembers):
     can_poison: ClassVar[bool] = True
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
     uses_pipeline: ClassVar[bool] = False  # if so, its outcome depends on `Victim.pipeline` too
+    caches_parts: ClassVar[bool] = False  # if so, only those are kept, and not its whole outcome
     memory_advice: ClassVar[str] = "Attack a smaller graph"  # for when the GPU's runs out
 
     def budget(self, graph: Graph) -> float:
@@ -168,6 +169,8 @@ def cache_entry(attack: Attack, target: Target, seed: int, *part: str) -> Entry:
     victim = target.victim
     recipe = [victim.pipeline.key] if victim and victim.pipeline and attack.uses_pipeline else []
     if described is None or (victim and not victim.key) or None in recipe:
+        return Entry("attacks", None)
+    if attack.caches_parts and not part:
         return Entry("attacks", None)
     key = [kind.__qualname__, REVISION, described, target.fingerprint, seed, *recipe, *part]
     return Entry("attacks", key)

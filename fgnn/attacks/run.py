@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
-from fgnn.attacks.base import Attack, ThreatModelError, cache_entry, call_checked
+from fgnn.attacks.base import Attack, ModelAttack, ThreatModelError, cache_entry, call_checked
 from fgnn.attacks.features import FeatureAttack, apply_shift, largest_shift
 from fgnn.attacks.injection.attack import InjectionAttack
 from fgnn.attacks.injection.nodes import Injection, apply_injection
+from fgnn.attacks.masking import feature_gradient_flags
 from fgnn.attacks.modification.cache import cached_flips
 from fgnn.attacks.modification.flips import FlipAttack, apply_flips
 from fgnn.attacks.target import Target
@@ -66,7 +67,8 @@ def _inject(attack: InjectionAttack, target: Target, seed: int) -> Attacked:
         "most_edges": int(injection.edges[0].bincount(minlength=1).max()),
         "feature_range": feature_box(injection.features) if len(injection.features) else None,
     }
-    return Attacked(apply_injection(target.graph, injection, limits), record)
+    graph = apply_injection(target.graph, injection, limits)
+    return Attacked(graph, record | _flags(attack, target))
 
 
 @_perturb.register
@@ -74,4 +76,8 @@ def _shift(attack: FeatureAttack, target: Target, seed: int) -> Attacked:
     """It is quick, and its outcome is as large as the dense features, so it is not cached."""
     shift = call_checked(attack, target, seed)
     graph = apply_shift(target.graph, shift, attack.epsilon, attack.norm)
-    return Attacked(graph, {"spent": largest_shift(shift, attack.norm)})
+    return Attacked(graph, {"spent": largest_shift(shift, attack.norm)} | _flags(attack, target))
+
+
+def _flags(attack: ModelAttack, target: Target) -> dict[str, Any]:
+    return feature_gradient_flags(attack, target) if "features" in attack.differentiates else {}

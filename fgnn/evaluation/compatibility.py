@@ -13,12 +13,14 @@ from fgnn.defenses.compose import Compose, Defended
 from fgnn.defenses.gnnguard import Guarded
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
 from fgnn.evaluation.scenario import Scenario
-from fgnn.foreign import attributes_of, copy_of
+from fgnn.foreign import attributes_of, copy_of, seeded
 from fgnn.graph import Graph
 from fgnn.models import MLP, GraphModel, probes
 from fgnn.models.adapter import Adapter, adapted, has_foreign_parts, unwrapped
 from fgnn.models.base import CONTRACT, device_of, has_loss_hook
 from fgnn.models.calling import takes_weights
+
+UNUSUAL_SEED = 7_349_105_113
 
 
 def check(job: Scenario, model: nn.Module) -> None:
@@ -90,6 +92,11 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
             f"Training did not use {owner}.loss. Give {name} loss(self, graph, nodes, labels) to "
             "replace the cross-entropy, or auxiliary_loss(self) to add a term to it."
         )
+    if job.training and sets_own_seed(job):
+        yield (
+            f"{name} sets PyTorch's seed when it is built, so every seed trains the same model, "
+            "and the spread over seeds is too small. Remove its call of torch.manual_seed."
+        )
     reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
     if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
         yield f"The graph has edge weights, and {name} ignores them."
@@ -120,6 +127,13 @@ def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
         ) from error
     if width != classes:
         raise SettingError(f"{name} returns {width} logits for {classes} classes. {CONTRACT}")
+
+
+def sets_own_seed(job: Scenario) -> bool:
+    """Whether building the model seeds PyTorch anew, as those of PyG's tutorials do."""
+    with seeded(UNUSUAL_SEED):
+        job.build()
+        return torch.initial_seed() != UNUSUAL_SEED
 
 
 def _unused_loss(module: nn.Module) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from uuid import UUID, uuid4
 
 from torch import nn
 
@@ -34,8 +35,9 @@ class Scenario:
         defense: Empty for none.
         seed: Of the victim and its defence.
         attack_seed: Of the attack and its surrogate.
-        rerun: Take neither the victim nor a foreign attack's outcome from the cache.
+        rerun: Take from the cache neither the victim, nor an attack that involves users' code.
         title: For the progress bar.
+        occasion: Differs between any two scenarios that are not made from one another.
     """
 
     dataset: Dataset
@@ -47,6 +49,7 @@ class Scenario:
     attack_seed: int = 0
     rerun: bool = False
     title: str = "Training"
+    occasion: UUID = field(default_factory=uuid4)
 
     @property
     def has_budget(self) -> bool:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fgnn import seeds
 from fgnn.attacks.base import REVISION, cache_entry
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Pipeline, Victim
@@ -24,7 +25,7 @@ from fgnn.foreign import digest, is_foreign, seeded
 from fgnn.graph import Graph
 from fgnn.limits import explaining_device_memory
 from fgnn.models import GraphModel, logits_of
-from fgnn.models.adapter import adapted, settings_digest
+from fgnn.models.adapter import adapted, has_foreign_parts, settings_digest
 from fgnn.training.loop import Examples, examples_of
 
 TIMED_INFERENCES = 5
@@ -83,6 +84,8 @@ class Steps:
             attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
         )
         self.warnings += attacked.record.get("flags", {}).values()
+        if isinstance(attack, FlipAttack) and attack.rate > 0 and not job.has_budget:
+            self.warnings.append(f"A rate of {attack.rate} is less than one flip, so none is made.")
         self.attacked = attacked.graph
         return attacked.graph
 
@@ -184,6 +187,8 @@ class Steps:
         """The clean output is part of the key, as it shows the effect of code that no hash has."""
         defense, clean = self.job.defense, self.logits(model, self.defend(self.job.dataset.graph))
         known = [settings_digest(model), digest([dict(model.state_dict()), defense, clean])]
+        if self.job.rerun and (has_foreign_parts(model) or defense.has_foreign_members):
+            known.append(str(self.job.occasion))  # its gradient may have changed unseen
         key = f"{REVISION} {known}" if all(known) else None
         attacked, mask = (
             compatibility.as_attacked(model, defense),

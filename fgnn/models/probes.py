@@ -21,8 +21,9 @@ def trial_output(model: nn.Module, graph: Graph) -> Tensor:
 
 def is_same(first: Tensor, second: Tensor) -> bool:
     """Whether two outputs differ by no more than the order of a sum can explain."""
-    scale = float(second.nan_to_num(0, 0, 0).abs().max())
-    return torch.allclose(first, second, rtol=0, atol=1e-5 * scale, equal_nan=True)
+    # By the median, as one huge entry, such as a masked class, would hide every change.
+    scale = float(second.nan_to_num(0, 0, 0).abs().median())
+    return torch.allclose(first, second, rtol=1e-5, atol=1e-5 * scale, equal_nan=True)
 
 
 def tells_apart(model: nn.Module, first: Graph, second: Graph) -> bool:

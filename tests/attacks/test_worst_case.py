@@ -9,9 +9,11 @@ import fgnn as library
 from fgnn.attacks import PRBCD, WorstCase
 from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
+from fgnn.attacks.modification.ensemble.members import Members, Proposal
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD, GNNGuard, GraphFilter, Jaccard
+from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.models import GCN, MLP
 
@@ -57,6 +59,10 @@ WRAPPERS = {
     "only the class": (
         lambda x: Hiding(x, output=lambda z: one_hot(z.argmax(1), 4).float()),
         "no_gradient",
+    ),
+    "a huge constant": (
+        lambda x: Hiding(x, output=lambda z: z.scatter(1, z.argmin(1, keepdim=True), -1e9)),
+        None,
     ),
     "noise": (lambda x: Hiding(x, output=lambda z: z + 0.05 * torch.randn_like(z)), None),
 }
@@ -148,6 +154,24 @@ def test_under_poisoning_members_are_scored_by_training_anew(fgnn):
     members = results[2]["perturbation"]["members"]
     assert set(members) == {"meta_transfer", "meta_pgd", "prbcd_tanh", "relabel"}
     assert high <= min(members.values())
+
+
+def test_a_member_that_failed_once_runs_the_next_time(gcn, data, bare, monkeypatch):
+    def student(self, rung):
+        if rung.rate == 0.025:
+            raise MemoryError("not today")
+        return Proposal(rung.best)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Members, "student", student)
+        flagged = library.attack(gcn, data, WorstCase(0.05)).perturbation["flags"]
+    assert "not today" in flagged["student_failed"]  # although the top rung had no hole
+    assert library.attack(gcn, data, WorstCase(0.025)).perturbation == bare.perturbation
+
+
+def test_the_ensemble_cannot_be_transferred():
+    with pytest.raises(SettingError, match="scores its members on the victim"):
+        WorstCase(0.1, white_box=False)
 
 
 def test_null_withholds_the_labels(fgnn):

@@ -44,7 +44,7 @@ def greedy_flips(
             keys = keys.to(block.keys)
             gradient = landscape.gradient(block).masked_fill(torch.isin(block.keys, keys), 0)
             count = -(-(budget - len(keys)) // (rounds - done))
-            gains, places = gradient.nan_to_num(0).topk(min(count, len(block)))
+            gains, places = gradient.topk(min(count, len(block)))
             keys = torch.cat([keys, block.keys[places[gains > 0]]])
             advance(done + 1, f"round {done + 1} of {rounds}")
     return keys

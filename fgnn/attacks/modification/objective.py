@@ -19,21 +19,26 @@ from fgnn.models import probes
 FAULTS = {
     "no_gradient": "The model's output depends on the edges, but its gradient for them is zero.",
     "loss_stalled": "Following the model's gradient did not lower its margins.",
+    "gradient_not_finite": "The model's gradient was not finite for some edges, and taken as 0.",
 }
+LEAST_GAIN = 1e-6  # of the loss; less is rounding
 
 
 @dataclass
 class Trace:
-    """The `losses` at the gradients of one ascent, and whether any gradient was other than 0."""
+    """The `losses` at the gradients of one ascent, and what those gradients were like."""
 
     losses: list[float] = field(default_factory=list)
     has_gradient: bool = False
+    is_finite: bool = True
 
     def record(self, loss: Tensor, gradient: Tensor) -> Tensor:
-        """Note a step, and return its `gradient`."""
+        """Note a step, and return its `gradient` with 0 wherever that is not finite."""
+        finite = gradient.nan_to_num(0, 0, 0)
         self.losses.append(float(loss.detach()))
-        self.has_gradient |= bool(gradient.nan_to_num(0).any())
-        return gradient
+        self.has_gradient |= bool(finite.any())
+        self.is_finite &= torch.equal(finite, gradient)
+        return finite
 
     @property
     def fault(self) -> str | None:
@@ -41,7 +46,9 @@ class Trace:
         if not self.has_gradient:
             return "no_gradient"
         late = self.losses[len(self.losses) // 2 :]
-        return "loss_stalled" if len(late) > 2 and max(late) <= self.losses[0] else None
+        if len(late) > 2 and max(late) <= self.losses[0] + LEAST_GAIN:
+            return "loss_stalled"
+        return None if self.is_finite else "gradient_not_finite"
 
     def notes(self, victim: Victim, clean: Graph) -> dict[str, Any]:
         """For `Flips`: the fault as a flag, unless no attack on the edges could move `victim`."""
@@ -53,12 +60,10 @@ class Trace:
 
 
 def reads_edges(logits: Callable[[Graph], Tensor], graph: Graph) -> bool:
-    """Whether the `logits` change when all edges of `graph` are moved, or all go."""
-    others, clean = (
-        (probes.rewired(graph), Graph.undirected(graph.x, graph.pairs[:, :0])),
-        logits(graph),
-    )
-    return not all(probes.is_same(logits(other), clean) for other in others)
+    """Whether the `logits` change at all when all edges of `graph` are moved, or all go."""
+    others = probes.rewired(graph), Graph.undirected(graph.x, graph.pairs[:, :0])
+    clean = logits(graph)
+    return not all(torch.equal(logits(other), clean) for other in others)
 
 
 def as_logits(output: Tensor) -> Tensor:
@@ -114,6 +119,7 @@ class Objective:
     def gradient(self, block: Block) -> Tensor:
         """∂loss/∂p for each pair of `block`. It is 0 for a model that never reads the weights."""
         p = block.probabilities.clone().requires_grad_()
-        loss = self.loss(self.logits(self.candidates.relaxed(block.keys, p))[self.nodes])
-        (gradient,) = torch.autograd.grad(loss + 0 * p.sum(), p)
-        return self.trace.record(loss, gradient)
+        logits = self.logits(self.candidates.relaxed(block.keys, p))[self.nodes]
+        (gradient,) = torch.autograd.grad(self.loss(logits) + 0 * p.sum(), p)
+        # The margins are traced whatever the loss, as a masked one falls when nodes are lost.
+        return self.trace.record(MarginLoss.of_nodes(self.loss, logits.detach()).mean(), gradient)

@@ -77,7 +77,8 @@ def _poisoning(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
         at = budget_text("poisoning", budget)
         if gcn and (gap := audit.poison_gap(model, gcn, budget)):
             outcome, text = _ranking(gap, gcn, "poisoning", f"worst-case accuracy at {at}", audit)
-            words = ["Poisoning:", text, *(_flagged(x, runs) for x in (model, gcn))]
+            words = ["Poisoning:", text, _flaw(model, "poisoning", audit)]
+            words += [_flagged(x, runs) for x in (model, gcn)]
             yield outcome, f"poisoning at {at}", " ".join(filter(None, words))
             continue
         for attack, means in runs.groupby("attack"):
@@ -125,6 +126,10 @@ def _flaw(model: str, threat: str, audit: Audit) -> str | None:
     """Why the model's worst case cannot be called a lead, if so."""
     if (model, threat) in audit.without_adaptive:
         return no_adaptive_attack(threat)
+    if audit.has_misled(model, threat):
+        return (
+            "The adaptive attack found no useful gradient, so this accuracy is probably too high."
+        )
     for failed in (audit.weak_attacks, audit.rises, audit.missed(model)):
         if any((failed.model == model) & (failed.threat == threat)):
             return "A sanity check failed, so this accuracy is probably too high."

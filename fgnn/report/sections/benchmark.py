@@ -27,7 +27,8 @@ _NOTES = [
     "RAUC is the area between the accuracy and an MLP's (65% on Cora, 67% on Citeseer) up to 15% "
     "of the edges, as a share of the largest possible. Theirs rests on twenty budgets. Ours rests "
     "on those named, and straight lines between few budgets overstate a convex curve.",
-    "Like for like, the published RAUC is computed again from their mean accuracy at our budgets.",
+    "Like for like, the published RAUC is computed again from their mean accuracy at our budgets. "
+    "That can be about 0.001 below the mean of their splits' RAUCs.",
 ]
 _HELD = "held: the last accuracy stands for all budgets up to 15%, which can only raise the RAUC."
 _SVD = (
@@ -58,9 +59,9 @@ def blocks(study: Study) -> Iterator[Table]:
 
 
 def _is_comparable(run: Run) -> bool:
-    """Whether it flips edges on one of their graphs, split by their recipe."""
+    """Whether it flips edges with the test labels known, on one of their graphs and splits."""
     is_theirs = run.settings.get("dataset.split_method") == "mujkanovic"
-    flips = run.is_clean or run.budget_key == "attack.rate"
+    flips = run.is_clean or (run.budget_key == "attack.rate" and run.sees_test_labels)
     return is_theirs and flips and run.settings["dataset.name"] in MLP_ACCURACY
 
 

@@ -13,20 +13,20 @@ def flags(outcome: Outcome, spent: int, budget: int, accuracy: float) -> dict[st
     """A sentence for each sign, by its name.
 
     Args:
-        outcome: That of the highest rung.
+        outcome: That of the highest rung, with the errors of all.
         spent: The flips of the worst case.
         budget: Those that it was allowed.
         accuracy: What it left.
     """
-    found = {}
-    for member, fault in outcome.faults.items():
-        if fault in FAULTS:
-            found[fault] = f"{FAULTS[fault]} The ensemble relies on its other members."
-        else:
-            found[f"{member}_failed"] = (
-                f"The ensemble went on without its member {member}, which cannot run on this "
-                f"model: {fault}"
-            )
+    found = {
+        fault: f"{FAULTS[fault]} The ensemble relies on its other members."
+        for fault in outcome.faults.values()
+    }
+    for member, error in outcome.errors.items():
+        found[f"{member}_failed"] = (
+            f"The ensemble went on without its member {member}, which could not run on this "
+            f"model: {error}"
+        )
     direct, transferred = (
         min((outcome.accuracies[x] for x in names if x in outcome.accuracies), default=None)
         for names in (DIRECT, TRANSFERRED)

@@ -41,12 +41,14 @@ class Outcome:
     Attributes:
         scored: The members' flips, and after them the beginnings of the best.
         accuracies: What each member left, with the whole budget.
-        faults: For a member whose ascent has failed, how; or the error that it raised.
+        faults: For a member whose ascent has failed, how.
+        errors: For a member that could not run, what it raised.
     """
 
     scored: list[Scored] = field(default_factory=list)
     accuracies: dict[str, float] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
 
     def to_arrays(self) -> Arrays:
         scores = [(x.member, x.accuracy) for x in self.scored]
@@ -113,7 +115,7 @@ def climb(
             outcome.accuracies[name] = score(pairs)
         except Exception as error:
             raise_if_device_fault(error)
-            outcome.faults[name] = f"{type(error).__name__}: {error}"
+            outcome.errors[name] = f"{type(error).__name__}: {error}"
             continue
         outcome.scored.append(Scored(name, outcome.accuracies[name], pairs))
         if proposal.trace and proposal.trace.fault:

@@ -161,7 +161,7 @@ class Members:
             objective = self._objective(self.victim)
             try:
                 return bool(objective.gradient(EMPTY.with_keys(objective.draw(1000))).any())
-            except (RuntimeError, TypeError) as error:  # as when it calls numpy() on the weights
+            except Exception as error:  # as when it calls numpy() on the weights, or refuses any
                 raise_if_device_fault(error)
                 return False
 

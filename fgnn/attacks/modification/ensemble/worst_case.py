@@ -1,5 +1,6 @@
 """The worst case over a fixed ensemble of attacks on the edges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,7 +20,8 @@ from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.objective import reads_edges
 from fgnn.attacks.target import Target
 from fgnn.attacks.victim import Victim
-from fgnn.errors import DivergedError
+from fgnn.cache import Entry
+from fgnn.errors import DivergedError, SettingError
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
 
@@ -39,12 +41,12 @@ class WorstCase(FlipAttack, ModelAttack):
 
         fgnn.attack(model, data, WorstCase(rate=0.1)).perturbation["member"]
 
-    By default it sees the victim and the attacked nodes' labels. Without the labels, "accuracy"
+    It sees the victim, and by default the attacked nodes' labels. Without the labels, "accuracy"
     here means agreement with the clean predictions.
     """
 
     differentiates = ()
-    uses_pipeline = True
+    uses_pipeline = caches_parts = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
 
     white_box: bool = True
@@ -53,6 +55,11 @@ class WorstCase(FlipAttack, ModelAttack):
     def __post_init__(self) -> None:
         FlipAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
+        if not self.white_box:
+            raise SettingError(
+                "white_box=False is not allowed: the ensemble scores its members on the victim. "
+                "To transfer an attack, use PRBCD() or MetaPGD()."
+            )
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         check_block(self, target.graph, 16 * self.budget(target.graph))
@@ -69,7 +76,8 @@ class WorstCase(FlipAttack, ModelAttack):
             return int((logits[nodes].argmax(1) == labels).sum()) / len(nodes)
 
         scored = [Scored("none", score(no_pairs()), no_pairs())]
-        if not reads_edges(partial(_scored_logits, victim), clean):
+        # A filter may drop every edge that the trial has, and still let others pass.
+        if victim.edge_mask is None and not reads_edges(partial(_scored_logits, victim), clean):
             return Flips(no_pairs(), notes={"member": "none"})
         poisoning, edges = bool(victim.pipeline and victim.pipeline.poisoning), clean.pairs.shape[1]
         transfer = MetaPGD(0, knows_labels=self.knows_labels, target=self.target, iterations=60)
@@ -79,14 +87,11 @@ class WorstCase(FlipAttack, ModelAttack):
             rung = Rung(rate, flips, ladder.worst(scored).pairs)
             sizes = [size for size in ladder.grid(edges, poisoning) if size > below]
             entry = cache_entry(replace(self, rate=rate), target, seed, f"rung {REVISION}")
-            with entry.lock():
-                if (arrays := entry.load()) is None:
-                    entry.save(
-                        arrays := ladder.climb(members, score, rung, sizes, seed).to_arrays()
-                    )
-            outcome, below = Outcome.from_arrays(arrays), flips
+            earlier_errors, below = outcome.errors, flips
+            outcome = _cached(entry, partial(ladder.climb, members, score, rung, sizes, seed))
             if not outcome.scored:
-                raise DivergedError(f"No member of the ensemble could run: {outcome.faults}")
+                raise DivergedError(f"No member of the ensemble could run: {outcome.errors}")
+            outcome.errors |= earlier_errors
             scored += outcome.scored
         worst = ladder.worst([x for x in scored if x.pairs.shape[1] <= budget])
         notes = {
@@ -96,6 +101,16 @@ class WorstCase(FlipAttack, ModelAttack):
             "flags": flags(outcome, worst.pairs.shape[1], budget, worst.accuracy),
         }
         return Flips(worst.pairs, notes=notes)
+
+
+def _cached(entry: Entry, climb: Callable[[], Outcome]) -> Outcome:
+    """A rung with a hole is not kept, as the error may not come again."""
+    with entry.lock():
+        if arrays := entry.load():
+            return Outcome.from_arrays(arrays)
+        if not (outcome := climb()).errors:
+            entry.save(outcome.to_arrays())
+    return outcome
 
 
 def _scored_logits(victim: Victim, graph: Graph) -> Tensor:

@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy
 from fgnn.errors import DivergedError
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
-from fgnn.models.base import logits_of, loss_of
+from fgnn.models.base import auxiliary_losses, logits_of, loss_of
 from fgnn.training.loop import Examples
 from fgnn.training.settings import Training
 
@@ -56,7 +56,7 @@ class UnrolledTraining:
         self, model: nn.Module, training: Examples, validation: Examples, settings: Training
     ) -> None:
         self.model, self.training, self.settings = model, training, settings
-        self._seed = int(torch.randint(2**40, ()))
+        self._seed, self._auxiliary = int(torch.randint(2**40, ())), auxiliary_losses(model)
         model.eval()
         for layer in model.modules():
             if hasattr(layer, "running_mean"):  # batch norm has no other statistics yet
@@ -139,7 +139,8 @@ class UnrolledTraining:
 
     def _loss(self, graph: Graph, epoch: int) -> Tensor:
         with seeded(self._seed + epoch):  # a model that draws does so again on the way back
-            return loss_of(self.model, graph, self.training.nodes, self.training.labels)
+            loss = loss_of(self.model, graph, self.training.nodes, self.training.labels)
+            return sum((term() for term in self._auxiliary), loss)
 
     def _weight_gradient(self, epoch: int) -> Tensor:
         gradients = _gradients(self._loss(self.training.graph, epoch), self.parameters)
