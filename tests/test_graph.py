@@ -5,6 +5,7 @@ from torch_geometric.utils import to_dense_adj
 
 from fgnn import Graph
 from fgnn.errors import SettingError
+from fgnn.graph import Pattern
 
 
 def test_normalisation_matches_pyg(small):
@@ -52,3 +53,11 @@ def test_integer_features_do_not_truncate_the_weights():
     x = torch.eye(2, dtype=torch.long).to_sparse()
     graph = Graph.from_edges(x, torch.tensor([[0], [1]]), torch.tensor([0.5]))
     assert graph.adjacency.values.tolist() == [0.5]
+
+
+@pytest.mark.parametrize("entries", [0, 1, 300])
+def test_entries_and_their_transpose_are_in_the_order_of_a_stable_sort(entries):
+    row, col = torch.randint(7, (entries,)), torch.randint(11, (entries,))
+    pattern, order = Pattern.sort(row, col, (7, 11))
+    assert torch.equal(order, (row * 11 + col).argsort(stable=True))
+    assert torch.equal(pattern.transposed[1], (pattern.col * 7 + pattern.row).argsort(stable=True))

@@ -26,8 +26,11 @@ class Backlog:
     def has_begun(self) -> bool:
         return self.path.exists()
 
-    def add(self, folder: str) -> None:
+    def begin(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch()
+
+    def add(self, folder: str) -> None:
         with self.path.open("a", encoding="utf-8") as file:
             file.write(shlex.quote(str(Path(folder).absolute())) + "\n")
 

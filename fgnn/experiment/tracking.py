@@ -56,7 +56,7 @@ class Tracker:
             except TimeoutError:
                 if not self._is_online:
                     raise
-                self._announce_outage("it has not taken the run's last data")
+                self._go_offline("it has not taken the run's last data")
                 self._backlog.add(folder)
 
     def _start(self, config: Config, run_id: str, generated: bool, sweep: str | None) -> None:
@@ -95,14 +95,15 @@ class Tracker:
                 if mode == "online":
                     say("warning: W&B logs offline, as you are not logged in. Run `wandb login`.")
             except Exception as error:
-                self._announce_outage(str(error))
+                self._go_offline(str(error))
                 is_missed = True
         self._run = start("offline")
         self.location = folder = os.path.dirname(self._run.dir)
         if is_missed:
             self._backlog.add(folder)
 
-    def _announce_outage(self, reason: str) -> None:
+    def _go_offline(self, reason: str) -> None:
+        self._backlog.begin()
         say(f"warning: W&B logs offline from now on, as its server failed: {reason}")
 
     @contextmanager

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from fgnn.errors import SettingError
@@ -14,15 +16,13 @@ from fgnn.errors import SettingError
 def stable_order(keys: Tensor, limit: int) -> Tensor:
     """`keys.argsort(stable=True)`, for integers from 0 to below `limit`.
 
-    An attack sorts a graph's edges several times a step. NumPy's vectorised sort is far faster
-    than PyTorch's, but gives no order, so each key carries its position in its lowest bits.
+    An attack sorts a graph's edges several times a step. SciPy transposes a matrix by counting, in
+    linear time, and the transpose of the keys' one-hot rows lists their positions in this order.
     """
-    bits = len(keys).bit_length()
-    if not keys.is_cpu or keys.dtype != torch.long or limit << bits >= 2**63:
+    if not keys.is_cpu:
         return keys.argsort(stable=True)
-    packed = torch.arange(len(keys)).add_(keys, alpha=1 << bits)
-    packed.numpy().sort()
-    return packed.bitwise_and_((1 << bits) - 1)
+    rows = np.ones(len(keys), bool), keys.numpy(), np.arange(len(keys) + 1)
+    return torch.from_numpy(csr_array(rows, (len(keys), limit)).tocsc().indices).long()
 
 
 def are_within(indices: Tensor, size: int) -> bool:
@@ -47,7 +47,13 @@ class Pattern:
             col: The column of each entry, [entries].
             shape: The numbers of rows and columns.
         """
-        order = stable_order(col.add(row, alpha=shape[1]), shape[0] * shape[1])
+        if not (are_within(row, shape[0]) and are_within(col, shape[1])):  # or memory is overrun
+            raise SettingError(
+                f"A sparse matrix of shape {list(shape)} has an entry outside it: check its "
+                "indices."
+            )
+        order = stable_order(col, shape[1])
+        order = order.index_select(0, stable_order(row.index_select(0, order), shape[0]))
         return Pattern(row.index_select(0, order), col.index_select(0, order), shape), order
 
     @cached_property
@@ -58,7 +64,9 @@ class Pattern:
     @cached_property
     def transposed(self) -> tuple[Pattern, Tensor]:
         """The transpose, and for each of its entries the position in this pattern."""
-        return Pattern.sort(self.col, self.row, (self.shape[1], self.shape[0]))
+        order = stable_order(self.col, self.shape[1])
+        row, col = self.col.index_select(0, order), self.row.index_select(0, order)
+        return Pattern(row, col, (self.shape[1], self.shape[0])), order
 
     @cached_property
     def looped(self) -> tuple[Pattern, Tensor]:
@@ -97,11 +105,10 @@ class SparseMatrix:
             values: The value of each entry, [entries].
             shape: The numbers of rows and columns.
         """
-        is_inside = are_within(row, shape[0]) and are_within(col, shape[1])
-        if not (is_inside and len(values) == len(row) == len(col)):  # or kernels read past the end
+        if not len(values) == len(row) == len(col):  # or kernels read past the end
             raise SettingError(
-                f"A sparse matrix of shape {list(shape)} has an entry outside it, or lacks a "
-                "value: check its indices."
+                f"A sparse matrix has {len(row):,} rows, {len(col):,} columns and {len(values):,} "
+                "values for its entries: check its indices."
             )
         pattern, order = Pattern.sort(row.long(), col.long(), shape)
         return SparseMatrix(pattern, values.index_select(0, order))

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import fgnn
-from fgnn.attacks import GRBCD, LRBCD, PRBCD, FeatureAttack, MetaPGD, PGDInjection, RandomFlips
+from fgnn.attacks import GRBCD, LRBCD, PRBCD, FeatureAttack, PGDInjection, RandomFlips
 from fgnn.data.convert import to_data
 from fgnn.errors import SettingError
 from fgnn.models import GCN
@@ -72,13 +72,6 @@ def test_a_failed_attack_gives_no_lead(wrapper, attack, gcn, data):
     verdict = fgnn.audit(wrapper(gcn), data, attacks=[attack]).verdict
     assert "cannot be ranked against GCN: +" in verdict
     assert "found no useful gradient" in verdict
-
-
-def test_an_attack_that_only_the_control_met_gives_no_lead(gcn, data):
-    idle = PRBCD(0.2, white_box=True, block_size=2000, iterations=1, lr=1e-9)
-    verdict = fgnn.audit(gcn, data, attacks=[idle, MetaPGD(0.2, **BLOCK)]).verdict
-    assert "Only GCN met meta_pgd" in verdict
-    assert "more robust" not in verdict
 
 
 @pytest.mark.parametrize("kind", [PRBCD, GRBCD, LRBCD])

@@ -26,12 +26,22 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(503, {})
         for line in request.get("files", {}).get("wandb-summary.json", {}).get("content", []):
             server.summaries[self.path] = json.loads(line)
-        name = (request.get("variables") or {}).get("name")
+        variables = request.get("variables") or {}
+        name, address = variables.get("name"), f"http://127.0.0.1:{server.server_port}/files"
+        files = [{"name": x, "uploadUrl": address} for x in variables.get("files", [])]
         project = {"name": "fgnn", "entity": {"name": "lab"}}
         bucket = {"id": name, "name": name, "displayName": name, "project": project}
-        answers = {"upsertBucket": {"bucket": bucket}, "viewer": {"id": "1", "entity": "lab"}}
+        answers = {
+            "upsertBucket": {"bucket": bucket},
+            "viewer": {"id": "1", "entity": "lab"},
+            "createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files},
+        }
         data = {key: x for key, x in answers.items() if key in request.get("query", "")}
         return self.reply(200, {} if is_stream else {"data": data})
+
+    def do_PUT(self):
+        self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.reply(200, {})
 
     def reply(self, status, content):
         self.send_response(status)

@@ -68,7 +68,7 @@ class DeviceTensor(torch.Tensor):
 
     @property
     def data(self):
-        return self.detach()
+        return DeviceTensor(self.host)  # unlike detach(), with a version counter of its own
 
     @data.setter
     def data(self, other):

@@ -2,9 +2,6 @@
 
 import pytest
 
-from fgnn.attacks.modification import meta_pgd
-from fgnn.attacks.modification.ensemble import members, queries, student
-from fgnn.attacks.modification.meta import unrolled
 from fgnn.storage import ROOT
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*(portable path|capturable)")]
@@ -41,21 +38,11 @@ ATTACKS = [
     "worst_case attack.rate=0.025",
     "worst_case attack.rate=0.025 protocol=poisoning",
 ]
-DEFENSES = ["jaccard", "svd defense.rank=5", "gnnguard", "jaccard+gnnguard"]
+DEFENSES = ["jaccard defense.similarity=cosine", "svd defense.rank=5", "gnnguard"]
+DEFENSES += ["jaccard+gnnguard defense.jaccard.similarity=cosine"]
 DEFENSES += [
     f"adversarial_training defense.steps=1 defense.{x}" for x in ("edges=2", "attack=features")
 ]
-
-
-@pytest.fixture(autouse=True)
-def brief_attacks(monkeypatch):
-    """The ensemble has no settings, and the same code runs in 3 steps as in 100."""
-    ascent, search = members.Ascent, queries.LocalSearch.run
-    for module in (members, meta_pgd):
-        monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(min(steps, 3), *rest))
-    monkeypatch.setattr(queries.LocalSearch, "run", lambda self, rounds: search(self, 2))
-    monkeypatch.setattr(student, "EPOCHS", 3)
-    monkeypatch.setattr(unrolled, "MAX_EPOCHS", 3)
 
 
 def finished(done, gpu):

@@ -8,7 +8,8 @@ THEIRS = {0: 0.8482, 0.025: 0.7471, 0.05: 0.6687, 0.1: 0.529, 0.15: 0.356}
 def measured(record):
     def write(curve, split=1234, **changes):
         changes |= {"dataset__split_method": "mujkanovic", "dataset__split_seed": split}
-        changes = {"model__name": "gcn", "attack__name": "worst_case"} | changes
+        changes |= {"attack__name": "worst_case", "attack__knows_labels": True}
+        changes = {"model__name": "gcn"} | changes
         return [record(x, attack__rate=rate, **changes) for rate, x in curve.items()]
 
     return write

@@ -9,7 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fgnn import Solver, kernels, models
 from fgnn.errors import DivergedError
-from fgnn.models.dropout import Dropout
 from fgnn.training import loop
 from fgnn.training.loop import Examples, epoch_step, predict, train
 from fgnn.training.replay import WARM_UP, Replay
@@ -28,8 +27,8 @@ MODELS = {
 }
 
 
-def examples(dataset, device="cpu"):
-    graph, split = dataset.graph.to(torch.device(device)), dataset.split
+def examples(dataset):
+    graph, split = dataset.graph, dataset.split
     return [Examples.select(graph, nodes, dataset.labels) for nodes in (split.train, split.val)]
 
 
@@ -95,6 +94,7 @@ def card(monkeypatch):
     monkeypatch.setattr(
         "fgnn.training.replay.torch", SimpleNamespace(cuda=card, device=torch.device)
     )
+    monkeypatch.setattr("fgnn.training.replay._side_stream", MagicMock())
     monkeypatch.setattr(kernels, "distrust", card.distrust)
     return card
 
@@ -123,36 +123,3 @@ def test_a_failed_capture_warns_and_falls_back(card):
     with pytest.warns(UserWarning, match="portable path"):
         assert [replay() for _ in range(5)] == [1, 2, 3, 4, 5]
     card.distrust.assert_called_once_with(torch.device("cuda", 0))
-
-
-@pytest.mark.gpu
-@pytest.mark.filterwarnings("error:.*portable path")
-@pytest.mark.parametrize("name", MODELS)
-def test_replayed_epochs_on_the_card_match_the_cpu(name, small):
-    def losses(device):
-        torch.manual_seed(0)
-        model = MODELS[name]().to(device)
-        for module in model.modules():
-            if isinstance(module, Dropout):
-                module.p = 0
-        step = epoch_step(model, *examples(small, device), Training())
-        return step, [step()[0].item() for _ in range(8)]
-
-    step, found = losses("cuda:0")
-    assert step._next.__name__ == "replay"
-    assert found == pytest.approx(losses("cpu")[1], rel=0.02)
-
-
-@pytest.mark.gpu
-def test_after_a_really_failed_capture_the_card_still_draws_and_computes(monkeypatch):
-    monkeypatch.setattr(kernels, "distrust", lambda device: None)
-
-    def step():
-        out = torch.rand(100, device="cuda").mean()
-        if torch.cuda.is_current_stream_capturing():
-            out.item()
-        return out
-
-    replay = Replay(step)
-    with pytest.warns(UserWarning, match="portable path"):
-        assert len({replay().item() for _ in range(6)}) == 6

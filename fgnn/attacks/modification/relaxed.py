@@ -106,7 +106,7 @@ def _find_shift(values: Tensor, total: float, guess: float) -> float:
 
     Only the values above a lower bound on μ matter, and `guess` is probably such a bound.
     """
-    array = values.numpy() if values.is_cpu else values  # NumPy selects several times faster
+    array: Any = values.numpy() if values.is_cpu else values  # NumPy selects several times faster
     large = torch.as_tensor(array[array > guess])
 
     def excess(shift: float) -> float:

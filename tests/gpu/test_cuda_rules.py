@@ -1,0 +1,158 @@
+"""What fgnn promises of a GPU: attacks stay on it, replays are right, and faults are explained."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fgnn import Solver, attacks, kernels, models
+from fgnn.attacks.base import call_checked
+from fgnn.attacks.modification.meta.gradient import meta_gradient
+from fgnn.attacks.modification.objective import Trace
+from fgnn.attacks.target import Target
+from fgnn.attacks.victim import Victim
+from fgnn.data.synthetic import generate
+from fgnn.models.dropout import Dropout
+from fgnn.training import replay
+from fgnn.training.loop import epoch_step, examples_of
+from fgnn.training.settings import Training
+from tests.gpu.simulation import tensors_in
+
+pytestmark = pytest.mark.gpu
+
+NODES = 60
+RUN = f"run device=cuda dataset.nodes={NODES} dataset.features=32 train.epochs=6 model=gcn"
+BLOCK, INJECTION = {"rate": 0.05, "block_size": 200}, {"nodes": 4, "edges": 3}
+# Each with the setting that lengthens its inner loop, and two values of that.
+LOOPS = [
+    (attacks.PRBCD, BLOCK, "iterations", (2, 5)),
+    (attacks.GRBCD, BLOCK, "iterations", (2, 4)),
+    (attacks.LRBCD, BLOCK, "iterations", (2, 4)),
+    (attacks.MetaPGD, BLOCK, "iterations", (1, 3)),
+    (attacks.PGD, {"rate": 0.05}, "iterations", (2, 4)),
+    (attacks.MinMax, {"rate": 0.05}, "iterations", (2, 4)),
+    (attacks.Metattack, {"inner_steps": 2, "degree_constraint": False}, "rate", (0.01, 0.03)),
+    (attacks.FeatureAttack, {"epsilon": 0.1}, "steps", (2, 4)),
+    (attacks.PGDInjection, INJECTION, "steps", (2, 4)),
+    (attacks.TDGIA, INJECTION, "steps", (2, 4)),
+    (attacks.MetaGIA, INJECTION, "steps", (2, 4)),
+]
+MODELS = {
+    "f_grand": lambda: models.GRAND(32, 4, Solver(0.6, 2, 1)),
+    "f_graphbel": lambda: models.GraphBel(32, 4, Solver(0.6, 2, 1)),
+    "corrector": lambda: models.GraphCON(32, 4, Solver(0.6, 1, 0.5, "corrector")),
+    "gcn": lambda: models.GCN(32, 4),
+    "gat": lambda: models.GAT(32, 4),
+    "sage": lambda: models.GraphSAGE(32, 4),
+}
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return generate(nodes=NODES, features=32)
+
+
+class HostArrays(TorchDispatchMode):
+    """Counts the arrays that are `copied` to the host, and those that are `computed` there."""
+
+    copied = computed = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        out = operation(*args, **kwargs or {})
+        if any(x.is_cpu and x.numel() >= NODES for x in tensors_in(out)):
+            is_copy = not all(x.is_cpu for x in tensors_in(args))
+            self.copied, self.computed = self.copied + is_copy, self.computed + (not is_copy)
+        return out
+
+
+def host_arrays(attack, dataset, gpu):
+    torch.manual_seed(0)
+    victim = Victim(models.GCN(32, 4).to(gpu))
+    if hasattr(attack, "white_box") and not isinstance(attack, attacks.MetaPGD):
+        attack = replace(attack, white_box=True)
+    with HostArrays() as counter:
+        call_checked(attack, Target.of(dataset, victim=victim, device=gpu), 0)
+    return counter
+
+
+@pytest.mark.parametrize(("kind", "settings", "key", "values"), LOOPS)
+def test_a_longer_attack_makes_no_more_arrays_on_the_host(
+    kind, settings, key, values, dataset, gpu
+):
+    short, long = (host_arrays(kind(**settings, **{key: x}), dataset, gpu) for x in values)
+    assert long.copied <= short.copied
+    # Metattack's degree test keeps the list of edges on the host.
+    assert long.computed <= short.computed or kind is attacks.Metattack
+
+
+def test_a_planted_copy_in_the_inner_loop_is_counted(dataset, gpu, monkeypatch):
+    record = Trace.record
+    monkeypatch.setattr(Trace, "record", lambda self, loss, x: record(self, loss, x.cpu().to(gpu)))
+    short, long = (host_arrays(attacks.PRBCD(**BLOCK, iterations=x), dataset, gpu) for x in (2, 5))
+    assert long.copied == short.copied + 3
+
+
+def test_the_meta_gradient_is_that_of_the_cpu(dataset, gpu):
+    start = torch.randn(32, 8) / 6, torch.randn(8, 4) / 3
+
+    def gradient(device):
+        train, labels = dataset.split.train.to(device), dataset.labels.to(device)
+        weights = tuple(x.to(device) for x in start)
+        training = dataset.graph.to(device), train, labels[train], weights, 5
+        found = meta_gradient(*training, lambda z: cross_entropy(z, labels))
+        return next(found.tiles(NODES))[2].cpu()
+
+    torch.testing.assert_close(gradient(gpu), gradient(torch.device("cpu")), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error:.*portable path")
+@pytest.mark.parametrize("name", MODELS)
+def test_replayed_epochs_match_those_of_the_cpu(name, dataset, gpu):
+    def losses(device):
+        torch.manual_seed(0)
+        model = MODELS[name]().to(device)
+        for module in model.modules():
+            if isinstance(module, Dropout):
+                module.p = 0
+        examples = examples_of(dataset.graph.to(device), dataset.split, dataset.labels)
+        step = epoch_step(model, *examples, Training())
+        return step, [step()[0].item() for _ in range(8)]
+
+    step, found = losses(gpu)
+    assert step.capture == "captured"
+    assert found == pytest.approx(losses(torch.device("cpu"))[1], rel=0.02)
+
+
+def test_after_a_failed_capture_the_card_still_draws_and_computes(gpu, monkeypatch):
+    monkeypatch.setattr(kernels, "distrust", lambda device: None)
+
+    def step():
+        out = torch.rand(100, device=gpu).mean()
+        if torch.cuda.is_current_stream_capturing():
+            out.item()
+        return out
+
+    replayed = replay.Replay(step)
+    with pytest.warns(UserWarning, match="cannot be captured"):
+        assert len({replayed().item() for _ in range(6)}) == 6
+    assert replayed.capture == "failed"
+
+
+def test_one_stream_warms_up_all_runs(fgnn):
+    replay._side_stream.cache_clear()
+    assert [fgnn(f"{RUN} seed={seed}").status for seed in (0, 1)] == [0, 0]
+    calls = replay._side_stream.cache_info()
+    assert (calls.misses, calls.hits) == (1, 2 * replay.WARM_UP - 1)
+
+
+def test_an_attack_that_outgrows_the_card_fails_alone_and_names_its_setting(
+    fgnn, simulated, monkeypatch
+):
+    monkeypatch.setattr(simulated, "largest_tensor", 200_000)
+    sweep = f"{RUN} -m attack=prbcd attack.iterations=2 attack.block_size=50000,200"
+    done = fgnn(f"{sweep} hydra.sweeper.isolate=false")
+    by_size = {x["config"]["attack"]["block_size"]: x for x in done.results}
+    assert "ran out of GPU memory. Lower attack.block_size" in by_size[50_000]["error"]
+    assert by_size[200]["status"] == "ok"
