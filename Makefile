@@ -2,18 +2,35 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test bench
+# Idle threads sleep, as the workers share the cores, and the tests' processes reuse bytecode.
+PYTEST := OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q
+PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
+FAST := tests/analysis tests/data tests/models tests/solvers tests/training tests/test_graph.py \
+	tests/attacks/test_flips.py tests/experiment/test_advice.py tests/report/test_verdicts.py
+
+.PHONY: run lint check test test-gpu bench
 
 # The quickstart sweep, offline.
 run: .venv/.runtime
 	$(BIN)/python run.py +sweeps=quickstart wandb.mode=offline
 
-test: .venv/.dev
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest
+
+check: lint
+	$(PYTEST) $(PARALLEL) -m "not real_data" $(FAST)
+
+test: lint
+	$(PYTEST) $(PARALLEL)
+	$(PYTEST) $(PARALLEL) --simulate-gpu tests/gpu
+
+# The cases of the simulated GPU, and the kernels' parity, on a real card.
+test-gpu: .venv/.dev
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU.')"
+	$(PYTEST) -m gpu
 
 # ARGS picks suites and options, as in: make bench ARGS="epochs --rounds 5"
 bench: .venv/.dev

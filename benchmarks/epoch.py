@@ -3,6 +3,7 @@
 python -m benchmarks.epoch fgnn|plain EPOCHS OVERRIDE…
 """
 
+import cProfile
 import importlib
 import json
 import resource
@@ -76,6 +77,21 @@ def median_seconds(work: Callable[[], object], repeats: int, warm_up: int = 1) -
     return statistics.median(seconds[warm_up:])
 
 
+def shares(epoch: Callable[[], object], seconds: float, repeats: int = 5) -> dict[str, float]:
+    """The parts of an epoch's `seconds` on the CPU that only other arithmetic could shorten.
+
+    The profiler slows the Python between these calls, but not the calls themselves.
+    """
+    with cProfile.Profile() as profile:
+        for _ in range(repeats):
+            epoch()
+    natives = {x.code: x.inlinetime for x in profile.getstats() if isinstance(x.code, str)}
+    return {
+        part: sum(x for name, x in natives.items() if word in name) / (repeats * seconds)
+        for part, word in (("dense", "addmm"), ("kernels", "fgnn.kernels.cpu"))
+    }
+
+
 def peak_megabytes() -> float:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
@@ -89,14 +105,19 @@ def main(side: str, epochs: str, *overrides: str) -> None:
     device = runtime.choose_device(job.config["device"])
     warm_up = WARM_UP + 1 if device.type == "cuda" else 1
     torch.manual_seed(0)
+    profiled = {}
     if side == "fgnn":
         with runtime.configured(job.config, graph.num_nodes):
-            seconds = median_seconds(fgnn_epoch(job, graph.to(device)), int(epochs), warm_up)
+            runtime.keep_freed_memory()
+            epoch = fgnn_epoch(job, graph.to(device))
+            seconds = median_seconds(epoch, int(epochs), warm_up)
+            profiled = shares(epoch, seconds) if device.type == "cpu" else {}
     else:
         torch.set_num_threads(job.config["threads"])
         seconds = median_seconds(plain_epoch(job, graph.to(device)), int(epochs), warm_up)
     peak = peak_megabytes()
-    print(json.dumps({"seconds": seconds, "peak": peak, "above_import": peak - imported}))
+    memory = {"peak": peak, "above_import": peak - imported}
+    print(json.dumps({"seconds": seconds} | memory | profiled))
 
 
 if __name__ == "__main__":

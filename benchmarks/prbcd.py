@@ -75,6 +75,7 @@ def main(side: str, seeds: str, *overrides: str) -> None:
     run = ["model=gcn", "attack=prbcd", "attack.knows_labels=true", "threads=1", *overrides]
     job = Job.prepare(Composer(Loader()).compose(run).config)
     data, device = job.dataset, runtime.choose_device(job.config["device"])
+    runtime.keep_freed_memory()  # for both sides
     test, seconds, accuracies = data.split.test, [], []
     with runtime.configured(job.config, data.graph.num_nodes):
         model = trained_gcn(job, device)

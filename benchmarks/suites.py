@@ -18,7 +18,9 @@ CASES = {
     "cora-f_graphcon": "dataset=cora model=f_graphcon solver.T=4",
     "cora-f_graphbel": "dataset=cora model=f_graphbel",
     "citeseer-f_grand": "dataset=citeseer model=f_grand",
+    "citeseer-f_graphbel": "dataset=citeseer model=f_graphbel",
     "pubmed-f_grand": "dataset=pubmed model=f_grand",
+    "pubmed-f_graphbel": "dataset=pubmed model=f_graphbel",
     "pubmed-f_graphcon": "dataset=pubmed model=f_graphcon",
 }
 
@@ -30,10 +32,10 @@ def python(*arguments: str, check: bool = True) -> str:
     return done.stdout
 
 
-def in_turn(options: Namespace, *sides: str) -> list[dict[str, float]]:
+def in_turn(options: Namespace, *sides: str, module: str = "epoch") -> list[dict[str, float]]:
     """Each side's medians over the rounds. Taking turns spreads the machine's drift evenly."""
     commands = [
-        ["-m", "benchmarks.epoch", *side.split(), f"device={options.device}"] for side in sides
+        ["-m", f"benchmarks.{module}", *side.split(), f"device={options.device}"] for side in sides
     ]
     rounds = [[json.loads(python(*x)) for x in commands] for _ in range(options.rounds)]
     return [
@@ -47,17 +49,20 @@ def ms(seconds: float) -> str:
 
 
 def against_plain(options: Namespace, cases: dict[str, str]) -> Rows:
-    yield ["case", "plain ms", "fgnn ms", "faster by", "plain MB", "fgnn MB"]
+    yield ["case", "plain ms", "fgnn ms", "faster by", "plain MB", "fgnn MB", "dense", "kernels"]
     for name, case in cases.items():
         run = f"{case} {POISONED} threads=1"
         peer, ours = in_turn(options, f"plain 5 {run}", f"fgnn 20 {run}")
         times = ms(peer["seconds"]), ms(ours["seconds"])
         memory = (f"{side['above_import']:.0f}" for side in (peer, ours))
-        yield [name, *times, f"{peer['seconds'] / ours['seconds']:.1f}×", *memory]
+        shares = (f"{ours[key]:.0%}" if key in ours else "" for key in ("dense", "kernels"))
+        yield [name, *times, f"{peer['seconds'] / ours['seconds']:.1f}×", *memory, *shares]
 
 
 def epochs(options: Namespace) -> Rows:
-    """An epoch of the fractional models against plain PyG. MB: the peak above the imports."""
+    """An epoch of the fractional models against plain PyG. MB: the peak above the imports.
+
+    The last columns are the shares of fgnn's epoch in dense products and in its CPU kernels."""
     return against_plain(options, CASES)
 
 
@@ -119,6 +124,29 @@ def attacks(options: Namespace) -> Rows:
     for name in COMPARISONS:
         theirs, ours = compare(name, options.rounds)
         yield [name, f"{theirs:.2f}", f"{ours:.3f}", f"{theirs / ours:.0f}×"]
+
+
+def prbcd(options: Namespace) -> Rows:
+    """PR-BCD against PyG's, on one thread, with the same GCN, labels and size of block."""
+    yield ["case", "PyG s", "fgnn s", "faster by", "PyG leaves", "fgnn leaves", "PyG MB", "fgnn MB"]
+    large = "dataset.nodes=170000 dataset.edges=1200000 train.epochs=30 attack.block_size=250000"
+    cases = {
+        "Cora, 10%": ("3 dataset=cora attack.rate=0.1", 125, 50),
+        "170,000 nodes, 1%": (f"1 {large} attack.rate=0.01", 15, 15),
+    }
+    for name, (run, their_steps, our_steps) in cases.items():
+        sides = (
+            f"pyg {run} attack.iterations={their_steps}",
+            f"fgnn {run} attack.iterations={our_steps}",
+        )
+        peer, ours = both = in_turn(options, *sides, module="prbcd")
+        yield [
+            name,
+            *(f"{side['seconds']:.1f}" for side in both),
+            f"{peer['seconds'] / ours['seconds']:.1f}×",
+            *(f"{side['accuracy']:.2%}" for side in both),
+            *(f"{side['peak']:.0f}" for side in both),
+        ]
 
 
 def large_attack(options: Namespace) -> Rows:
@@ -186,6 +214,6 @@ def copy_results(folder: Path, count: int) -> None:
 
 _ALL = (
     *(epochs, layers, threads, scale, inference, solver),
-    *(attacks, large_attack, injection, attack_memory, commands),
+    *(attacks, prbcd, large_attack, injection, attack_memory, commands),
 )
 SUITES = {suite.__name__: suite for suite in _ALL}

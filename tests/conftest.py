@@ -1,3 +1,5 @@
+import copy
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -6,7 +8,11 @@ import pytest
 import torch
 
 from fgnn import cli
+from fgnn.attacks.modification import meta_pgd
+from fgnn.attacks.modification.ensemble import members, queries, student
+from fgnn.attacks.modification.meta import unrolled
 from fgnn.data.synthetic import generate
+from fgnn.experiment.loader import Loader
 from tests.gpu import simulation
 
 # Nothing listens here, so no test can reach beyond this machine.
@@ -20,6 +26,37 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--simulate-gpu"):
         simulation.install()
+
+
+def pytest_collection_finish():
+    """Or the collector spends a third of the time on walking through the imported modules."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compose_shipped_configs_once():
+    """Hydra takes longer to compose than a small run takes, and the shipped files never change."""
+    shipped, answers = str(Loader().config_search_path), {}
+
+    def remembered(method):
+        def call(self, *args, **kwargs):
+            if str(self.config_search_path) != shipped:
+                return method(self, *args, **kwargs)
+            if (key := repr([method, args, kwargs])) not in answers:
+                answers[key] = method(self, *args, **kwargs)
+            return copy.deepcopy(answers[key])
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("load_configuration", "get_group_options"):
+            patch.setattr(Loader, name, remembered(getattr(Loader, name)))
+        yield
 
 
 def pytest_runtest_setup(item):
@@ -52,6 +89,17 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def small():
     return generate(nodes=200)
+
+
+@pytest.fixture
+def brief_attacks(monkeypatch):
+    """The ensemble has no settings, and the same code runs in 3 steps as in 100."""
+    ascent, search = members.Ascent, queries.LocalSearch.run
+    for module in (members, meta_pgd):
+        monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(min(steps, 3), *rest))
+    monkeypatch.setattr(queries.LocalSearch, "run", lambda self, rounds: search(self, 2))
+    monkeypatch.setattr(student, "EPOCHS", 3)
+    monkeypatch.setattr(unrolled, "MAX_EPOCHS", 3)
 
 
 @dataclass

@@ -9,10 +9,17 @@ import pytest
 from fgnn.storage import ROOT
 
 
-@pytest.mark.parametrize("side", ["fgnn", "plain"])
-def test_an_epoch_is_measured(side):
-    run = "model=f_grand dataset.nodes=200 threads=1 device=cpu".split()
-    command = [sys.executable, "-m", "benchmarks.epoch", side, "1", *run]
+@pytest.mark.parametrize(
+    ("side", "figure"),
+    [
+        ("epoch fgnn 1 model=f_grand", "kernels"),
+        ("epoch plain 1 model=f_grand", "above_import"),
+        ("prbcd pyg 1 train.epochs=5 attack.iterations=5 attack.block_size=500", "accuracy"),
+    ],
+)
+def test_a_side_is_measured(side, figure):
+    run = f"benchmarks.{side} dataset.nodes=200 threads=1 device=cpu".split()
+    command = [sys.executable, "-m", *run]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert set(json.loads(done.stdout)) == {"seconds", "peak", "above_import"}
+    assert {"seconds", "peak", figure} <= set(json.loads(done.stdout))

@@ -14,6 +14,7 @@ def examples(page):
     return re.findall("```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+@pytest.mark.usefixtures("brief_attacks")
 def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
     """A small generated graph stands in for Cora."""
     data = fgnn.load_dataset("synthetic", nodes=100, features=16, signal=0.5)

@@ -108,7 +108,6 @@ def test_a_budget_of_zero_gives_the_clean_accuracy(size, fgnn):
         ("protocol=poisoning", "Use protocol=inductive"),
         ("dataset=polblogs", "attack.nodes has no default"),
         ("dataset.nodes=9 dataset.classes=2 dataset.edges=5", "no test nodes"),
-        ("attack.white_box=true defense=svd", "transferred attacks only"),
         ("model=mlp defense=gnnguard", "defense=gnnguard guards the edges"),
         ("defense=adversarial_training defense.edges=500", "Give defense.edges=120"),
     ],

@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from itertools import combinations
 
 import hydra
 import pytest
@@ -86,10 +87,12 @@ def test_table1_has_every_cell_ten_times(composer):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_shipped_sweeps_name_their_protocol_and_have_valid_settings(name, composer):
+    seen = set()
     for run in expand(composer, shipped(name), "seed=0"):
         assert "protocol=" in run
-        composed = composer.compose(run.split())
-        checks.check(composed.config)
+        if not (pairs := set(combinations(run.split(), 2))) <= seen:  # any two settings, once
+            checks.check(composer.compose(run.split()).config)
+            seen |= pairs
 
 
 @pytest.mark.parametrize(

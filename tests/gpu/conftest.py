@@ -1,8 +1,5 @@
 import pytest
 
-from fgnn.attacks.modification import meta_pgd
-from fgnn.attacks.modification.ensemble import members, queries, student
-from fgnn.attacks.modification.meta import unrolled
 from fgnn.evaluation import runtime
 from tests.gpu.simulation import card
 
@@ -22,11 +19,5 @@ def simulated():
 
 
 @pytest.fixture(autouse=True)
-def brief_attacks(monkeypatch):
-    """The ensemble has no settings, and the same code runs in 3 steps as in 100."""
-    ascent, search = members.Ascent, queries.LocalSearch.run
-    for module in (members, meta_pgd):
-        monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(min(steps, 3), *rest))
-    monkeypatch.setattr(queries.LocalSearch, "run", lambda self, rounds: search(self, 2))
-    monkeypatch.setattr(student, "EPOCHS", 3)
-    monkeypatch.setattr(unrolled, "MAX_EPOCHS", 3)
+def always_brief(brief_attacks):
+    pass

@@ -47,5 +47,5 @@ def test_an_audit_gives_the_clean_accuracy_of_the_cpu(data):
     table = fgnn.audit(model, data, attacks=attacks).table
     model, data = model.cpu(), data.cpu()
     is_right = model(data.x, data.edge_index).argmax(1) == data.y
-    (clean,) = table.accuracy[table.threat == "clean"]
+    (clean,) = table.accuracy[table.threat == "none"]
     assert clean == pytest.approx(is_right[data.test_mask].float().mean().item())

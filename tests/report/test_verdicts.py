@@ -72,12 +72,14 @@ def test_only_an_adaptive_poison_gives_a_lead(name, white_box, is_lead, poison):
     assert ("rank nothing" in text) != is_lead
 
 
-@pytest.mark.parametrize("has_failed", [False, True])
-def test_a_lead_needs_every_attack_that_gcn_met(has_failed, record, judge):
+@pytest.mark.parametrize(
+    ("has_failed", "reason"), [(False, "Only GCN met minmax"), (True, "no complete result")]
+)
+def test_a_lead_needs_every_attack_that_gcn_met(has_failed, reason, record, judge):
     minmax = {"protocol__name": "evasion", "attack__name": "minmax"}
     record(0.4, model__name="gcn", **minmax)
     if has_failed:
         record(None, status="failed", model__name="mine", **minmax)
     text = judge(mine=[0.7], gcn=[0.5])
-    assert "Only GCN met minmax" in text
+    assert reason in text
     assert "more robust" not in text

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy.stats import skewnorm
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
@@ -33,6 +32,8 @@ class Homophily:
     """
 
     def __init__(self, weight: float, clean: Graph, rng: np.random.Generator) -> None:
+        from scipy.stats import skewnorm  # it would add a second to the start of every worker
+
         self._weight, self._clean_nodes, self._rng = weight, clean.num_nodes, rng
         cosines = cosine_similarity(clean.dense_x, neighbour_sums(clean)).cpu().numpy()
         spread = cosines.std() > 1e-6  # the fit fails without any
