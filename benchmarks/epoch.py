@@ -88,7 +88,7 @@ def shares(epoch: Callable[[], object], seconds: float, repeats: int = 5) -> dic
     natives = {x.code: x.inlinetime for x in profile.getstats() if isinstance(x.code, str)}
     return {
         part: sum(x for name, x in natives.items() if word in name) / (repeats * seconds)
-        for part, word in (("dense", "addmm"), ("kernels", "fgnn.kernels.cpu"))
+        for part, word in (("in dense products", "addmm"), ("in kernels", "fgnn.kernels.cpu"))
     }
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 Rows = Iterator[list[str]]
 
+SHARES = ("in dense products", "in kernels")  # of fgnn's epoch, on the CPU
 POISONED = "attack=metattack attack.rate=0.25"
 CASES = {
     "cora-f_grand": "dataset=cora model=f_grand",
@@ -49,20 +50,18 @@ def ms(seconds: float) -> str:
 
 
 def against_plain(options: Namespace, cases: dict[str, str]) -> Rows:
-    yield ["case", "plain ms", "fgnn ms", "faster by", "plain MB", "fgnn MB", "dense", "kernels"]
+    yield ["case", "plain ms", "fgnn ms", "faster by", "plain MB", "fgnn MB", *SHARES]
     for name, case in cases.items():
         run = f"{case} {POISONED} threads=1"
         peer, ours = in_turn(options, f"plain 5 {run}", f"fgnn 20 {run}")
         times = ms(peer["seconds"]), ms(ours["seconds"])
         memory = (f"{side['above_import']:.0f}" for side in (peer, ours))
-        shares = (f"{ours[key]:.0%}" if key in ours else "" for key in ("dense", "kernels"))
+        shares = (f"{ours[key]:.0%}" if key in ours else "" for key in SHARES)
         yield [name, *times, f"{peer['seconds'] / ours['seconds']:.1f}×", *memory, *shares]
 
 
 def epochs(options: Namespace) -> Rows:
-    """An epoch of the fractional models against plain PyG. MB: the peak above the imports.
-
-    The last columns are the shares of fgnn's epoch in dense products and in its CPU kernels."""
+    """An epoch of the fractional models against plain PyG. MB: the peak above the imports."""
     return against_plain(options, CASES)
 
 

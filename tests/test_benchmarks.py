@@ -12,7 +12,7 @@ from fgnn.storage import ROOT
 @pytest.mark.parametrize(
     ("side", "figure"),
     [
-        ("epoch fgnn 1 model=f_grand", "kernels"),
+        ("epoch fgnn 1 model=f_grand", "in kernels"),
         ("epoch plain 1 model=f_grand", "above_import"),
         ("prbcd pyg 1 train.epochs=5 attack.iterations=5 attack.block_size=500", "accuracy"),
     ],

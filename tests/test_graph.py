@@ -61,3 +61,10 @@ def test_entries_and_their_transpose_are_in_the_order_of_a_stable_sort(entries):
     pattern, order = Pattern.sort(row, col, (7, 11))
     assert torch.equal(order, (row * 11 + col).argsort(stable=True))
     assert torch.equal(pattern.transposed[1], (pattern.col * 7 + pattern.row).argsort(stable=True))
+
+
+@pytest.mark.parametrize("counts", [(0, 0), (0, 5), (40, 0), (40, 25)])
+def test_merging_two_patterns_equals_sorting_their_entries(counts):
+    first, second = (Pattern.sort(*torch.randint(6, (2, x)), (6, 6))[0] for x in counts)
+    row, col = torch.cat([first.row, second.row]), torch.cat([first.col, second.col])
+    assert torch.equal(first.merged(second)[1], Pattern.sort(row, col, (6, 6))[1])

@@ -32,7 +32,7 @@ def are_within(indices: Tensor, size: int) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The positions of a sparse matrix's stored entries, sorted by row."""
+    """The positions of a sparse matrix's stored entries, sorted by row and then by column."""
 
     row: Tensor  # [entries]
     col: Tensor  # [entries]
@@ -76,10 +76,20 @@ class Pattern:
         """
         kept = (self.row != self.col).nonzero().squeeze(1)
         nodes = torch.arange(self.shape[0], device=self.row.device)
-        row, col = (torch.cat([x.index_select(0, kept), nodes]) for x in (self.row, self.col))
-        pattern, order = Pattern.sort(row, col, self.shape)
+        row, col = self.row.index_select(0, kept), self.col.index_select(0, kept)
+        pattern, order = Pattern(row, col, self.shape).merged(Pattern(nodes, nodes, self.shape))
         source = torch.cat([kept, torch.full_like(nodes, len(self.row))])
         return pattern, source.index_select(0, order)
+
+    def merged(self, few: Pattern) -> tuple[Pattern, Tensor]:
+        """As `sort` of this pattern's entries and then those of `few`, without sorting anew."""
+        keys, new = (x.col.add(x.row, alpha=self.shape[1]) for x in (self, few))
+        counting = torch.arange(len(keys) + len(new), device=keys.device)
+        places = torch.searchsorted(keys, new, right=True) + counting[: len(new)]
+        new_so_far = torch.zeros_like(counting).index_fill_(0, places, 1).cumsum_(0)
+        order = (counting - new_so_far).index_copy_(0, places, counting[len(keys) :])
+        row, col = torch.cat([self.row, few.row]), torch.cat([self.col, few.col])
+        return Pattern(row.index_select(0, order), col.index_select(0, order), self.shape), order
 
     def sum_rows(self, values: Tensor) -> Tensor:
         """Sum the entries' values in each row: [entries, ...] → [rows, ...]."""

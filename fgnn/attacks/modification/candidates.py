@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fgnn.attacks.modification.flips import pair_keys
 from fgnn.attacks.victim import EdgeMask
-from fgnn.graph import Graph
+from fgnn.graph import Graph, SparseMatrix
 
 # The clean edges take up to this share of a draw. Drawn among all pairs, they would hardly ever
 # come up, and nothing would be deleted.
@@ -33,6 +33,8 @@ class Candidates:
         self.device, kept = clean.device, self.allows(clean.pairs)
         self.graph = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
         self.edges, self._weights = pair_keys(self.graph.pairs, self.nodes), self.graph.pair_weights
+        entries = pair_keys(self.graph.edge_index, self.nodes)
+        self._edge_of_entry = torch.searchsorted(self.edges, entries)
 
     def allows(self, pairs: Tensor) -> Tensor:
         """[pairs]: which of the node `pairs` [2, pairs] are candidates."""
@@ -63,9 +65,12 @@ class Candidates:
         places, is_old = self._find(keys)
         old, new = is_old.nonzero().squeeze(1), (~is_old).nonzero().squeeze(1)
         removed = torch.zeros_like(self._weights).index_put((places[old],), probabilities[old])
-        pairs = torch.cat([self.graph.pairs, self.pairs(keys.index_select(0, new))], dim=1)
-        weights = torch.cat([self._weights * (1 - removed), probabilities.index_select(0, new)])
-        return Graph.undirected(self.x, pairs, weights)
+        pairs, weights = self.pairs(keys.index_select(0, new)), probabilities.index_select(0, new)
+        added = Graph.undirected(self.x, pairs, weights).adjacency
+        pattern, order = self.graph.adjacency.pattern.merged(added.pattern)
+        kept = (self._weights * (1 - removed)).index_select(0, self._edge_of_entry)
+        values = torch.cat([kept.to(added.dtype), added.values]).index_select(0, order)
+        return Graph(self.x, SparseMatrix(pattern, values))
 
     def flipped(self, keys: Tensor) -> Graph:
         """The graph after these flips. A deleted edge is gone, as a model may ignore weights."""
