@@ -7,8 +7,10 @@ from typing import Any
 
 import hydra.version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf, open_dict
 
@@ -16,6 +18,17 @@ from fgnn.errors import SettingError
 from fgnn.storage import ROOT
 
 OmegaConf.register_new_resolver("fgnn_root", lambda: str(ROOT), replace=True)  # conf/ needs it
+_USERS = "command-line"  # Hydra's name for the provider of --config-dir
+
+
+class _UsersPartsFirst(ConfigRepository):
+    """Hydra looks into --config-dir last, so a part that fgnn adds would hide a user's namesake."""
+
+    def _find_object_source(self, config_path: str, object_type: Any) -> Any:
+        is_part = object_type == ObjectType.CONFIG and "/" in config_path
+        own = (x for x in self.sources if x.provider == _USERS and x.is_config(config_path))
+        source = next(own, None) if is_part else None
+        return source or super()._find_object_source(config_path, object_type)
 
 
 class Loader(ConfigLoaderImpl):
@@ -34,8 +47,9 @@ class Loader(ConfigLoaderImpl):
             if not self.config_dir.is_dir():
                 raise SettingError(f"--config-dir {config_dir} is no folder. Check its path.")
             last = SearchPathQuery(provider="schema")
-            search_path.prepend("command-line", f"file://{self.config_dir}", anchor=last)
+            search_path.prepend(_USERS, f"file://{self.config_dir}", anchor=last)
         super().__init__(search_path)
+        self.repository = _UsersPartsFirst(search_path)
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any

@@ -5,26 +5,32 @@ from fgnn.models.continuous import ContinuousModel
 from fgnn.models.fractional import FractionalGNN
 from fgnn.models.gat import GAT
 from fgnn.models.gcn import GCN
+from fgnn.models.gprgnn import APPNP, GPRGNN
 from fgnn.models.grand import GRAND
 from fgnn.models.graphbel import GraphBel
 from fgnn.models.graphcon import GraphCON
 from fgnn.models.mlp import MLP
 from fgnn.models.rgcn import RGCN
+from fgnn.models.rung import RUNG, RobustAggregation
 from fgnn.models.sage import GraphSAGE
 from fgnn.models.st_sparse import STSparseGCN
 
 __all__ = [
+    "APPNP",
     "GAT",
     "GCN",
+    "GPRGNN",
     "GRAND",
     "MLP",
     "RGCN",
+    "RUNG",
     "ContinuousModel",
     "FractionalGNN",
     "GraphBel",
     "GraphCON",
     "GraphModel",
     "GraphSAGE",
+    "RobustAggregation",
     "STSparseGCN",
     "logits_of",
 ]

@@ -236,3 +236,9 @@ def test_a_weighted_and_partly_labelled_graph_meets_every_adaptive_attack(fgnn, 
         assert sorted(data.edge_weight[old].tolist()) == [1.5] * 46 + [3] * 46
         assert data.edge_weight[~old].tolist() == [1] * 12
         assert (data.y[data.train_mask | data.val_mask | data.test_mask] >= 0).all()
+
+
+def test_a_users_part_hides_a_shipped_one_and_their_config_yaml_hides_nothing(project, fgnn):
+    (project / "my_conf/config.yaml").write_text("seed: 7\n")
+    config = fgnn(f"run --config-dir my_conf model=appnp {SMALL}").result["config"]
+    assert (config["model"]["_target_"], config["seed"]) == ("my_model.Net", 0)

@@ -15,6 +15,10 @@ BLOCK = "attack.iterations=2 attack.block_size=200"
 # Each with what becomes of its epoch. Those that run users' code or wait for the host stay eager.
 MODELS = {
     **dict.fromkeys(["gcn", "gat", "sage", "mlp", "rgcn", "st_sparse_gcn"], "captured"),
+    **dict.fromkeys(
+        ["appnp model.hops=2", "gprgnn model.hops=2", "rung model.layers=2"], "captured"
+    ),
+    **dict.fromkeys([f"f_rung {SHORT}", f"rung_ode {SHORT}"], "not tried"),
     **{f"f_{x} {SHORT}": "captured" for x in ("grand", "graphbel", "graphcon")},
     **{f"{x} {SHORT} solver=predictor": "captured" for x in ("grand", "graphbel", "graphcon")},
     f"f_grand {SHORT} solver=corrector model.learn_beta=true": "captured",

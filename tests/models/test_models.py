@@ -23,6 +23,9 @@ WITH_EDGES = {
     "gat": models.GAT,
     "sage": models.GraphSAGE,
     "rgcn": models.RGCN,
+    "appnp": models.APPNP,
+    "gprgnn": models.GPRGNN,
+    "rung": models.RUNG,
     "st_sparse_gcn": partial(models.STSparseGCN, hidden=16, alpha=0.5),
 }
 # Node 5 is isolated, and edge 0 is the only one that reaches node 4.
