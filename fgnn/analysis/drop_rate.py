@@ -21,7 +21,8 @@ def drop_rates(attacked: pd.DataFrame, clean_gcn: pd.DataFrame) -> pd.DataFrame:
     # Rate 0 of each attack repeats the same trainings.
     trainings = single.drop_duplicates(["dataset", "seed", "split_seed"])
     cells = average(attacked, ["dataset", "attack", "budget", "model"])
-    baseline = cells.dataset.map(trainings.groupby("dataset").value.mean()).where(lambda x: x > 0)
+    means = trainings.groupby("dataset").value.mean()
+    baseline = cells.dataset.map(means).astype(float).where(lambda x: x > 0)  # empty, it stays text
     return cells.assign(baseline=baseline, value=(baseline - cells.value) / baseline)
 
 

@@ -25,6 +25,7 @@ def load_dataset(name: str, **settings: Any) -> Data:
     files = {path.stem: path for path in sorted((ROOT / "conf/dataset").glob("*.yaml"))}
     check_choice("name", name, files)
     defaults = yaml.safe_load(files[name].read_bytes())
+    defaults = defaults.get("dataset", defaults)  # some files also set how to train
     load = pkgutil.resolve_name(defaults.pop("_target_"))
     del defaults["name"]
     for key in settings if name != "pyg" else ():  # PyG's classes have arguments of their own

@@ -18,17 +18,17 @@ def add_arguments(data: argparse.ArgumentParser) -> None:
 def _list_data(options: argparse.Namespace) -> None:
     from fgnn.data import sources
 
-    print(f"{'synthetic':<10} generated; needs no file")
-    for dataset, files in sources.catalogue().items():
+    print(f"{'synthetic':<11} generated; needs no file")
+    for dataset, files in sources.all_files().items():
         here = sum(sources.find(name) is not None for name in files)
-        print(f"{dataset:<10} {here} of {len(files)} files are here")
+        print(f"{dataset:<11} {here} of {len(files)} files are here")
     print(f"Downloads go to {cache_folder() / 'data'}")
 
 
 def _fetch_data(options: argparse.Namespace) -> None:
     from fgnn.data import sources
 
-    catalogue = sources.catalogue()
+    catalogue = sources.all_files()
     for dataset in options.datasets:
         check_choice("dataset", dataset, catalogue)
     for dataset in options.datasets or catalogue:

@@ -16,14 +16,20 @@ from fgnn.storage import cache_folder, write_atomically
 HOST = "https://raw.githubusercontent.com"
 _METATTACK = "danielzuegner/gnn-meta-attack/982d900d05f19f0bd061b8d4988310bd7baa5f91"
 _PRO_GNN = "ChandlerBang/Pro-GNN/90e11956bf8145dc2ff441fc9923bc95b535f289"
+_PLATONOV = "yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318"
 ORIGINS = {
     "gnn-meta-attack": f"{_METATTACK}/data",
     "planetoid": "kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data",
     "prognn/splits": f"{_PRO_GNN}/splits",
     "prognn/meta": f"{_PRO_GNN}/meta",
+    "heterophilous": f"{_PLATONOV}/data",
     "amazon": "shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
 }
 COMPUTERS = "amazon/amazon_electronics_computers.npz"
+HETEROPHILOUS = {
+    **{name: f"heterophilous/{name}_filtered.npz" for name in ("chameleon", "squirrel")},
+    **{name: f"heterophilous/{name}.npz" for name in ("actor", "minesweeper", "tolokers")},
+}
 # The download is known by its git blob id, and checksums.txt has a re-saved copy of its arrays.
 BLOB_IDS = {COMPUTERS: "8120e4148a330b3fafe37c4476823302d9d834b9"}
 PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
@@ -61,7 +67,7 @@ def graph_files(dataset: str) -> list[str]:
 
 
 def catalogue() -> dict[str, list[str]]:
-    """Each published dataset, with all its files."""
+    """Each dataset of the two papers, with all its files."""
     splits = [PurePosixPath(name).name for name in checksums() if name.startswith("prognn/splits")]
     files = {"computers": [COMPUTERS]}
     for dataset in (name.removesuffix("_prognn_splits.json") for name in splits):
@@ -69,6 +75,11 @@ def catalogue() -> dict[str, list[str]]:
         attacked = (metattack_file(dataset, rate) for rate in PUBLISHED_RATES)
         files[dataset] = [*graphs, split_file(dataset), *attacked]
     return dict(sorted(files.items()))
+
+
+def all_files() -> dict[str, list[str]]:
+    """Each published dataset, with all its files."""
+    return catalogue() | {dataset: [name] for dataset, name in HETEROPHILOUS.items()}
 
 
 def address(name: str) -> str:

@@ -9,6 +9,7 @@ from torch import nn
 from fgnn.attacks import FeatureAttack, InjectionAttack
 from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.victim import EdgeMask
+from fgnn.data.dataset import Dataset
 from fgnn.defenses.compose import Compose, Defended
 from fgnn.defenses.gnnguard import Guarded
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
@@ -32,6 +33,8 @@ def check(job: Scenario, model: nn.Module) -> None:
     """
     defense, name = job.defense, type(model).__name__
     graph = job.dataset.graph.to(device_of(model))
+    if job.training and job.training.needs_auc:
+        _check_binary(job.dataset)
     defense.check(job.dataset.graph)
     if has_foreign_parts(model):
         _check_output(model, graph, job.dataset.num_classes)
@@ -112,6 +115,15 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
         yield message
     elif not reads_edges:
         yield f"The output of {name} does not depend on the edges that it is given."
+
+
+def _check_binary(dataset: Dataset) -> None:
+    found = len(dataset.labels[dataset.split.val].unique())
+    if not dataset.num_classes == found == 2:
+        raise SettingError(
+            f"monitor=val_auc needs two classes, and the data has {dataset.num_classes}, of which "
+            f"{found} among the validation nodes. Use monitor=val_loss."
+        )
 
 
 def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:

@@ -20,6 +20,6 @@ def evade(steps: Steps, model: GraphModel) -> None:
     split = steps.job.dataset.split
     clean = steps.defend(steps.job.dataset.graph)
     graph = steps.defend(steps.attack(model))
-    steps.metrics["clean_test_acc"] = steps.accuracy(model, clean, split.test)
-    steps.metrics["attacked_val_acc"] = steps.accuracy(model, graph, split.val)
+    steps.score("clean_test", model, clean, split.test)
+    steps.score("attacked_val", model, graph, split.val)
     steps.test(model, graph)

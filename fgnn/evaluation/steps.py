@@ -26,6 +26,7 @@ from fgnn.graph import Graph
 from fgnn.limits import explaining_device_memory
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import adapted, has_foreign_parts, settings_digest
+from fgnn.training.auc import roc_auc
 from fgnn.training.loop import Examples, examples_of
 
 TIMED_INFERENCES = 5
@@ -141,7 +142,7 @@ class Steps:
                 f"The solve grew the state {growth:.3g} times, so it is probably unstable. "
                 + STABILITY_ADVICE
             )
-        self.metrics["test_acc"] = self.accuracy(model, graph, self.job.dataset.split.test)
+        self.score("test", model, graph, self.job.dataset.split.test)
         self.model = model
 
     @torch.no_grad()
@@ -157,6 +158,13 @@ class Steps:
         """The share of `nodes` that `model` classifies rightly on `graph`."""
         predicted = self.logits(model, graph)[nodes].argmax(1)
         return int((predicted == self.job.dataset.labels[nodes]).sum()) / len(nodes)
+
+    def score(self, name: str, model: GraphModel, graph: Graph, nodes: Tensor) -> None:
+        """Note the accuracy on `nodes` as NAME_acc, and a binary task's ROC AUC as NAME_auc."""
+        self.metrics[f"{name}_acc"] = self.accuracy(model, graph, nodes)
+        labels = self.job.dataset.labels[nodes]
+        if self.job.dataset.num_classes == len(labels.unique()) == 2:
+            self.metrics[f"{name}_auc"] = float(roc_auc(self.logits(model, graph)[nodes], labels))
 
     def _train(self, training: Examples, validation: Examples, shared: bool) -> GraphModel:
         with explaining_device_memory("Training", MEMORY_ADVICE):
@@ -175,6 +183,8 @@ class Steps:
             # From the median, as the first epoch of a process also loads the kernels.
             train_seconds=len(history.epochs) * seconds + self.metrics.get("defense_seconds", 0),
         )
+        if "val_auc" in history.best.diagnostics:
+            self.metrics["val_auc"] = history.best.diagnostics["val_auc"]
         if history.cuda_graph is not None:
             self.metrics["cuda_graph"] = history.cuda_graph
         if history.cuda_graph == "failed":

@@ -58,7 +58,8 @@ class Job(Scenario):
                     if job.attack is not None:
                         job.config["attack"] |= _resolved(job.attack, config["attack"], job.dataset)
                 # Defences first, as adversarial training has keys that injection has too.
-                with naming_keys(parts.defense_parts(config) | parts.by_key(config)):
+                sections = parts.defense_parts(config) | parts.by_key(config)
+                with naming_keys(sections | {"train": config["train"]}):
                     compatibility.check(job, model)
                 if pretrained:
                     pretrained.check(job, job.config)

@@ -46,6 +46,8 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         if "clean_test_acc" in metrics:
             rows["clean test"] = f"{metrics['clean_test_acc']:.2%}"
         rows["test accuracy"] = f"{metrics['test_acc']:.2%}"
+        if "test_auc" in metrics:
+            rows["test ROC AUC"] = f"{metrics['test_auc']:.2%}"
     else:
         rows[result["status"]] = result["error"]
     rows["result"] = str(path)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-_UNITS = {"_seconds": (" in ms", 1000), "_acc": (" in %", 100), "_share": (" in %", 100)}
+_UNITS = {"_seconds": (" in ms", 1000), **dict.fromkeys(["_acc", "_auc", "_share"], (" in %", 100))}
 _WORDS = {"dr": "dropping rate", "val": "validation", "acc": "accuracy", "seconds": "time"}
+_WORDS |= {"auc": "ROC AUC"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Metric:
     @property
     def label(self) -> str:
         """Its name on an axis, with the unit."""
-        return self.words.capitalize() + self._unit[0]
+        return self.words[:1].upper() + self.words[1:] + self._unit[0]
 
     @property
     def scale(self) -> int:
@@ -30,7 +31,7 @@ class Metric:
 
     @property
     def is_accuracy(self) -> bool:
-        return self.key.endswith("_acc")
+        return self.key.endswith(("_acc", "_auc"))
 
     @property
     def is_time(self) -> bool:

@@ -92,8 +92,15 @@ def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
         title=f"{sweep['title'] or sweep['name']} ({protocol})",
         protocol=protocol,
         paper_table=sweep["paper_table"] and str(sweep["paper_table"]),
-        metrics=split_metrics(sweep["metric"]),
+        metrics=_with_auc(split_metrics(sweep["metric"]), runs),
         hints=hints | sweep.get("report", {}),
         commands=sweep.get("commands", []),
         runs=runs,
     )
+
+
+def _with_auc(metrics: list[str], runs: list[Run]) -> list[str]:
+    """Where all tasks are binary, ROC AUC gets a table beside accuracy."""
+    has_auc = {run.value("test_auc") is not None for run in runs if run.status == "ok"}
+    is_wanted = has_auc == {True} and "test_acc" in metrics and "test_auc" not in metrics
+    return metrics + ["test_auc"] * is_wanted

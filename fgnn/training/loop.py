@@ -18,6 +18,7 @@ from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import has_foreign_parts
 from fgnn.models.base import auxiliary_losses, loss_of
+from fgnn.training.auc import roc_auc
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
 
@@ -115,7 +116,7 @@ def train(
     """
     step = epoch_step(model, training, validation, settings, adversary, extra_loss)
     epochs: list[Epoch] = []
-    best_score, names = -math.inf, list(_diagnostics(model))
+    best_score, names = -math.inf, [*_diagnostics(model), *["val_auc"] * settings.needs_auc]
     for number in range(1, settings.epochs + 1):
         start = time.perf_counter()
         train_loss, val_loss, correct, *others = step().tolist()
@@ -130,7 +131,7 @@ def train(
         if number < settings.first_checkpoint:
             continue
 
-        score = epoch.val_acc if settings.monitor == "val_acc" else -epoch.val_loss
+        score = (diagnostics | {"val_acc": val_acc, "val_loss": -val_loss})[settings.monitor]
         if score > best_score:
             best, best_score = epoch, score
             checkpoint = {key: value.clone() for key, value in model.state_dict().items()}
@@ -151,8 +152,8 @@ def epoch_step(
 ) -> Callable[[], Tensor]:
     """One epoch as a function, which never waits for the device. The arguments are `train`'s.
 
-    It returns the training loss, the validation loss, the count of right validation nodes, and the
-    model's diagnostics.
+    It returns the training loss, the validation loss, the count of right validation nodes, the
+    model's diagnostics, and the validation ROC AUC if that is monitored.
     """
     # Users' code and an adversary may do Python work in each call, which a replay would skip.
     is_eager = not training.nodes.is_cuda or adversary or extra_loss or has_foreign_parts(model)
@@ -178,7 +179,9 @@ def epoch_step(
             logits = logits_of(model.eval(), validation.graph, validation.nodes)
             correct = (logits.argmax(1) == validation.labels).sum()
             val_loss = cross_entropy(logits, validation.labels)
-            return torch.stack([loss, val_loss, correct.to(loss), *_diagnostics(model).values()])
+            auc = [roc_auc(logits, validation.labels).to(loss)] if settings.needs_auc else []
+            others = *_diagnostics(model).values(), *auc
+            return torch.stack([loss, val_loss, correct.to(loss), *others])
 
     return step if is_eager else Replay(step)
 

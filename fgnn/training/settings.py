@@ -14,7 +14,7 @@ class Training:
         patience: Stop after this many epochs without a better one; None never stops early.
         lr: Adam's learning rate.
         weight_decay: Adam's L2 penalty, on all parameters.
-        monitor: What makes an epoch better: `val_acc` or `val_loss`.
+        monitor: What makes an epoch better: `val_acc`, `val_loss`, or with two classes `val_auc`.
         burn_in: The share of `epochs`, from the start, in which no checkpoint is taken.
     """
 
@@ -31,9 +31,13 @@ class Training:
             check_integer("patience", self.patience, 1)
         check_number("lr", self.lr, above=True)
         check_number("weight_decay", self.weight_decay)
-        check_choice("monitor", self.monitor, ("val_acc", "val_loss"))
+        check_choice("monitor", self.monitor, ("val_acc", "val_loss", "val_auc"))
         if self.burn_in is not None:
             check_number("burn_in", self.burn_in, 0, 1, below=True)
+
+    @property
+    def needs_auc(self) -> bool:
+        return self.monitor == "val_auc"
 
     @property
     def first_checkpoint(self) -> int:
