@@ -68,3 +68,11 @@ def test_merging_two_patterns_equals_sorting_their_entries(counts):
     first, second = (Pattern.sort(*torch.randint(6, (2, x)), (6, 6))[0] for x in counts)
     row, col = torch.cat([first.row, second.row]), torch.cat([first.col, second.col])
     assert torch.equal(first.merged(second)[1], Pattern.sort(row, col, (6, 6))[1])
+
+
+def test_a_graph_can_be_built_under_torch_func():
+    def total(weights):
+        graph = Graph.from_edges(torch.ones(3, 1), torch.tensor([[2, 0], [1, 1]]), weights)
+        return graph.adjacency.with_loops().values @ torch.arange(5.0)
+
+    assert torch.func.grad(total)(torch.ones(2)).tolist() == [3, 1]

@@ -1,6 +1,7 @@
 """The attacker's own GCN, trained on the clean graph."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from fgnn.training.loop import Examples, epoch_step, examples_of, predict, train
 from fgnn.training.settings import Training
 
 INDUCTIVE = Training(epochs=500, weight_decay=0, burn_in=0.5)
+RARE = 0.25  # of the validation nodes
 
 
 def seeded_torch(rng: np.random.Generator) -> AbstractContextManager[None]:
@@ -26,7 +28,7 @@ def trained_gcn(target: Target) -> GCN:
     """The GCN baseline, with its checkpoint chosen on the validation nodes."""
     model = GCN(target.graph.num_features, target.num_classes).to(target.device)
     examples = examples_of(target.graph.to(target.device), target.split, target.labels)
-    train(model, *examples, Training())
+    train(model, *examples, _monitored(Training(), target))
     return model
 
 
@@ -39,7 +41,7 @@ def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: in
         hidden: Its width.
         layers: Its depth.
     """
-    settings = INDUCTIVE if target.inductive else Training()
+    settings = _monitored(INDUCTIVE if target.inductive else Training(), target)
     graph = target.graph.to(target.device)
     examples = examples_of(graph, target.split, target.labels, target.inductive)
     with seeded_torch(rng):
@@ -47,6 +49,13 @@ def shared_gcn(target: Target, rng: np.random.Generator, hidden: int, layers: in
         recipe = ["surrogate", torch.initial_seed(), vars(settings)]
         train_once(model, *examples, recipe, lambda: train(model, *examples, settings))
     return model
+
+
+def _monitored(settings: Training, target: Target) -> Training:
+    """Where one of two classes is rare, accuracy would keep an epoch that never predicts it."""
+    share = float(target.labels[target.split.val].float().mean())
+    is_skewed = target.num_classes == 2 and 0 < min(share, 1 - share) < RARE
+    return replace(settings, monitor="val_auc") if is_skewed else settings
 
 
 def trained_linear_gcn(target: Target, weight_decay: float) -> GCN:

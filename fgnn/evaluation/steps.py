@@ -196,6 +196,8 @@ class Steps:
     def _as_victim(self, model: GraphModel, poisoning: bool) -> Victim:
         """The clean output is part of the key, as it shows the effect of code that no hash has."""
         defense, clean = self.job.defense, self.logits(model, self.defend(self.job.dataset.graph))
+        if self.device.type != "cpu":  # a GPU's sums round differently each time
+            clean = clean.argmax(1)
         known = [settings_digest(model), digest([dict(model.state_dict()), defense, clean])]
         if self.job.rerun and (has_foreign_parts(model) or defense.has_foreign_members):
             known.append(str(self.job.occasion))  # its gradient may have changed unseen

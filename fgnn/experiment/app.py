@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fgnn.errors import SettingError
 from fgnn.experiment import checks
+from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composer
 from fgnn.experiment.loader import Loader
 from fgnn.experiment.single import run_alone
@@ -46,6 +47,7 @@ def _dispatch(arguments: list[str]) -> SweepOutcome | None:
     flags = parser.parse_intermixed_args(arguments)
     loader, name = Loader(flags.config_dir, flags.config_path), flags.config_name or "config"
     hydra, lines = Hydra("fgnn", loader), flags.overrides
+    job = partial(_hydra_job, loader, name, Backlog.new_name())
     if flags.help or flags.hydra_help:
         (hydra.app_help if flags.help else hydra.hydra_help)(name, parser, flags)
     elif flags.cfg:
@@ -55,16 +57,16 @@ def _dispatch(arguments: list[str]) -> SweepOutcome | None:
     elif flags.shell_completion:
         hydra.shell_completion(name, lines)
     elif flags.experimental_rerun:
-        _hydra_job(loader, name, _get_rerun_conf(flags.experimental_rerun, lines))
+        job(_get_rerun_conf(flags.experimental_rerun, lines))
     else:
         composer = Composer(loader, name)
         config = composer.hydra_config(lines)
         has_file = any(line.startswith("+sweeps=") for line in lines)
         is_sweep = flags.multirun or has_file or config.hydra.mode == RunMode.MULTIRUN
         if is_sweep and "_target_" in config.hydra.sweeper:  # another sweeper than fgnn's
-            hydra.multirun(name, partial(_hydra_job, loader, name), lines)
+            hydra.multirun(name, job, lines)
         elif not is_sweep and (config.hydra.callbacks or config.hydra.job.chdir):
-            hydra.run(name, partial(_hydra_job, loader, name), lines)
+            hydra.run(name, job, lines)
         else:
             if is_sweep and config.hydra.sweeper.isolate is None:
                 # Called from Python, a sweep's parts may be defined in the caller's process.
@@ -78,10 +80,11 @@ def _dispatch(arguments: list[str]) -> SweepOutcome | None:
     return None
 
 
-def _hydra_job(loader: Loader, config_name: str, _: DictConfig) -> None:
+def _hydra_job(loader: Loader, config_name: str, backlog_name: str, _: DictConfig) -> None:
     """Do a run that Hydra itself has started, with those of its overrides that apply to it."""
     composer = Composer(loader, config_name)
-    run_alone(composer.compose(list(HydraConfig.get().overrides.task)).overrides, composer)
+    overrides = composer.compose(list(HydraConfig.get().overrides.task)).overrides
+    run_alone(overrides, composer, backlog_name)
 
 
 def _explain(error: Exception) -> SettingError:

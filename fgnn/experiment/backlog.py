@@ -17,10 +17,14 @@ class Backlog:
     path: Path
 
     @staticmethod
-    def under(output_dir: str | Path) -> "Backlog":
-        """A new one, so that each command gives the server a fresh chance."""
-        name = f"unsent-{time.strftime('%Y%m%d_%H%M%S')}-{uuid.uuid4().hex[:8]}.txt"
-        return Backlog(Path(output_dir, "wandb", name).absolute())
+    def new_name() -> str:
+        """Each command has its own, and so gives the server a fresh chance."""
+        return f"unsent-{time.strftime('%Y%m%d_%H%M%S')}-{uuid.uuid4().hex[:8]}.txt"
+
+    @staticmethod
+    def under(output_dir: str | Path, name: str | None = None) -> "Backlog":
+        """The one of that `name`, or else a new one."""
+        return Backlog(Path(output_dir, "wandb", name or Backlog.new_name()).absolute())
 
     @property
     def has_begun(self) -> bool:

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, chdir, closing
+from functools import partial
 from math import ceil
 from queue import SimpleQueue
 from typing import cast
@@ -95,7 +96,9 @@ def _statuses(runs: list[PlannedRun], config: DictConfig, loader: Loader) -> Gen
             else:
                 yield from map(serial, runs)
     elif config.hydra.callbacks or name not in ("joblib", "local", "slurm"):
-        yield from _through_hydra(runs, config, loader, _on_new_worker)
+        # submitit's local executor overwrites the user's choice of cards.
+        cards = {"CUDA_VISIBLE_DEVICES": _visible_gpus("cuda:0", 1)[0]} if name == "local" else {}
+        yield from _through_hydra(runs, config, loader, partial(_on_new_worker, cards))
     elif name == "joblib":
         yield from _in_parallel(runs, settings, max_jobs)
     else:
@@ -111,8 +114,8 @@ def _statuses(runs: list[PlannedRun], config: DictConfig, loader: Loader) -> Gen
         yield from submit([runs[job::jobs] for job in range(jobs)], name, settings, gpus)
 
 
-def _on_new_worker(run: PlannedRun) -> RunStatus:
-    with start_workers([{}], draw_bars=False) as (worker,):
+def _on_new_worker(environment: dict[str, str], run: PlannedRun) -> RunStatus:
+    with start_workers([environment], draw_bars=False) as (worker,):
         return worker.execute(run)
 
 

@@ -11,10 +11,11 @@ from fgnn.results import settings, store
 from fgnn.results.settings import Config
 
 
-def run_alone(overrides: list[str], composer: Composer) -> None:
+def run_alone(overrides: list[str], composer: Composer, backlog_name: str | None = None) -> None:
     """Check and execute the run that `overrides` describe, and print its summary.
 
-    Unlike a sweep, it refuses a setting that would have no effect.
+    Unlike a sweep, it refuses a setting that would have no effect. The jobs of another
+    sweeper share a `backlog_name`, and so pay for an outage of W&B once.
     """
     for line in overrides:
         if composer.parse(line).is_sweep_override():
@@ -37,12 +38,14 @@ def run_alone(overrides: list[str], composer: Composer) -> None:
         verb = "replace the finished result in" if store.is_finished(path) else "write"
         say(f"Dry run: {settings.describe(job.config)} would {verb} {path}")
         return
-    backlog = Backlog.under(str(job.config["output_dir"]))
-    outcome = runner.run(job, backlog=backlog)
+    backlog = Backlog.under(str(job.config["output_dir"]), backlog_name)
+    try:
+        outcome = runner.run(job, backlog=backlog)
+    finally:
+        if backlog.has_begun:
+            say(backlog.advice)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))
-    if backlog.has_begun:
-        say(backlog.advice)
     if result["status"] != "ok":
         raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
 

@@ -53,11 +53,12 @@ class Tracker:
             folder = os.path.dirname(self._run.dir)
             try:
                 self._run.finish(exit_code=0 if result and result["status"] == "ok" else 1)
-            except TimeoutError:
-                if not self._is_online:
+            except (TimeoutError, KeyboardInterrupt) as error:
+                if self._is_online:
+                    self._go_offline("it has not taken the run's last data")
+                    self._backlog.add(folder)
+                if not self._is_online or isinstance(error, KeyboardInterrupt):
                     raise
-                self._go_offline("it has not taken the run's last data")
-                self._backlog.add(folder)
 
     def _start(self, config: Config, run_id: str, generated: bool, sweep: str | None) -> None:
         options = config["wandb"]

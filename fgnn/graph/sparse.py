@@ -19,9 +19,10 @@ def stable_order(keys: Tensor, limit: int) -> Tensor:
     An attack sorts a graph's edges several times a step. SciPy transposes a matrix by counting, in
     linear time, and the transpose of the keys' one-hot rows lists their positions in this order.
     """
-    if not keys.is_cpu:
+    try:
+        rows = np.ones(len(keys), bool), keys.numpy(), np.arange(len(keys) + 1)
+    except (TypeError, RuntimeError):  # on a GPU, or under a transform of torch.func
         return keys.argsort(stable=True)
-    rows = np.ones(len(keys), bool), keys.numpy(), np.arange(len(keys) + 1)
     return torch.from_numpy(csr_array(rows, (len(keys), limit)).tocsc().indices).long()
 
 

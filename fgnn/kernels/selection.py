@@ -23,15 +23,16 @@ _distrusted: set[torch.device] = set()
 def use(choice: str) -> Iterator[None]:
     """Within the block, `portable` forces the defining path and `auto` takes the fastest."""
     check_choice("kernels", choice, ("auto", "portable"))
-    token = _choice.set(choice)
+    token, distrusted = _choice.set(choice), set(_distrusted)
     try:
         yield
     finally:
         _choice.reset(token)
+        _distrusted.intersection_update(distrusted)
 
 
 def distrust(device: torch.device) -> None:
-    """Use the portable path on this card from now on."""
+    """Use the portable path on this card, until the enclosing `use` block, and so the run, ends."""
     _distrusted.add(device)
 
 

@@ -1,5 +1,6 @@
 """Find out what a module does by running it on the real graph, since signatures mislead."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Graph
 from fgnn.limits import raise_if_device_fault
 from fgnn.models.base import logits_of
+
+CPU = torch.device("cpu")
 
 
 @torch.no_grad()
@@ -21,8 +24,10 @@ def trial_output(model: nn.Module, graph: Graph) -> Tensor:
 
 def is_same(first: Tensor, second: Tensor) -> bool:
     """Whether two outputs differ by no more than the order of a sum can explain."""
-    # By the median, as one huge entry, such as a masked class, would hide every change.
-    scale = float(second.nan_to_num(0, 0, 0).abs().median())
+    finite = second.nan_to_num(0, 0, 0)
+    # Most entries of a softmax are about 0, and one huge one, as of a masked class, would hide all.
+    typical = max(float(finite.abs().median()), float(finite.amax(1).abs().mean()))
+    scale = min(float(finite.abs().max()), 100 * typical)
     return torch.allclose(first, second, rtol=1e-5, atol=1e-5 * scale, equal_nan=True)
 
 
@@ -57,6 +62,10 @@ def has_gradient(model: nn.Module, graph: Graph, wanted: str) -> bool:
 
 def takes_more_nodes(model: nn.Module, graph: Graph) -> bool:
     """A model with a weight for each node does not."""
+    if graph.device != CPU:  # on a GPU, an index out of range would spoil the whole process
+        with suppress(RuntimeError):  # as when the model insists on its device
+            trial_output(on_host := copy_of(model).to(CPU), graph.to(CPU))
+            model, graph = on_host, graph.to(CPU)
     x = torch.cat([graph.dense_x, graph.dense_x[:1]])
     try:
         trial_output(copy_of(model), Graph.from_edges(x, graph.edge_index, graph.adjacency.values))

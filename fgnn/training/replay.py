@@ -60,17 +60,19 @@ class Replay:
         stream, generator = torch.cuda.current_stream(), torch.cuda.default_generators[index]
         state = generator.clone_state()
         try:
-            with torch.cuda.graph(graph):  # records the step without running it
+            # This records the step without running it. PyTorch's own stream is on the first card.
+            with torch.cuda.graph(graph, stream=_side_stream(index)):
                 out = self._step()
         except RuntimeError as error:
             warnings.warn(
-                f"The epoch cannot be captured as a CUDA graph, so the portable path runs: {error}",
+                f"The epoch cannot be captured as a CUDA graph, so it runs slower: {error}",
                 stacklevel=1,
             )
             # A capture that fails can leave both of these in their capturing state.
             torch.cuda.set_stream(stream)
             generator.graphsafe_set_state(state)
-            kernels.distrust(torch.device("cuda", index))
+            if not isinstance(error, torch.OutOfMemoryError):  # the portable path needs even more
+                kernels.distrust(torch.device("cuda", index))
             self._next, self.capture = self._step, "failed"
             return self._step()
 

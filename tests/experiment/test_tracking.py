@@ -78,6 +78,18 @@ def test_an_unreachable_server_falls_back_to_offline(wandb, fgnn):
     assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == ["online", "offline"]
 
 
+def test_the_jobs_of_another_sweeper_pay_for_an_outage_once(wandb, fgnn):
+    wandb.init.side_effect = [TimeoutError("no answer"), *[wandb.init.return_value] * 2]
+    fgnn(f"run -m {SMALL} seed=0,1 hydra/sweeper=basic")
+    assert [x.kwargs["mode"] for x in wandb.init.call_args_list] == ["online", "offline", "offline"]
+
+
+def test_ctrl_c_while_the_server_stalls_leaves_the_command_that_uploads_the_run(wandb, fgnn):
+    wandb.init.return_value.finish.side_effect = KeyboardInterrupt
+    done = fgnn(f"run {SMALL}")
+    assert (done.status, done.result["status"], done.err.count("wandb sync")) == (130, "ok", 1)
+
+
 @pytest.mark.parametrize("broken", ["init", "log", "summary.update", "finish"])
 def test_a_failure_of_wandb_costs_no_result(broken, wandb, fgnn):
     owner = wandb if broken == "init" else wandb.init.return_value

@@ -2,8 +2,8 @@
 
 It is PyTorch's spare backend. Its tensors wrap real ones, so all values are right. It refuses to
 mix devices, to give NumPy its memory, to draw from the host's generators, and to wait for the host
-during a capture. A captured step is replayed from a tape, without its Python. It has no streams and
-no speed, and Numba's kernels stand in for Triton's.
+during a capture. Its `index_add` sums in any order. A captured step is replayed from a tape,
+without its Python. It has no streams and no speed, and Numba's kernels stand in for Triton's.
 
 `install` cannot be undone and uses private parts of PyTorch, so it needs a process of its own.
 """
@@ -16,6 +16,7 @@ from functools import partial
 from types import ModuleType, SimpleNamespace
 from unittest.mock import MagicMock
 
+import numpy as np
 import torch
 from torch.utils import _python_dispatch as dispatching
 
@@ -30,6 +31,7 @@ card = SimpleNamespace(
     device=None,  # until it is installed
     largest_tensor=float("inf"),  # in bytes
     reports_waits=False,
+    races=np.random.default_rng(0),  # decides the order of sums
     recording=None,  # the `CapturedGraph` of a capture in progress
 )
 
@@ -142,6 +144,8 @@ def execute(operation, args, kwargs):
 
     inputs = each_tensor(lambda x: getattr(x, "host", x), (args, kwargs))
     inputs[1].update({"device": CPU} if "device" in kwargs else {})
+    if operation.overloadpacket in (aten.index_add, aten.index_add_):
+        inputs = shuffled_sum(*inputs[0]), inputs[1]
     out = compute(operation, *inputs)
     if operation is aten.copy_.default:
         return args[0]
@@ -151,6 +155,14 @@ def execute(operation, args, kwargs):
     if not any(x.alias_info for x in operation._schema.returns):
         return out
     return dispatching.return_and_correct_aliasing(operation, args, kwargs, out)
+
+
+def shuffled_sum(total, dim, index, terms):
+    """The arguments of `index_add`, with the terms in another order. A tape needs the originals."""
+    if card.recording is not None:
+        return total, dim, index, terms
+    order = torch.from_numpy(card.races.permutation(len(index)))
+    return total, dim, index[order], terms.index_select(dim, order)
 
 
 def allocate(host):
@@ -172,7 +184,7 @@ class CapturedGraph:
         self.tape, self.overwritten = [], []
 
     @contextmanager
-    def capturing(self):
+    def capturing(self, stream):
         """The operations have to run, for their results' shapes. What they changed is put back."""
         card.recording = self
         try:

@@ -5,7 +5,8 @@ import torch
 from torch_geometric.nn import GCN
 
 import fgnn
-from fgnn.attacks import PRBCD, FeatureAttack, MetaPGD
+from fgnn import models
+from fgnn.attacks import PRBCD, FeatureAttack, MetaPGD, RandomFlips
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.defenses import GNNGuard
@@ -49,3 +50,23 @@ def test_an_audit_gives_the_clean_accuracy_of_the_cpu(data):
     is_right = model(data.x, data.edge_index).argmax(1) == data.y
     (clean,) = table.accuracy[table.threat == "none"]
     assert clean == pytest.approx(is_right[data.test_mask].float().mean().item())
+
+
+class Remembering(torch.nn.Module):
+    """It keeps the first edges that it sees."""
+
+    def __init__(self, inner, output):
+        super().__init__()
+        self.inner, self.output, self.edges = inner, output, None
+
+    def forward(self, x, edge_index):
+        self.edges = edge_index if self.edges is None else self.edges
+        return self.output(self.inner(x, self.edges))
+
+
+@pytest.mark.parametrize("output", [lambda z: z.relu() ** 4, lambda z: (20 * z).softmax(1)])
+def test_a_stored_graph_is_found_although_sums_round_differently(output, data):
+    model = Remembering(fgnn.train(models.GAT, data, epochs=20), output).eval()
+    model(data.x, data.edge_index)
+    result = fgnn.attack(model, data, RandomFlips(1.0))
+    assert not result.nodes.margin.round(3).equals(result.nodes.clean_margin.round(3))

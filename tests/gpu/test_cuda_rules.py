@@ -107,7 +107,7 @@ def test_the_meta_gradient_is_that_of_the_cpu(dataset, gpu):
     torch.testing.assert_close(gradient(gpu), gradient(torch.device("cpu")), rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("error:.*portable path")
+@pytest.mark.filterwarnings("error:.*(portable path|cannot be captured)")
 @pytest.mark.parametrize("name", MODELS)
 def test_replayed_epochs_match_those_of_the_cpu(name, dataset, gpu):
     def losses(device):
@@ -144,7 +144,7 @@ def test_one_stream_warms_up_all_runs(fgnn):
     replay._side_stream.cache_clear()
     assert [fgnn(f"{RUN} seed={seed}").status for seed in (0, 1)] == [0, 0]
     calls = replay._side_stream.cache_info()
-    assert (calls.misses, calls.hits) == (1, 2 * replay.WARM_UP - 1)
+    assert (calls.misses, calls.hits) == (1, 2 * (replay.WARM_UP + 1) - 1)
 
 
 def test_an_attack_that_outgrows_the_card_fails_alone_and_names_its_setting(
@@ -156,3 +156,16 @@ def test_an_attack_that_outgrows_the_card_fails_alone_and_names_its_setting(
     by_size = {x["config"]["attack"]["block_size"]: x for x in done.results}
     assert "ran out of GPU memory. Lower attack.block_size" in by_size[50_000]["error"]
     assert by_size[200]["status"] == "ok"
+
+
+def test_a_failed_capture_leaves_the_next_run_its_kernels(gpu):
+    with kernels.use("auto"):
+        kernels.distrust(gpu)
+        assert kernels.name(gpu) == "portable"
+    assert kernels.name(gpu) == "triton"
+
+
+def test_an_attack_on_one_victim_is_cached_although_its_logits_round_differently(fgnn, tmp_path):
+    for _ in range(2):
+        fgnn(f"{RUN.replace('gcn', 'gat')} attack=prbcd attack.iterations=1 attack.block_size=100")
+    assert len(list(tmp_path.glob("cache/attacks/*.npz"))) == 1

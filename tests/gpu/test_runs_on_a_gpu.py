@@ -4,7 +4,8 @@ import pytest
 
 from fgnn.storage import ROOT
 
-pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*(portable path|capturable)")]
+# Only a real card can raise the warning about `capturable`.
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*(portable path|captur)")]
 
 RUN = "run device=cuda dataset.nodes=60 dataset.features=32 train.epochs=6"
 SHORT = "solver.T=2 solver.step_size=1"

@@ -1,7 +1,7 @@
 import warnings
 from contextlib import nullcontext
 from types import SimpleNamespace
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, call
 
 import pytest
 import torch
@@ -89,10 +89,11 @@ def test_an_epoch_reads_nothing_back_from_the_device(name, path, small):
 def card(monkeypatch):
     """Stands in for torch.cuda, to test what `Replay` decides and not what CUDA does."""
     card = MagicMock()
-    card.stream = card.graph = lambda _: nullcontext()
+    card.stream = card.graph = lambda *_, **__: nullcontext()
     card.current_device.return_value = 0
     monkeypatch.setattr(
-        "fgnn.training.replay.torch", SimpleNamespace(cuda=card, device=torch.device)
+        "fgnn.training.replay.torch",
+        SimpleNamespace(cuda=card, device=torch.device, OutOfMemoryError=torch.OutOfMemoryError),
     )
     monkeypatch.setattr("fgnn.training.replay._side_stream", MagicMock())
     monkeypatch.setattr(kernels, "distrust", card.distrust)
@@ -118,8 +119,9 @@ def test_a_step_that_waits_is_never_captured(card):
     card.CUDAGraph.assert_not_called()
 
 
-def test_a_failed_capture_warns_and_falls_back(card):
-    replay = Replay(MagicMock(side_effect=[1, 2, 3, RuntimeError("capture"), 4, 5]))
-    with pytest.warns(UserWarning, match="portable path"):
+@pytest.mark.parametrize(("error", "distrusts"), [(RuntimeError, 1), (torch.OutOfMemoryError, 0)])
+def test_a_failed_capture_warns_and_falls_back(error, distrusts, card):
+    replay = Replay(MagicMock(side_effect=[1, 2, 3, error("capture"), 4, 5]))
+    with pytest.warns(UserWarning, match="cannot be captured"):
         assert [replay() for _ in range(5)] == [1, 2, 3, 4, 5]
-    card.distrust.assert_called_once_with(torch.device("cuda", 0))
+    assert card.distrust.call_args_list == [call(torch.device("cuda", 0))] * distrusts

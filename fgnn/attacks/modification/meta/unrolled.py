@@ -19,6 +19,7 @@ from fgnn.errors import DivergedError
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
 from fgnn.models.base import auxiliary_losses, logits_of, loss_of
+from fgnn.training.auc import roc_auc
 from fgnn.training.loop import Examples
 from fgnn.training.settings import Training
 
@@ -158,5 +159,7 @@ def _validate(model: nn.Module, validation: Examples, settings: Training) -> flo
     logits = logits_of(model, validation.graph, validation.nodes)
     if not math.isfinite(loss := float(cross_entropy(logits, validation.labels))):
         raise DivergedError("The loss is not finite in the attacker's training of the victim.")
+    if settings.needs_auc:
+        return float(roc_auc(logits, validation.labels))
     accuracy = float((logits.argmax(1) == validation.labels).float().mean())
     return accuracy if settings.monitor == "val_acc" else -loss
