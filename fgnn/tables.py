@@ -37,25 +37,35 @@ class Table:
         path: The file.
         required: The columns that the header must have.
         key: Spells a column's name in the one way in which names are compared.
+        content: The file's bytes, if they had to be unpacked or converted.
 
     Attributes:
         header: The columns' names as written, which may be empty or repeated.
         header_line: The header's line number, from 1.
         separator: What stands between two cells.
-        notes: What was skipped, to tell the user.
+        skipped: What was left out, to tell the user.
     """
 
+    unit = "line"
+
     def __init__(
-        self, path: Path, required: Sequence[str], key: Callable[[str], str] = str.casefold
+        self,
+        path: Path,
+        required: Sequence[str],
+        key: Callable[[str], str] = str.casefold,
+        content: bytes | None = None,
     ) -> None:
-        self.path = path
-        self._content = _as_utf8(path)
-        self.header_line, self.separator, self.header = self._find_header(required, key)
-        self.notes = [f"lines above the header of {path.name}, skipped"] * (self.header_line > 1)
+        self.path, self._key = path, key
+        self._content = _as_utf8(path, path.read_bytes() if content is None else content)
+        csv.field_size_limit(max(csv.field_size_limit(), len(self._content)))
+        top = islice(io.BytesIO(self._content), HEADER_WITHIN_LINES)
+        self._top_lines = [(number, line.decode()) for number, line in enumerate(top, 1)]
+        self.header_line, self.separator, self.header = self._find_header(required)
+        self.skipped = [f"the lines above the table in {path.name}"] * (self.header_line > 1)
 
     def error(self, line: int, message: str) -> DataError:
         """An error that names the file and the line."""
-        return DataError(f"{self.path}, line {line}: {message}")
+        return DataError(f"{self.path}, {self.unit} {line}: {message}")
 
     def read_cells(self) -> pd.DataFrame:
         """Parse the rows below the header, except empty ones and remarks.
@@ -80,28 +90,33 @@ class Table:
         np.frompyfunc(str.strip, 1, 1)(cells, out=cells)
         return pd.DataFrame(cells, lines[lines > 0], dtype=object, copy=False)
 
-    def _find_header(
-        self, required: Sequence[str], key: Callable[[str], str]
-    ) -> tuple[int, str, list[str]]:
-        top = islice(io.BytesIO(self._content), HEADER_WITHIN_LINES)
-        lines = [(number, line.decode()) for number, line in enumerate(top, 1)]
+    def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
+        """The header's line number, the separator and the columns' names."""
         # Spaces come last, since a title may have the columns' names among its words. Of two
         # such lines the shorter is the header.
+        lines, lacking = self._top_lines, list(required)
         by_words = sorted(lines, key=lambda x: len(x[1].split()))
-        csv.field_size_limit(max(csv.field_size_limit(), len(self._content)))
-        lacking = list(required)
         for (number, line), separator in [*product(lines, ",;\t|"), *product(by_words, " ")]:
-            text = line.lstrip("# ").rstrip()  # NumPy writes # before a header
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            header = [cell.strip() for cell in cells]
-            keys = set(map(key, header))
-            lacking = min(lacking, [name for name in required if key(name) not in keys], key=len)
+            header = self._split(line.lstrip("# "), separator)  # NumPy writes # before a header
+            keys = set(map(self._key, header))
+            absent = [name for name in required if self._key(name) not in keys]
+            below = (self._split(x, separator) for _, x in lines[number:] if x[0] != "#")
+            # A comment is the header only if the rows fit it.
+            if absent or line[0] not in "#%" or max(map(len, below), default=0) >= len(header):
+                lacking = min(lacking, absent, key=len)
             if not lacking:
-                return number, separator, header[: max(np.flatnonzero(header)) + 1]
+                return number, separator, header
         raise NotTableError(
             f"{self.path} has no header with the columns {' and '.join(required)} in its first "
             f"{HEADER_WITHIN_LINES} lines: it lacks {', '.join(lacking)}. Name them in line 1."
         )
+
+    @staticmethod
+    def _split(line: str, separator: str) -> list[str]:
+        """A line's cells, up to the last one that is not empty."""
+        cells = next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True))
+        cells = [cell.strip() for cell in cells]
+        return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
 
     def _number_rows(self, content: bytes) -> tuple[np.ndarray, int]:
         """The line on which each row starts, or 0 if it is skipped, and the widest row's cells.
@@ -123,7 +138,7 @@ class Table:
                             f"column, and put quotes around a cell with {self.separator!r}.",
                         )
                 if remark := len(row) == 1 and _REMARK.match(row[0]):
-                    self.notes.append(f"the remark in line {line} of {self.path.name}, skipped")
+                    self.skipped.append(f"the remark in line {line} of {self.path.name}")
                 lines.append(line if "".join(row).strip() and not remark else 0)
                 line = self.header_line + rows.line_num + 1
         except csv.Error as error:
@@ -133,9 +148,8 @@ class Table:
         return np.array(lines), widest
 
 
-def _as_utf8(path: Path) -> bytes:
+def _as_utf8(path: Path, content: bytes) -> bytes:
     """The file's text with composed accents and Unix line ends."""
-    content = path.read_bytes()
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     if (encoding := found["encoding"]) is None:
         raise NotTableError(f"{path} is not a text file. Save it as CSV UTF-8.")

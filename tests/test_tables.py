@@ -32,8 +32,8 @@ def test_rows_keep_their_line_numbers(table):
     read = table('A title\n\nid,name,\n1,"two\nlines"\n\n , \n2\n# a remark\n3 , c ,,,')
     assert rows(read) == {4: ["1", "two\nlines"], 8: ["2", ""], 10: ["3", "c"]}
     assert read.header_line == 3
-    assert "above the header" in read.notes[0]
-    assert "remark in line 9" in read.notes[1]
+    assert "above the table" in read.skipped[0]
+    assert "remark in line 9" in read.skipped[1]
 
 
 @pytest.mark.parametrize("text", ["id,name", "id,name\n", "id,name\n\n\n"])

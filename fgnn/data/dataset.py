@@ -8,10 +8,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from fgnn.data.leaks import telltale_feature
+from fgnn.data.matrices import to_scipy
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
-from fgnn.graph.features import feature_tensors
+from fgnn.graph.features import Shifted, feature_tensors
 
 UNLABELLED = -1
 
@@ -28,6 +30,7 @@ class Dataset:
         published: The name under which attacks on this very graph and split are published.
         fixed_split: Whether the split came with the user's data. Every protocol then keeps it.
         inductive: Whether training sees only the graph among the training nodes.
+        feature_names: For messages, if the features have names.
     """
 
     graph: Graph
@@ -37,6 +40,7 @@ class Dataset:
     published: str | None = None
     fixed_split: bool = False
     inductive: bool = False
+    feature_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_undirected(self.graph)
@@ -50,6 +54,20 @@ class Dataset:
     @cached_property
     def num_classes(self) -> int:
         return int(self.labels.max()) + 1
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Reasons to doubt any accuracy on this data."""
+        if self.generated or self.published:
+            return []
+        x = self.graph.x.sparse if isinstance(self.graph.x, Shifted) else self.graph.x
+        if (feature := telltale_feature(to_scipy(x), self.labels.numpy())) is None:
+            return []
+        name = repr(self.feature_names[feature]) if self.feature_names else feature
+        return [
+            f"The feature {name} gives the label away, so a model needs no edges and seems more "
+            "robust than it is. If it was made from the label, leave it out."
+        ]
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:

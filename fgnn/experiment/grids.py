@@ -5,10 +5,11 @@ from contextlib import suppress
 from itertools import islice, product
 from math import prod
 
-from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
+from hydra.core.override_parser.types import Override, ValueType
 from hydra.errors import OverrideParseException
 
 from fgnn.errors import SettingError
+from fgnn.experiment.advice import hydra_literal
 from fgnn.experiment.composer import Composer
 from fgnn.experiment.loader import normalize_stack
 from fgnn.results.settings import RUNTIME_KEYS, Config
@@ -94,19 +95,8 @@ def _read_axis(key: str, values: object, composer: Composer) -> list[Override]:
                 typed = composer.parse(f"{key}={value}")
                 if typed.value_type != ValueType.SIMPLE_CHOICE_SWEEP:
                     return typed
-        return composer.parse(f"{key}={_literal(value)}")
+        return composer.parse(f"{key}={hydra_literal(value)}")
 
     if isinstance(values, str):
         return [composer.parse(f"{key}={values}")]
     return list(map(item, values if isinstance(values, list) else [values]))
-
-
-def _literal(value: object) -> str:
-    """Write one YAML value in the grammar of Hydra's overrides, so that it reads back the same."""
-    if isinstance(value, list):
-        return f"[{','.join(map(_literal, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{_literal(x)}' for key, x in value.items())}}}"
-    if isinstance(value, str):
-        return QuotedString(value, Quote.single).with_quotes()
-    return "null" if value is None else str(value)

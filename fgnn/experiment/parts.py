@@ -122,7 +122,7 @@ def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
 def build_dataset(config: Config) -> Dataset:
     """The jobs of a sweep share the dataset, and with it all that its graph has derived."""
     part = config["dataset"]
-    stamp = tuple(files.stamp(part["path"])) if "path" in part else ()
+    stamp = tuple(files.stamp(*map(part.get, ("path", "nodes_file", "edges_file"))))
     return _dataset(json.dumps(part, sort_keys=True), config["protocol"].get("prepare"), stamp)
 
 

@@ -5,6 +5,7 @@ from omegaconf import OmegaConf
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment import checks, summary
+from fgnn.experiment.advice import override_for_shell
 from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composer
 from fgnn.results import settings, store
@@ -19,7 +20,10 @@ def run_alone(overrides: list[str], composer: Composer, backlog_name: str | None
     """
     for line in overrides:
         if composer.parse(line).is_sweep_override():
-            raise SettingError(f"{line} has several values: add -m to sweep over them.")
+            raise SettingError(
+                f"{line} has several values: add -m to sweep over them. If it is one text, such "
+                f"as a path, write {override_for_shell(*line.split('=', 1))}"
+            )
     composed = composer.compose(overrides)
     for error in (composed.unknown | composed.ignored).values():
         raise error

@@ -118,7 +118,7 @@ def graph_details(runs: list[Run], pooled: str | None = None) -> dict[Run, list[
     """For each run, its file's name and what else tells its graph from others of the same name."""
     files = defaultdict(set)
     for run in runs:  # all copies of the same data get one name
-        if path := run.settings.get("dataset.path"):
+        if path := run.settings.get("dataset.nodes_file") or run.settings.get("dataset.path"):
             files[run.cell_settings["dataset.fingerprint"]].add(PureWindowsPath(str(path)).name)
     found = details(runs, ("dataset",), lambda run: run.settings["dataset.name"], pooled)
     for run, named in found.items():

@@ -76,8 +76,8 @@ def _rows(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
     is_short = unended and unended.count(table.separator.encode()) < len(keys) - 1
     if is_short and len(cells) and not cells.iat[-1, -1]:
         raise table.error(cells.index[-1], "the file ends inside this row. Export it again.")
-    for note in table.notes:
-        say(f"note: {note}")
+    for what in table.skipped:
+        say(f"note: {what}, skipped")
     for line, row in zip(cells.index, cells.to_numpy().tolist(), strict=True):
         if any(_key(text) != key for text, key in zip(row, keys, strict=True)):
             yield line, dict(zip(keys, row, strict=True))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import cast
 
-from fgnn.results.settings import SEEDS, Config, is_users, result_settings
+from fgnn.results.settings import SEEDS, Config, is_users, locations, result_settings
 from fgnn.results.store import Result
 
 # The papers' order and spelling. Other models follow, under their own names.
@@ -35,8 +35,6 @@ VICTIM = ("model", "solver", "train", "defense")
 # These tell apart the contents of files, and cannot be set.
 HASHES = ("dataset.fingerprint", "model.checkpoint_hash")
 
-_POOLED = {*SEEDS, "dataset.path", "dataset.root"}
-
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -52,7 +50,8 @@ class Run:
     @cached_property
     def cell_settings(self) -> Config:
         """All that two runs must share to be pooled in one cell of a table."""
-        shared = {key: value for key, value in self.settings.items() if key not in _POOLED}
+        pooled = {*SEEDS, *locations(self.record["config"])}
+        shared = {key: value for key, value in self.settings.items() if key not in pooled}
         # A drawn split is another experiment than the published one.
         drawn = isinstance(self.settings.get("dataset.split_seed"), int)
         shared["dataset.split"] = "drawn" if drawn else "fixed"

@@ -18,6 +18,8 @@ IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "trai
 RUNTIME_KEYS = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
 # Where the data lies. Its fingerprint stands for it, so moving it changes no run.
 LOCATIONS = ("dataset.path", "dataset.root")
+# The same, but only for fgnn's own reader: to a user's function they are settings like any other.
+TABLE_FILES = ("dataset.nodes_file", "dataset.edges_file")
 # conf/config.yaml declares these for all attacks, or for all models.
 SHARED_KEYS = (
     *(f"attack.{key}" for key in ("rate", "seed", "source", "epsilon", "white_box")),
@@ -85,9 +87,15 @@ def result_settings(config: Config) -> Config:
     }
 
 
+def locations(config: Config) -> tuple[str, ...]:
+    """The keys that only say where this run's data lies."""
+    return LOCATIONS if is_users(config.get("dataset")) else LOCATIONS + TABLE_FILES
+
+
 def run_id(config: Config, fingerprints: dict[str, str]) -> str:
     """Equal for two runs exactly if they have the same settings, data and split."""
-    decisive = {key: x for key, x in result_settings(config).items() if key not in LOCATIONS}
+    places = locations(config)
+    decisive = {key: x for key, x in result_settings(config).items() if key not in places}
     text = json.dumps([decisive, fingerprints], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

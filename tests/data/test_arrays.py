@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.data import Data, HeteroData, InMemoryDataset
 from torch_geometric.datasets import KarateClub
+from torch_geometric.transforms import ToUndirected
 
 from fgnn.data import files, published, pyg
 from fgnn.data.files import raw
@@ -62,6 +63,7 @@ LAYOUTS = {
     "Data": Data(**tensors(PLAIN), note="text"),
     "Data of NumPy": Data(**PLAIN),
     "sparse Data": Data(**tensors(PLAIN) | {"x": torch.from_numpy(X).to_sparse()}),
+    "transformed Data": ToUndirected()(Data(**tensors(PLAIN))).sort(),
     "dictionary": tensors(PLAIN),
     "list": [Data(**tensors(PLAIN))],
     "processed": (tensors(PLAIN), None, Data),
@@ -213,7 +215,7 @@ def test_pyg_planetoid_keeps_its_public_split(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error:Weights only load failed")
-def test_an_interrupted_pyg_folder_is_filled_again(monkeypatch):
+def test_an_interrupted_or_damaged_pyg_folder_is_filled_again(monkeypatch):
     attempts = []
 
     class Stored(InMemoryDataset):
@@ -234,6 +236,9 @@ def test_an_interrupted_pyg_folder_is_filled_again(monkeypatch):
         pyg.load("Stored")
     assert pyg.load("Stored").fingerprints == pyg.load("Stored").fingerprints == BASE.fingerprints
     assert len(attempts) == 2
+    (processed,) = Path(os.environ["FGNN_CACHE"]).rglob("data.pt")
+    os.truncate(processed, 500)
+    assert (pyg.load("Stored").fingerprints, len(attempts)) == (BASE.fingerprints, 3)
 
 
 @pytest.mark.parametrize(

@@ -97,10 +97,12 @@ def test_what_is_dropped_or_merged_is_said(load, capsys):
     expected = load().fingerprints
     assert load(edges=EDGES + "7,007,2\n007,7,2\ne,e,3\nf,e,0\n").fingerprints == expected
     said = capsys.readouterr().err.rpartition("7 nodes")[2]
-    for note in ("self-loops, dropped: 1", "repeated edges, merged: 1", "weight 0, dropped: 1"):
+    assert said.splitlines()[0] == (
+        ", 4 weighted edges, 2 features, 2 classes; its own split of 2 / 2 / 2; "
+        "left out: self-loops (1), edges of weight 0 (1)"
+    )
+    for note in ("repeated edges, merged (1)", "made undirected (3)", "kept as unlabelled (1)"):
         assert note in said
-    assert "made undirected: 3" in said
-    assert "unlabelled nodes (empty), kept outside the split: 1" in said
 
 
 @pytest.mark.parametrize(("rule", "weight"), [("max", 4), ("mean", 3), ("sum", 6), ("ignore", 1)])
@@ -154,7 +156,8 @@ def test_features_are_scaled_on_request(load):
         ("edges", "0.5", "0,5", r"edges.csv, line 3: .* more cells"),
         ("edges", "0.5", '"1,250"', r"edges.csv, line 3: both .* 1,250 .* 1.5 in line 5"),
         ("edges", "NA", '"NA', r"edges.csv, line 3: .* quotation marks"),
-        ("edges", "source", "start", r"edges.csv has no header .* source and target"),
+        ("edges", "source,target,weight", "a,b,c", r"edges.csv does not tell .* edge_columns="),
+        ("edges", "weight", "Source", r"edges.csv, line 1: two columns are named source"),
         ("edges", EDGES, "source,target\ne,e", r"edges.csv has no edge"),
         ("edges", EDGES, "source,target,weight", r"edges.csv has no edge"),
         ("edges", EDGES, "source;target;weight\ne;f;1.250", r"line 2: .* decimals or thousands"),
@@ -170,11 +173,11 @@ def test_features_are_scaled_on_request(load):
         ("nodes", "g,,", "g,NA,", r"nodes.csv, line 8: the label 'NA' may be a class"),
         ("nodes", "f,systems", "f,Systems", r"nodes.csv, line 7: .* nearly 'systems'"),
         ("nodes", "systems", "théorie", r"nodes.csv has fewer than two classes"),
-        ("nodes", "score", "Label", r"nodes.csv, line 1: two columns are named label"),
+        ("nodes", "split", "Label", r"nodes.csv does not tell .* 'label', 'Label'.*column=2"),
         ("nodes", "1,1\n", "1,1\nTotal,,,1308,6.251", r"nodes.csv, line 9: .* total"),
         ("nodes", "45", '"Smith, J."', r"nodes.csv, line 4: the column 'age' holds 'Smith, J.'"),
         ("nodes", NODES, "id,label", r"nodes.csv has no row"),
-        ("nodes", NODES, "", r"nodes.csv has no header"),
+        ("nodes", NODES, "", r"nodes.csv has no row"),
     ],
 )
 def test_a_fault_is_named_with_file_line_and_cause(table, old, new, message, load):
@@ -236,9 +239,9 @@ def test_points_that_may_group_thousands_are_not_guessed_at(load):
 @pytest.mark.parametrize(
     ("old", "new", "in_python", "on_the_command_line"),
     [
-        (",45,", ",old,", "in `skip_columns`.", "in dataset.skip_columns."),
+        (",45,", ",old,", "set skip_columns=['age']", "set \"dataset.skip_columns=['age']\""),
         (",val,", ",,", "set split_seed=0 ", "set dataset.split_seed=0 "),
-        ("g,,", "g,NA,", "or unlabelled=['NA']", "or dataset.unlabelled=['NA']"),
+        ("g,,", "g,NA,", "or unlabelled=['NA']", "or \"dataset.unlabelled=['NA']\""),
     ],
 )
 def test_advice_names_the_argument_or_the_key(

@@ -13,10 +13,10 @@ from fgnn.data.matrices import CSR_PARTS
 from fgnn.data.splits import PARTS
 from fgnn.errors import DataError
 
-LABELS = ("y", "labels", "label", "node_labels", "node_label")
+LABELS = ("y", "labels", "label", "node_labels", "node_label", "group", "gnd")
 FEATURES = ("x", "features", "attr", "attr_matrix", "node_features", "node_feat", "feat")
 EDGES = ("edge_index", "edges")
-MATRICES = ("adj", "adj_matrix", "adjacency", "adj_t", "a")
+MATRICES = ("adj", "adj_matrix", "adjacency", "adj_t", "a", "network")
 WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights")
 _PART_NAMES = {"train": ("train",), "val": ("val", "valid"), "test": ("test",)}
 _PART_KEYS = ("{}_mask", "{}_masks", "mask_{}", "idx_{}", "{}_idx", "{}_index", "{}_indices", "{}")
@@ -24,10 +24,16 @@ _PART_KEYS = ("{}_mask", "{}_masks", "mask_{}", "idx_{}", "{}_idx", "{}_index", 
 Array: TypeAlias = np.ndarray | sp.csr_array
 
 
-def from_arrays(content: Mapping[str, Any], name: str) -> RawGraph:
-    """Find the graph among `content`'s arrays or tensors. Messages call it `name`."""
+def from_arrays(content: Mapping[str, Any], name: str, label: object = None) -> RawGraph:
+    """Find the graph among named arrays or tensors.
+
+    Args:
+        content: The arrays, by their names.
+        name: What messages call them.
+        label: The name of the labels' array. None takes the usual ones.
+    """
     arrays = _Arrays(content, name)
-    labels = _labels(arrays)
+    labels = _labels(arrays, LABELS if label is None else (_plain(str(label)),))
     n = len(labels)
     edges, weights, counts_links = _edges(arrays, n)
     raw = RawGraph(
@@ -41,9 +47,16 @@ def from_arrays(content: Mapping[str, Any], name: str) -> RawGraph:
         masks=_masks(arrays, n),
         counts_links=counts_links,
     )
-    if unread := arrays.unread():
-        raw.notes.append(f"not used: {', '.join(unread)}")
+    raw.left_out += arrays.unread()
+    if arrays.is_matlab and 0 < arrays.lowest_node < n:
+        raw.notes.append(
+            "warning: node numbers are read from 0, and none is 0. MATLAB's start at 1"
+        )
     return raw
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace(".", "_")
 
 
 class _Arrays:
@@ -51,8 +64,9 @@ class _Arrays:
 
     def __init__(self, content: Mapping[str, Any], name: str) -> None:
         self._content, self.name = content, name
-        self._keys = {key.lower().replace(".", "_"): key for key in content}
+        self._keys = {_plain(key): key for key in content}
         self._read = {"num_nodes"}
+        self.is_matlab, self.lowest_node = name.lower().endswith(".mat"), math.inf
 
     def error(self, message: str) -> DataError:
         return DataError(f"{self.name}: {message}")
@@ -90,7 +104,8 @@ class _Arrays:
                 "of numbers or of str, and a sparse matrix as its _data, _indices, _indptr, _shape."
             ) from error
         try:
-            array = self._from_tensor(value) if torch.is_tensor(value) else np.asarray(value)
+            array = self._from_tensor(value) if torch.is_tensor(value) else value
+            array = array if sp.issparse(array) else np.asarray(array)
         except (ValueError, TypeError, RuntimeError) as error:
             raise self.error(f"{key} is no array ({error}). Save it as one.") from error
         if array.dtype.kind not in kinds or array.ndim == 0:
@@ -129,10 +144,10 @@ def _dense(arrays: _Arrays, array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else np.asarray(array.toarray())
 
 
-def _labels(arrays: _Arrays) -> np.ndarray:
+def _labels(arrays: _Arrays, names: tuple[str, ...]) -> np.ndarray:
     """Each node's label as text [nodes], from numbers, text or one-hot rows."""
-    if not (found := arrays.find(LABELS, "biufUS")):
-        raise arrays.lacks("labels", "y or labels")
+    if not (found := arrays.find(names, "biufUS")):
+        raise arrays.lacks("labels", "y, or name their array in `label_column`")
     key, y = found[0], _dense(arrays, found[1])
     y = y.ravel() if y.ndim == 2 and 1 in y.shape else y
     check_limit(arrays.name, len(y), "nodes")
@@ -151,7 +166,7 @@ def _labels(arrays: _Arrays) -> np.ndarray:
 
 
 def _features(arrays: _Arrays, n: int) -> sp.csr_array | None:
-    if not (found := arrays.find(FEATURES)):
+    if not (found := arrays.find(FEATURES + ("attributes", "fea") * arrays.is_matlab)):
         return None
     key, x = found
     x = x.reshape(-1, 1) if x.ndim == 1 else x
@@ -211,6 +226,7 @@ def _node_numbers(arrays: _Arrays, key: str, numbers: np.ndarray, n: int) -> np.
             f"entry {at[0]} of {key} names the node {numbers[tuple(at)]}, and there are {n:,} "
             f"labels. Number the nodes from 0 to {n - 1}."
         )
+    arrays.lowest_node = min(arrays.lowest_node, numbers.min(initial=numbers.max(initial=1)))
     return numbers.astype(np.int64)
 
 
@@ -224,8 +240,6 @@ def _masks(arrays: _Arrays, n: int) -> dict[str, np.ndarray]:
     if list(masks) == ["train"]:  # as in KarateClub; it is no split, and a whole one is drawn
         arrays.discard(found_keys["train"])
         return {}
-    if len({len(mask) for mask in masks.values()} - {1}) > 1:
-        raise arrays.error("the masks hold different numbers of splits. Give each as many.")
     return masks
 
 

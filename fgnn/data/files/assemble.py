@@ -7,7 +7,7 @@ import torch
 from fgnn.console import say
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.files.labels import number_classes
-from fgnn.data.files.raw import Options, RawGraph
+from fgnn.data.files.raw import Options, RawGraph, listed
 from fgnn.data.matrices import largest_component, to_graph
 from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import DataError, SettingError
@@ -31,7 +31,7 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
     if options.largest_component:
         links = sp.coo_array((np.ones(len(weights)), tuple(pairs)), shape=(len(kept), len(kept)))
         kept = largest_component(links)
-        raw.note("nodes outside the largest component, dropped", len(raw.labels) - len(kept))
+        raw.note("nodes outside the largest component", len(raw.labels) - len(kept), left_out=True)
         inside = np.isin(pairs[0], kept)
         pairs, weights = np.searchsorted(kept, pairs[:, inside]), weights[inside]
     features = _scaled(_features(raw)[kept], options.scale)
@@ -50,8 +50,10 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
             "Leave out `split_index` or `split_seed`."
         )
 
-    dataset = Dataset(graph, labels, split, generated=generated, fixed_split=fixed)
-    say("\n  ".join([f"{raw.name}: {_sizes(dataset)}", *raw.notes]))
+    names = tuple(raw.feature_names)
+    dataset = Dataset(graph, labels, split, generated, fixed_split=fixed, feature_names=names)
+    summary = f"{raw.name}: {_sizes(dataset)}; left out: {listed(raw.left_out) or 'nothing'}"
+    say("\n  ".join([summary, *raw.notes, *(f"warning: {x}" for x in dataset.warnings)]))
     return dataset
 
 
@@ -98,17 +100,17 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> tuple[np.ndarray, np.ndarra
     """Each undirected edge once [2, edges], and its weight."""
     n, given = len(raw.labels), _weights(raw, rule)
     loops = raw.edges[0] == raw.edges[1]
-    raw.note("self-loops, dropped", loops.sum())
-    raw.note("edges of weight 0, dropped", (~loops & (given == 0)).sum())
-    listed = np.flatnonzero(~loops & (given != 0))
-    if len(listed) == 0:
+    raw.note("self-loops", loops.sum(), left_out=True)
+    raw.note("edges of weight 0", (~loops & (given == 0)).sum(), left_out=True)
+    kept = np.flatnonzero(~loops & (given != 0))
+    if len(kept) == 0:
         raise DataError(f"{raw.edge_locations.file} has no edge between two nodes. Add some.")
 
-    (source, target), given = raw.edges[:, listed], given[listed]
+    (source, target), given = raw.edges[:, kept], given[kept]
     keys = np.minimum(source, target) * n + np.maximum(source, target)
     keys, first, edge = np.unique(keys, return_index=True, return_inverse=True)
-    directions = len(np.unique(source * n + target))
-    raw.note("repeated edges, merged", len(listed) - directions)
+    directions = np.count_nonzero(np.bincount(2 * edge + (source < target)))
+    raw.note("repeated edges, merged", len(kept) - directions)
     raw.note("edges given one way, made undirected", 2 * len(keys) - directions)
 
     weights = given[first]
@@ -118,9 +120,9 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> tuple[np.ndarray, np.ndarra
         weights = np.bincount(edge, given) / (np.bincount(edge) if rule == "mean" else 1)
     else:
         for at in np.flatnonzero(~np.isclose(given, weights[edge], rtol=1e-5, atol=0))[:1]:
-            earlier = raw.edge_locations.short(listed[first[edge[at]]])
+            earlier = raw.edge_locations.short(kept[first[edge[at]]])
             raise DataError(
-                f"{raw.edge_locations[listed[at]]}: the edge weighs {given[at]:g}, but "
+                f"{raw.edge_locations[kept[at]]}: the edge weighs {given[at]:g}, but "
                 f"{weights[edge[at]]:g} at {earlier}, and the graph is undirected. "
                 "Set `weights` to max, mean, sum or ignore."
             )
@@ -144,6 +146,10 @@ def _weights(raw: RawGraph, rule: str | None) -> np.ndarray:
 
 def _stored_split(raw: RawGraph, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
     stored = max(len(mask) for mask in raw.masks.values())
+    if any(len(mask) not in (1, stored) for mask in raw.masks.values()):
+        raise DataError(
+            f"{raw.name}: the masks hold different numbers of splits. Give each as many."
+        )
     if index is not None and index >= stored:
         raise SettingError(f"split_index={index}, but {raw.name} has the splits 0 to {stored - 1}.")
     if index is None and stored > 1:

@@ -7,14 +7,14 @@ from collections import Counter
 import numpy as np
 
 from fgnn.data.dataset import UNLABELLED
-from fgnn.data.files.raw import RawGraph, as_texts, check_limit
+from fgnn.data.files.raw import RawGraph, as_texts, check_limit, listed
 from fgnn.data.splits import MIN_CLASS_SIZE
 from fgnn.errors import DataError
 
 # What programs write for a missing value. Among words, NA may also be North America.
-MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-")
+MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "\\n", "#null!", "#value!")
 # These mean the same among numbers, and are ordinary classes among words.
-_VAGUE = ("none", "unknown", "unlabeled", "unlabelled")
+_VAGUE = re.compile(r"none|nil|missing|unknown|undefined|unlabell?ed|n\.[ad]\.?|#\S+[!?]|[-–—.?_]+")
 
 
 def without_point(text: str) -> str:
@@ -56,7 +56,7 @@ def number_classes(
         if unlabelled is None and label.casefold() in MISSING:
             raise DataError(
                 f"{locate(label)} may be a class, or mean that there is none. Set unlabelled=[] "
-                f"for a class, or unlabelled=[{label!r}] (in a shell, inside double quotes)."
+                f"for a class, or unlabelled=[{label!r}]."
             )
         if (twin := commonest[_spelling(label)]) != label:
             if sizes[label] < MIN_CLASS_SIZE:
@@ -65,12 +65,18 @@ def number_classes(
         if to_split and sizes[label] < MIN_CLASS_SIZE:
             raise DataError(
                 f"{locate(label)} is on only {sizes[label]} of the nodes, and a class needs "
-                f"{MIN_CLASS_SIZE} to be split. Merge it into another, or list it in `unlabelled`."
+                f"{MIN_CLASS_SIZE} to be split. Merge it into another, list it in `unlabelled`, "
+                "or take the classes from another `label_column`."
             )
     if rare := [repr(label) for label in classes if sizes[label] < MIN_CLASS_SIZE]:
-        raw.notes.append(f"classes of fewer than {MIN_CLASS_SIZE} nodes: {', '.join(rare[:8])}")
+        raw.notes.append(f"classes of fewer than {MIN_CLASS_SIZE} nodes: {listed(rare)}")
+    raw.notes.append(f"classes: {listed([f'{x!r} ({sizes[x]:,})' for x in classes])}")
+    words = [label for label in classes if not _is_whole(label)]
+    odd = words if len(words) == 1 else [x for x in words if _VAGUE.fullmatch(x.casefold())]
+    if odd and unlabelled is None:
+        raw.notes.append(f"warning: {odd[0]!r} is a class; if it is none, list it in `unlabelled`")
     for mark in sorted(marks):
-        raw.note(f"unlabelled nodes ({mark or 'empty'}), kept outside the split", sizes[mark])
+        raw.note(f"nodes with the label {mark!r}, kept as unlabelled", sizes[mark])
     numbers = {label: number for number, label in enumerate(classes)}
     return np.array([numbers.get(text, UNLABELLED) for text in texts], np.int64)
 
@@ -78,7 +84,7 @@ def number_classes(
 def _usual_marks(labels: list[str]) -> list[str]:
     """The labels that mean "no label": among numbers, negative ones and NA; among words, −1."""
     words = [label for label in labels if label and not _is_whole(label)]
-    if any(word.casefold() not in MISSING + _VAGUE for word in words):
+    if not all(x in MISSING or _VAGUE.fullmatch(x) for x in map(str.casefold, words)):
         return ["-1"]
     return words + [label for label in labels if label.startswith("-")]
 

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,9 @@ _MAY_BE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?")
 
 
-def read_numbers(table: Table, cells: pd.DataFrame, decimal: str | None, remedy: str) -> np.ndarray:
+def read_numbers(
+    table: Table, cells: pd.DataFrame, decimal: str | None, remedy: Callable[[int], str]
+) -> np.ndarray:
     """Convert text cells to a float32 array of the same shape.
 
     pandas' own conversion has to be told the decimal mark, and takes an empty cell for NaN.
@@ -25,7 +28,7 @@ def read_numbers(table: Table, cells: pd.DataFrame, decimal: str | None, remedy:
         table: The table that the cells come from.
         cells: Some columns of `table.read_cells()`. All must use the same decimal mark.
         decimal: `point` or `comma`. None infers it, and refuses to guess.
-        remedy: What to advise for a cell that is no finite number.
+        remedy: What to advise, given the column of a cell that is no finite number.
     """
     texts = cells.to_numpy().ravel().tolist()
     comma = decimal == "comma" if decimal else _infer_decimal_mark(table, cells, texts) == ","
@@ -35,8 +38,37 @@ def read_numbers(table: Table, cells: pd.DataFrame, decimal: str | None, remedy:
         cell, name = cells.iat[row, column], table.header[cells.columns[column]]
         found = f"holds {cell[:40]!r}, which is no finite number" if cell else "is empty"
         found += f" with decimal={decimal!r}" if cell and decimal else ""
-        raise table.error(cells.index[row], f"the column {name!r} {found}. {remedy}")
+        advice = remedy(cells.columns[column])
+        raise table.error(cells.index[row], f"the column {name!r} {found}. {advice}")
     return values
+
+
+def read_vectors(table: Table, cells: pd.Series) -> np.ndarray:
+    """Convert a column whose cells are lists of numbers to a float32 array [rows, length]."""
+    vectors: list[np.ndarray] = []
+    for line, cell in cells.items():
+        vectors.append(vector := _parse(_entries(cell), comma=False))
+        if len(vector) != len(vectors[0]) or not np.isfinite(vector).all():
+            raise table.error(
+                line,
+                f"the column {table.header[cells.name]!r} holds {cell[:40]!r}, and not "
+                f"{len(vectors[0])} numbers as in its first row. Give all features, also zeros.",
+            )
+    return np.stack(vectors)
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is one number, with either decimal mark."""
+    return any(np.isfinite(_parse([cell], comma)[0]) for comma in (False, True))
+
+
+def is_vector(cell: str) -> bool:
+    """Whether the cell is a list of numbers, such as `0,1,0` or `[0.5 2]`."""
+    return not is_number(cell) and bool(np.isfinite(_parse(_entries(cell), comma=False)).all())
+
+
+def _entries(cell: str) -> list[str]:
+    return re.split(r"[,;\s]+", re.sub(r"^[\[({](.*)[])}]$", r"\1", cell, flags=re.DOTALL).strip())
 
 
 def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy.sparse as sp
 
-from fgnn.errors import DataError, check_choice, check_integer
+from fgnn.errors import DataError, SettingError, check_choice, check_integer
 
 LIMITS = {
     "nodes": 5_000_000,
@@ -36,6 +36,35 @@ def as_texts(value: object) -> list[str]:
     """Turn a setting that is None, one value or a list into a list of texts."""
     values = value if isinstance(value, list | tuple) else [] if value is None else [value]
     return [str(each) for each in values]
+
+
+def listed(names: list[str]) -> str:
+    """Join names for a message, without the middle of a long list."""
+    return ", ".join(names if len(names) <= 10 else [*names[:5], "…", *names[-4:]])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of the tables' columns. Each is given by its name, or its number from 1.
+
+    Attributes:
+        id_column: Has the nodes' ids. None takes the one with a usual name.
+        label_column: Has the classes. It may also be an attribute, or an array.
+        edge_columns: A list of those with the edges' two ends, and perhaps their weights.
+        skip_columns: One, or a list of those, in the nodes' table that are no features.
+        decimal: The decimal mark, `point` or `comma`. None infers it for each table.
+    """
+
+    id_column: str | int | None = None
+    label_column: str | int | None = None
+    edge_columns: object = None
+    skip_columns: object = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (None, "point", "comma"))
+        if self.edge_columns is not None and len(as_texts(self.edge_columns)) not in (2, 3):
+            raise SettingError("`edge_columns` is a list: give two columns, or three with weights.")
 
 
 @dataclass(frozen=True)
@@ -97,7 +126,9 @@ class RawGraph:
         weights: [edges], if there are any.
         masks: For each stored part of the split, [splits, nodes].
         counts_links: Whether the weights seem to count the links of a directed multigraph.
-        notes: What has been dropped, merged or assumed so far.
+        feature_names: If the file has any.
+        left_out: What the file has and the graph will not.
+        notes: What has been merged or assumed so far.
     """
 
     name: str
@@ -109,9 +140,11 @@ class RawGraph:
     weights: np.ndarray | None
     masks: dict[str, np.ndarray]
     counts_links: bool = False
+    feature_names: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def note(self, what: str, count: int | np.integer) -> None:
-        """Record how often something was done to the graph, unless it never was."""
+    def note(self, what: str, count: int | np.integer, left_out: bool = False) -> None:
+        """Record how often something was done to the graph or `left_out`, unless it never was."""
         if count:
-            self.notes.append(f"{what}: {count:,}")
+            (self.left_out if left_out else self.notes).append(f"{what} ({count:,})")

@@ -1,0 +1,123 @@
+"""Find the columns of a table of nodes or of edges, by the user's keys or by their usual names."""
+
+import re
+import unicodedata
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fgnn.data.files import formats
+from fgnn.data.files.labels import without_point
+from fgnn.data.files.numbers import is_number
+from fgnn.data.files.raw import check_limit, listed
+from fgnn.errors import DataError
+from fgnn.tables import NotTableError, Table
+
+# For each table, its columns' roles and the names that they go by. The first two are required.
+ROLES: dict[str, dict[str, tuple[str, ...]]] = {
+    "nodes": {"id": ("id", "nodeid", "node"), "label": ("label", "labels", "class")},
+    "edges": {
+        "source": ("source", "src", "from", "fromnodeid"),
+        "target": ("target", "dst", "to", "tonodeid"),
+        "weight": ("weight", "weights", "edgeweight"),
+    },
+}
+# Neither a comment, nor a title: it starts with a number, or has two cells that are filled.
+_ROW = r"(?!\s*[#%]+(\s|$))\s*(\d+\s*[{0}]|.*[^\s{0}]\s*[{0}].*[^\s{0}])"
+
+
+def plain(name: str) -> str:
+    """Spell a name without case, spaces or underscores: `Node ID ` → `nodeid`."""
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+class GraphTable(Table):
+    """A table whose columns are handed out one by one. Without a header, they are 1, 2, and so on.
+
+    Args:
+        path: The file, in any format of `formats.read_text`.
+        rows_are: `nodes` or `edges`.
+        given: The name or the number of the column for each role that the user has set.
+        ids: The nodes' ids, by which a first edge is told from a header.
+
+    Attributes:
+        cells: The rows, as `read_cells` gives them.
+        roles: The column of each role that has been found.
+        others: The plain name of each named column that has not been taken.
+    """
+
+    def __init__(
+        self, path: Path, rows_are: str, given: dict[str, str], ids: Container[str] = ()
+    ) -> None:
+        content = formats.read_text(path, rows_are)
+        check_limit(path, max(map(content.count, b"\n\r")) - 1, rows_are)
+        names = ROLES[rows_are] | {role: (plain(name),) for role, name in given.items()}
+        self._role_of = {x: role for role in names for x in names[role] if not x.isdigit()}
+        self._ids, self.has_header = ids, True
+        if formats.split_name(path)[1] in (".xlsx", ".parquet", *formats.GRAPHS):
+            self.unit = "row"
+        required = [x[0] for x in list(names.values())[:2] if x[0] in self._role_of]
+        super().__init__(path, required, lambda name: self._role_of.get(plain(name), ""), content)
+        self.cells = self.read_cells()
+        # pandas and R leave their row numbers without a name.
+        named = [at for at, name in enumerate(self.header) if re.match(r"(?!Unnamed: \d|$)", name)]
+        self.others = {at: plain(self.header[at]) for at in named}
+        self.roles = {role: self._take_given(name) for role, name in given.items()}
+        if len({*named, *self.roles.values()}) < len(self.header):
+            self.skipped.append(f"columns without a name in {path.name}")
+
+    def take(self, names: Sequence[str]) -> list[int]:
+        """The columns with one of these plain `names`, in that order. They leave `others`."""
+        found = [at for name in names for at, other in self.others.items() if other == name]
+        self.others = {at: name for at, name in self.others.items() if at not in found}
+        return found
+
+    def skip(self, columns: list[int]) -> None:
+        """Record that these columns are left out."""
+        if columns:
+            self.skipped.append(f"the columns {self.names(columns)} of {self.path.name}")
+
+    def name(self, column: int) -> str | int:
+        """What a key calls a column: its name, or else its number."""
+        name = self.header[column]
+        is_unique = list(map(plain, self.header)).count(plain(name)) == 1
+        return name if name and is_unique and self.has_header else column + 1
+
+    def names(self, columns: Sequence[int]) -> str:
+        """The names of some columns, for a message."""
+        return listed([repr(self.header[at]) if self.has_header else f"{at + 1}" for at in columns])
+
+    def _take_given(self, name: str) -> int:
+        found = self.take([plain(name)])
+        if not found and name.isdecimal() and 0 < int(name) <= len(self.header):
+            self.others.pop(int(name) - 1, None)
+            return int(name) - 1
+        if len(found) != 1:
+            raise DataError(
+                f"{self.path} has {len(found) or 'no'} columns named {name!r}. Give the name or "
+                f"the number, from 1, of one of: {self.names(range(len(self.header)))}."
+            )
+        return found[0]
+
+    def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
+        """Where no line has the required names, the first row is a header or is data."""
+        if required:
+            with suppress(NotTableError):
+                return super()._find_header(required)
+        lines = [x for x in self._top_lines if re.match(_ROW.format(r"\t;|, "), x[1])]
+        # A comma or a space may also stand inside a cell, so they come last.
+        usual = (x for x in "\t;|, " if 2 * sum(x in line for _, line in lines) > len(lines))
+        separator = next(usual, ",")
+        rows = {
+            n: self._split(x, separator) for n, x in lines if re.match(_ROW.format(separator), x)
+        }
+        if not rows:
+            raise NotTableError(f"{self.path} has no row of two cells. Give two columns or more.")
+        number, first = min(rows.items())
+        is_data = any(without_point(cell) in self._ids for cell in first)
+        is_named = any(plain(cell) in self._role_of for cell in first)
+        is_words = (required or self._ids) and not any(map(is_number, first))
+        if not first[0] or (not is_data and (is_named or is_words)):
+            return number, separator, first
+        self.has_header = False
+        return number - 1, separator, [str(at + 1) for at in range(max(map(len, rows.values())))]

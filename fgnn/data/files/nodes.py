@@ -1,0 +1,134 @@
+"""Read the ids, the labels, the split and the features from a table of nodes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from fgnn.data.files.columns import ROLES, GraphTable, plain
+from fgnn.data.files.labels import MISSING
+from fgnn.data.files.numbers import is_number, is_vector, read_numbers, read_vectors
+from fgnn.data.files.raw import Layout, as_texts, check_limit
+from fgnn.data.splits import MIN_CLASS_SIZE, PARTS
+from fgnn.errors import DataError, SettingError
+
+_PART_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("", "none", "unused", "unlabeled", "unlabelled", *MISSING), ""),
+}
+_MASK_NAME = re.compile(
+    r"(?:is|in|mask)?\W?(train|val|dev|test)(?:ing|id|idation)?\W?(?:mask|set)?\d*"
+)
+_YES, _NO = ("1", "1.0", "true", "t", "yes", "x"), ("0", "0.0", "false", "f", "no", "")
+
+
+def open_nodes(path: Path, layout: Layout) -> GraphTable:
+    """The table, with its `id` and `label` columns found, and the skipped ones taken out."""
+    keys = {"id": layout.id_column, "label": layout.label_column}
+    table = GraphTable(path, "nodes", {role: str(x) for role, x in keys.items() if x is not None})
+    if table.cells.empty:
+        raise DataError(f"{path} has no row below its header. List the nodes there.")
+    skipped = dict.fromkeys(map(plain, as_texts(layout.skip_columns)))
+    for name in skipped.keys() - table.others.values():
+        raise SettingError(f"{path} has no feature {name!r}. Correct `skip_columns`.")
+    table.skip(table.take(list(skipped)))
+    for place, (role, usual) in enumerate(ROLES["nodes"].items(), 1):
+        is_pair = not table.has_header and len(table.header) == 2
+        named = table.take([str(place)] if is_pair else usual)
+        if role not in table.roles:
+            table.roles[role] = _choose(table, role, named)
+        table.skip([at for at in named if at != table.roles[role]])
+    check_limit(path, len(table.others), "features")
+    return table
+
+
+def _choose(table: GraphTable, role: str, named: list[int]) -> int:
+    """The one column among those with a usual name, or else an error that lists the candidates."""
+    cells = table.cells
+    if role == "label":  # Gephi, GML and GEXF call a node's own name its label
+        named = [at for at in named if cells[at][cells[at] != ""].duplicated().any()]
+    if len(named) == 1:
+        return named[0]
+    if role == "id":
+        candidates = [at for at in cells if cells[at].is_unique]
+    else:  # classes are more often words than features are, and more often come last
+        few = [at for at in table.others if 1 < cells[at].nunique() <= len(cells) / MIN_CLASS_SIZE]
+        candidates = sorted(few, key=lambda at: (is_number(cells[at].iat[0]), -at))
+    candidates = named or candidates or list(cells)
+    numbers = " If line 1 is no header, give columns by their numbers." * (not table.roles)
+    raise DataError(
+        f"{table.path} does not tell which column has the {role}s: {table.names(candidates)}. "
+        f"Name it, as in {role}_column={table.name(candidates[0])!r}.{numbers * table.has_header}"
+    )
+
+
+def number_nodes(table: GraphTable) -> dict[str, int]:
+    """Each node's number, by its id."""
+    ids = table.cells[table.roles["id"]]
+    for line in ids.index[ids == ""][:1]:
+        raise table.error(line, "the id is empty. Give the node one, or delete the row.")
+    for line, name in ids[ids.duplicated()].head(1).items():
+        first = f"{table.unit} {(ids == name).idxmax()}"
+        raise table.error(line, f"the id {name!r} is in {first} too. List a node once.")
+    return {name: number for number, name in enumerate(ids.tolist())}
+
+
+def take_masks(table: GraphTable) -> dict[str, np.ndarray]:
+    """For each part of the table's own split, masks [splits, nodes]."""
+    masks, columns = _mask_columns(table)
+    table.take([table.others[at] for at in columns])
+    if len(split := table.take(["split"])) + (len(masks) > 1) > 1:
+        raise DataError(
+            f"{table.path} has two splits, in the columns {table.names(split + columns)}. "
+            "List those of one in `skip_columns`."
+        )
+    if len(masks) > 1:
+        return masks
+    table.skip(columns)  # one part is no split
+    if not split:
+        return {}
+    written = table.cells[split[0]]
+    parts = written.map({name: _PART_NAMES.get(plain(name)) for name in written.unique()})
+    for line, name in written[parts.isna()].head(1).items():
+        raise table.error(line, f"the split is {name!r}. Give train, val, test or nothing.")
+    return {part: (parts == part).to_numpy()[None] for part in PARTS}
+
+
+def _mask_columns(table: GraphTable) -> tuple[dict[str, np.ndarray], list[int]]:
+    """The masks of each part, and their columns. A lone column such as `test` is a feature."""
+    masks: dict[str, dict[int, np.ndarray]] = {}
+    for at, name in table.others.items():
+        match = _MASK_NAME.fullmatch(name)
+        if match and (cells := table.cells[at].map(str.casefold)).isin(_YES + _NO).all():
+            masks.setdefault(_PART_NAMES[match[1]], {})[at] = cells.isin(_YES).to_numpy()
+    is_split = len(masks) > 1 and "train" in masks
+    columns = [at for x in masks.values() for at in x if is_split or "mask" in table.others[at]]
+    return {part: np.stack([*x.values()]) for part, x in masks.items() if is_split}, columns
+
+
+def read_features(table: GraphTable, layout: Layout) -> tuple[sp.csr_array, list[str]]:
+    """The `others` as features, and their names. Vectors in one cell follow the plain columns."""
+    first = table.cells.iloc[0]
+    packed = [at for at in table.others if is_vector(first[at])]
+    single = [at for at in table.others if at not in packed]
+
+    def remedy(column: int) -> str:
+        texts = dict.fromkeys([column, *(at for at in single if not is_number(first[at]))])
+        skipped = [*as_texts(layout.skip_columns), *map(table.header.__getitem__, texts)]
+        other = f" If it has the classes, set label_column={table.name(column)!r}."
+        return f"Give a number, or set skip_columns={skipped!r}." + other * (
+            not layout.label_column
+        )
+
+    blocks = [read_numbers(table, table.cells[single], layout.decimal, remedy)]
+    names = [table.header[at] for at in single]
+    for at in packed:
+        blocks.append(read_vectors(table, table.cells[at]))
+        names += [f"{table.header[at]}[{entry}]" for entry in range(blocks[-1].shape[1])]
+    x, last_label = np.hstack(blocks), table.cells[table.roles["label"]].iat[-1]
+    if not last_label and x[-1].any() and np.allclose(x[-1], x[:-1].sum(0), rtol=1e-4):
+        raise table.error(table.cells.index[-1], "the row is the total of the others. Delete it.")
+    return sp.csr_array(x), names
