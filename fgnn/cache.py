@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +10,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from fgnn.console import say
-from fgnn.storage import cache_folder, write_atomically
+from fgnn.storage import cache_folder, is_intact, write_atomically
 
 FORMAT = 1
 
@@ -42,18 +40,21 @@ class Entry:
 
     def load(self) -> Arrays | None:
         """None if the entry is absent or damaged; the archive's checksums tell."""
+        if not is_intact(self.path):
+            return None
         try:
             with self.path.open("rb") as file, np.load(file) as archive:
                 arrays = dict(archive)
             whole = arrays.pop("format") == FORMAT and arrays.pop("key") == self.key
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        except (OSError, ValueError, KeyError, TypeError, EOFError):
             return None
         return arrays if whole and arrays else None
 
     def save(self, arrays: Arrays) -> None:
         if self._is_stored and arrays:
             with write_atomically(self.path) as file:
-                np.savez(file, format=FORMAT, key=self.key, **arrays)
+                # The key comes last, so that an archive which has lost members lacks it.
+                np.savez(file, **arrays, format=FORMAT, key=self.key)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

@@ -1,22 +1,47 @@
 """Refuse work that cannot fit in memory before it starts, or explain why it has not fitted."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import torch
 
 from fgnn.errors import DeviceMemoryError, SettingError
 
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+ALWAYS_FITS = 10**7  # bytes, for which asking the system is not worth its time
+# By controller, for cgroup v2 and v1: the file with the limit, and the memory that cannot be freed.
+_CGROUP_NAMES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+
 
 def require_memory(size: float, what: str, alternative: str) -> None:
-    """`size` is an estimate in bytes."""
-    available = psutil.virtual_memory().available
-    if size > available:
+    """Raise a `SettingError` if some work cannot fit in the memory that this process may take.
+
+    Args:
+        size: An estimate in bytes.
+        what: The work, as the subject of the message.
+        alternative: What to use in its place, besides a smaller graph.
+    """
+    if size > ALWAYS_FITS and size > (available := available_memory()):
         raise SettingError(
             f"{what} needs about {size / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB are free. "
             f"Use a smaller graph, or {alternative}."
         )
+
+
+def available_memory() -> int:
+    """The machine's free bytes, or fewer within the limit of a container or a Slurm job."""
+    rooms = [psutil.virtual_memory().available]
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controller, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents) if controller in _CGROUP_NAMES else ():
+            folder, (limit, held) = CGROUPS / controller / group, _CGROUP_NAMES[controller]
+            with suppress(OSError, ValueError, KeyError):  # it has no limit, or is not visible
+                usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                rooms.append(int((folder / limit).read_text()) - int(usage[held]))
+    return max(0, int(min(rooms)))
 
 
 @contextmanager

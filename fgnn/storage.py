@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -67,6 +68,18 @@ def write_text(path: Path, text: str) -> None:
     """Atomically, and as UTF-8 whatever the locale."""
     with write_atomically(path) as file:
         file.write(text.encode())
+
+
+def is_intact(archive: Path) -> bool:
+    """Whether a file of `torch.save` or `numpy.savez` is there and matches its checksums.
+
+    torch never checks them, and NumPy only for an array that it reads to the end.
+    """
+    try:
+        with zipfile.ZipFile(archive) as members:
+            return members.testzip() is None
+    except Exception:  # a damaged archive raises errors of many kinds
+        return False
 
 
 def remove_leftovers(folder: Path) -> None:

@@ -15,7 +15,7 @@ from fgnn.attacks.losses import margins
 from fgnn.data.convert import to_data
 from fgnn.defenses.compose import Defended
 from fgnn.errors import SettingError, check_choice
-from fgnn.evaluation import compatibility, protocols
+from fgnn.evaluation import protocols
 from fgnn.evaluation.steps import Steps
 from fgnn.models.adapter import unwrapped
 
@@ -76,7 +76,7 @@ def train(
         steps = Steps(job, chosen)
         graph = steps.defend(job.dataset.graph)
         trained = steps.train(graph)
-        doubts = list(compatibility.check_trained(trained, graph.to(chosen), job))
+        doubts = list(steps.doubts(trained, graph.to(chosen)))
     warn(doubts)
     module = unwrapped(trained)
     module.zero_grad()

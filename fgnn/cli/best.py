@@ -1,6 +1,7 @@
 """`fgnn report --best`: write the winners of a search as configuration files."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -58,5 +59,11 @@ def how_to_use(folder: Path, example: str) -> str:
             "A file in tuned/ loads only if it is named after the run's dataset= and model=, and "
             "only if fgnn has no file of that name. To choose one, write to mine/best."
         )
+    if (
+        not re.fullmatch(r"[A-Za-z_][\w-]*", folder.name, re.ASCII)
+        or (ROOT / "conf" / folder.name).exists()
+    ):
+        return f"Hydra cannot add a group named {folder.name!r}. To use one, write to mine/best."
+    example = example if example.isascii() else f"'{example}'"
     words = ["--config-dir", os.path.relpath(folder.parent), f"+{folder.name}={example}"]
     return f"To use one, add to the run's command: {shlex.join(words)}"

@@ -46,4 +46,4 @@ def sweep(context: object, task: object, config: Any, arguments: list[str]) -> N
     """
     folders = [x.path for x in config.hydra.runtime.config_sources if x.provider == "command-line"]
     own = [x for x in config.hydra.overrides.hydra if not x.startswith("hydra/sweeper=")]
-    run(["-m", *(f"--config-dir={folder}" for folder in folders), *own, *arguments])
+    run(["-m", *(f"--config-dir={folder}" for folder in reversed(folders)), *own, *arguments])

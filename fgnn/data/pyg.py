@@ -21,7 +21,7 @@ from fgnn.data.files.assemble import assemble
 from fgnn.data.files.raw import Options
 from fgnn.errors import DataError, SettingError
 from fgnn.foreign import seeded
-from fgnn.storage import cache_folder
+from fgnn.storage import cache_folder, is_intact
 
 # PyG's classes whose graphs are made up.
 GENERATED = {
@@ -101,7 +101,8 @@ def _only_graph(kind: type, source: str, arguments: dict[str, Any]) -> object:
 def _folder(source: str, root: str | None, arguments: dict[str, Any]) -> Iterator[Path]:
     """One worker at a time, since PyG takes any file that exists for a whole one.
 
-    For the same reason a folder in the cache is emptied unless its filling came to an end.
+    For the same reason a folder in the cache is emptied unless its filling came to an end, and a
+    damaged file that PyG has processed is deleted, so that it is made again.
     """
     own = None if root is None else Path(str(root)).expanduser().resolve()
     described = json.dumps(str(own) if own else [source, arguments], sort_keys=True, default=repr)
@@ -114,5 +115,8 @@ def _folder(source: str, root: str | None, arguments: dict[str, Any]) -> Iterato
         whole = cached.with_suffix(".whole")
         if not whole.exists():
             shutil.rmtree(cached, ignore_errors=True)
+        for processed in cached.glob("**/processed*/*.pt"):
+            if not is_intact(processed):
+                processed.unlink()
         yield cached
         whole.touch()

@@ -55,6 +55,11 @@ def metattack_file(dataset: str, rate: float) -> str:
     return f"prognn/meta/{dataset}_meta_adj_{rate}.npz"
 
 
+def with_published_attacks() -> list[str]:
+    """The datasets of which Pro-GNN published attacked graphs."""
+    return [x for x in catalogue() if metattack_file(x, PUBLISHED_RATES[0]) in checksums()]
+
+
 def planetoid_files(dataset: str) -> list[str]:
     """The names of the files of Planetoid's version, if there is one."""
     return [name for name in checksums() if name.startswith(f"planetoid/ind.{dataset}.")]

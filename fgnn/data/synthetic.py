@@ -11,7 +11,9 @@ from fgnn.data.matrices import to_graph
 from fgnn.data.pairs import TooFewPairsError, draw_pairs
 from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError, check_integer, check_number
+from fgnn.limits import require_memory
 
+BYTES_PER_ENTRY = 50  # while it is drawn and sorted
 MAX_ENTRIES = 10**8  # of edges, and of drawn words; beyond it memory runs out first
 
 
@@ -48,6 +50,9 @@ def generate(
     check_number("homophily", homophily, 0, 1)
     check_number("signal", signal, 0, 1)
     check_integer("graph_seed", graph_seed)
+
+    what = f"A graph with nodes={nodes} and edges={edges}"
+    require_memory(BYTES_PER_ENTRY * (nodes * words + 2 * edges), what, "fewer `words`")
 
     rng = seeds.generator("graph", graph_seed)
     labels = rng.permutation(nodes) % classes

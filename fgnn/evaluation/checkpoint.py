@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import torch
 from torch import Tensor, nn
 
 from fgnn.errors import DataError
+from fgnn.storage import is_intact
 
 # Where training scripts and Lightning put the weights, beside the optimiser's state.
 _STATE_KEYS = ("state", "state_dict", "model_state_dict", "model_state", "model", "net")
@@ -27,6 +29,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         fault = f"holds a {named[1]}, which could run code when read" if named else "is damaged"
         raise DataError(f"{path} {fault}. {_REMEDY}") from error
     if isinstance(content, dict):
+        # fgnn's own files have checksums, which others may be saved without.
+        if {"format", "channels"} <= content.keys() and is_zipfile(path) and not is_intact(path):
+            raise DataError(f"{path} is damaged. Repeat its run with save.model=true.")
         for state in (*map(content.get, _STATE_KEYS), content):
             if isinstance(state, dict) and any(isinstance(x, Tensor) for x in state.values()):
                 return {"state": state} if state is content else content | {"state": state}

@@ -16,12 +16,14 @@ from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import attributes_of, copy_of, seeded
 from fgnn.graph import Graph
+from fgnn.limits import require_memory
 from fgnn.models import MLP, GraphModel, probes
 from fgnn.models.adapter import Adapter, adapted, has_foreign_parts, unwrapped
 from fgnn.models.base import CONTRACT, device_of, has_loss_hook
 from fgnn.models.calling import takes_weights
 
 UNUSUAL_SEED = 7_349_105_113
+DENSE_COPIES = 4  # of the features, that are held at once while a user's module is tried
 
 
 def check(job: Scenario, model: nn.Module) -> None:
@@ -37,6 +39,7 @@ def check(job: Scenario, model: nn.Module) -> None:
         _check_binary(job.dataset)
     defense.check(job.dataset.graph)
     if has_foreign_parts(model):
+        _check_dense_features(name, graph)
         _check_output(model, graph, job.dataset.num_classes)
     defense.check_model(model, graph, len(job.dataset.split.train))
     if job.is_white_box and getattr(job.attack, "differentiates", True):
@@ -124,6 +127,14 @@ def _check_binary(dataset: Dataset) -> None:
             f"monitor=val_auc needs two classes, and the data has {dataset.num_classes}, of which "
             f"{found} among the validation nodes. Use monitor=val_loss."
         )
+
+
+def _check_dense_features(name: str, graph: Graph) -> None:
+    """A user's module gets dense copies, which for the identity are nodes × nodes."""
+    if graph.device.type == "cpu" and not isinstance(graph.x, torch.Tensor):
+        nodes, features = graph.x.shape
+        what = f"{name}, which gets all {nodes:,} × {features:,} features as a dense tensor,"
+        require_memory(DENSE_COPIES * 4 * nodes * features, what, "one of fgnn's own models")
 
 
 def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:

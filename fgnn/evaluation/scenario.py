@@ -14,8 +14,11 @@ from fgnn.defenses import Compose
 from fgnn.defenses.base import usual_training
 from fgnn.errors import SettingError
 from fgnn.foreign import digest, seeded
-from fgnn.models import GraphModel
+from fgnn.graph import Graph
+from fgnn.limits import require_memory
+from fgnn.models import ContinuousModel, GraphModel
 from fgnn.models.adapter import adapted
+from fgnn.models.layers import Linear
 from fgnn.training.cache import train_once
 from fgnn.training.loop import Epoch, Examples, History
 from fgnn.training.settings import Training
@@ -79,6 +82,7 @@ class Scenario:
             model = adapted(self.build()).to(training.graph.device)
             if self.training is None:
                 return model.eval(), None
+            _check_activations(model, training.graph)
             if self.defense.has("fit"):  # never cached, as the defence may learn something too
                 return model, self._fit_by_defense(model, training, validation, self.training)
             settings, rng = self.training, seeds.generator("defense", self.seed)
@@ -119,3 +123,16 @@ class Scenario:
                 "is given, or load the weights of the one that it trains into that."
             )
         return history
+
+
+def _check_activations(model: nn.Module, graph: Graph) -> None:
+    """Refuse a training in which even the outputs of fgnn's layers and solvers cannot fit."""
+    width = 0
+    for part in model.modules():
+        if isinstance(part, Linear):
+            width += part.weight.shape[1]
+        elif isinstance(part, ContinuousModel) and part.solver.method != "dopri5":
+            width += part.solver.steps * part.state_width
+    if graph.device.type == "cpu":
+        what = f"Training this model on {graph.num_nodes:,} nodes"
+        require_memory(4 * graph.num_nodes * width, what, "a lower `hidden`, or fewer steps")

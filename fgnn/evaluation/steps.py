@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,6 +63,7 @@ class Steps:
     attacked: Graph | None = None
     model: GraphModel | None = None
     _defended: dict[Graph, Graph] = field(default_factory=dict, init=False)
+    _effective: set[int] = field(default_factory=set, init=False)  # the defences, by their places
 
     def attack(self, model: GraphModel | None = None, poisoning: bool = False) -> Graph:
         """The attacked graph, checked against the threat model. Only a white box sees `model`.
@@ -97,10 +99,23 @@ class Steps:
         if graph not in self._defended:
             start = time.perf_counter()
             with self._seeded("defense"), torch.no_grad():
-                self._defended[graph] = self.job.defense.transform(graph)
+                self._defended[graph] = self._transform(graph)
             earlier = self.metrics.get("defense_seconds", 0)
             self.metrics["defense_seconds"] = earlier + time.perf_counter() - start
         return self._defended[graph]
+
+    def doubts(self, model: GraphModel, graph: Graph) -> Iterator[str]:
+        """Warnings about the data, the defences so far, and the trained `model` on its `graph`."""
+        yield from self.job.dataset.warnings
+        for place, defense in enumerate(self.job.defense.defenses):
+            if self._defended and defense.has("transform") and place not in self._effective:
+                yield (
+                    f"{type(defense).__name__} deleted no edge and changed nothing else, so the "
+                    "model got the same graph as without it. Check its settings."
+                )
+        if any(x.pairs.numel() and not _has_edges(y) for x, y in self._defended.items()):
+            yield "The defence deleted every edge, so the model sees only the features."
+        yield from compatibility.check_trained(model, graph, self.job)
 
     def train(self, graph: Graph) -> GraphModel:
         """A fresh victim, trained on `graph`."""
@@ -127,7 +142,7 @@ class Steps:
     def test(self, model: GraphModel, graph: Graph) -> None:
         """The final evaluation: the test accuracy, the time of an inference, and the growth."""
         graph, seconds = graph.to(self.device), []
-        self.warnings += compatibility.check_trained(model, graph, self.job)
+        self.warnings += self.doubts(model, graph)
         for _ in range(TIMED_INFERENCES):
             start = time.perf_counter()
             self.logits(model, graph)
@@ -165,6 +180,14 @@ class Steps:
         labels = self.job.dataset.labels[nodes]
         if self.job.dataset.num_classes == len(labels.unique()) == 2:
             self.metrics[f"{name}_auc"] = float(roc_auc(self.logits(model, graph)[nodes], labels))
+
+    def _transform(self, graph: Graph) -> Graph:
+        """Apply the defences one by one, and note each that has an effect."""
+        for place, defense in enumerate(self.job.defense.defenses):
+            given, graph = graph, Compose([defense]).transform(graph)
+            if graph is not given and not _is_same(given, graph):
+                self._effective.add(place)
+        return graph
 
     def _train(self, training: Examples, validation: Examples, shared: bool) -> GraphModel:
         with explaining_device_memory("Training", MEMORY_ADVICE):
@@ -228,3 +251,12 @@ class Steps:
 
     def _seeded(self, role: str) -> AbstractContextManager[None]:
         return seeded(seeds.derive(role, self.job.seed))
+
+
+def _is_same(first: Graph, second: Graph) -> bool:
+    tensors = zip(graph_tensors(first), graph_tensors(second), strict=False)
+    return first.operator is second.operator and all(a.equal(b) for a, b in tensors)
+
+
+def _has_edges(graph: Graph) -> bool:
+    return graph.operator is not None or bool(graph.adjacency.values.any())

@@ -9,7 +9,7 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
-from hydra.errors import CompactHydraException, MissingConfigException
+from hydra.errors import CompactHydraException, MissingConfigException, OverrideParseException
 from hydra.main import _get_rerun_conf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fgnn.errors import SettingError
 from fgnn.experiment import checks
+from fgnn.experiment.advice import override_for_shell
 from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composer
 from fgnn.experiment.loader import Loader
@@ -44,6 +45,9 @@ def main(arguments: list[str]) -> SweepOutcome | None:
 
 def _dispatch(arguments: list[str]) -> SweepOutcome | None:
     parser = get_args_parser()
+    # Hydra keeps only the last --config-dir, but the winners of a search join a user's own parts.
+    parser._optionals.conflict_handler = "resolve"
+    parser.add_argument("--config-dir", "-cd", action="append", help="a folder of your own parts")
     flags = parser.parse_intermixed_args(arguments)
     loader, name = Loader(flags.config_dir, flags.config_path), flags.config_name or "config"
     hydra, lines = Hydra("fgnn", loader), flags.overrides
@@ -95,6 +99,13 @@ def _explain(error: Exception) -> SettingError:
         message = f"{group}={name} is unknown. Choose from: {', '.join(error.options)}."
         if group == "hydra/launcher" and (extra := _LAUNCHER_EXTRAS.get(name)):
             message = f"{group}={name} needs fgnn's extra [{extra}]: pip install 'fgnn[{extra}]'"
+    elif isinstance(error, OverrideParseException):
+        key, equals, value = error.override.partition("=")
+        message = f"Hydra cannot read {error.override}. " + (
+            f"If its value is one text, such as a path, write {override_for_shell(key, value)}"
+            if equals and value
+            else "Write KEY=VALUE, with no space around the sign."
+        )
     elif match := re.match(r"Could not override '(.+?)'", message):
         section = getattr(error.__cause__, "parent_node", None)
         if match[1] == "sweeps":

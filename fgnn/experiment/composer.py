@@ -85,7 +85,7 @@ class Composer:
             if value == _BLANK:
                 raise SettingError(f"{key} has no default: give {key}=… on the command line.")
             if usercode.names_code(key):
-                usercode.make_importable(str(value), self.loader.config_dir)
+                usercode.make_importable(str(value), self.loader.config_dirs)
         return Composed(config, [*choices, *kept], ignored, unknown)
 
     def hydra_config(self, lines: list[str]) -> DictConfig:

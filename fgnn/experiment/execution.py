@@ -11,7 +11,7 @@ from fgnn.experiment.backlog import Backlog
 from fgnn.results import store
 from fgnn.results.settings import Config, describe
 from fgnn.results.store import Result
-from fgnn.storage import DiskFullError
+from fgnn.storage import DiskFullError, is_intact
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class PlannedRun:
         return store.result_path(self.config, self.expected["id"])
 
     def is_due(self) -> bool:
-        """A finished run is due too if the user's code has changed, or it lacks a wanted file."""
+        """A finished run is due too if the user's code has changed, or a wanted file is bad."""
         if self.config["rerun"] or not store.is_finished(self.path):
             return True
         result, code = store.read_result(self.path), self.expected["provenance"].get("user_code")
         wanted = [name for what, name in store.SAVED.items() if self.config["save"][what]]
         lacks = result["status"] == "ok" and not all(
-            self.path.with_name(x).exists() for x in wanted
+            is_intact(self.path.with_name(x)) for x in wanted
         )
         return lacks or result["provenance"].get("user_code", code) != code
 

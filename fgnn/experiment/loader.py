@@ -35,19 +35,23 @@ class Loader(ConfigLoaderImpl):
     """Composes configurations without `hydra.main`, which reads `sys.argv` and exits on errors.
 
     Args:
-        config_dir: A folder with the user's own parts, as given to --config-dir.
+        config_dir: A folder with the user's own parts, as given to --config-dir, or several.
         config_path: A folder that takes the place of conf/, as given to --config-path.
     """
 
-    def __init__(self, config_dir: str | None = None, config_path: str | None = None) -> None:
+    def __init__(
+        self, config_dir: str | list[str] | None = None, config_path: str | None = None
+    ) -> None:
         hydra.version.setbase("1.3")
-        self.config_dir = Path(os.path.abspath(config_dir)) if config_dir else None
+        folders = config_dir if isinstance(config_dir, list) else [config_dir]
+        self.config_dirs = [Path(os.path.abspath(x)) for x in dict.fromkeys(folders) if x]
         search_path = create_config_search_path(os.path.abspath(config_path or ROOT / "conf"))
-        if self.config_dir:
-            if not self.config_dir.is_dir():
-                raise SettingError(f"--config-dir {config_dir} is no folder. Check its path.")
+        for folder in reversed(self.config_dirs):  # of two that have a file, the last wins
+            if not folder.is_dir():
+                given = os.path.relpath(folder)
+                raise SettingError(f"--config-dir {given} is no folder. Check its path.")
             last = SearchPathQuery(provider="schema")
-            search_path.prepend(_USERS, f"file://{self.config_dir}", anchor=last)
+            search_path.prepend(_USERS, f"file://{folder}", anchor=last)
         super().__init__(search_path)
         self.repository = _UsersPartsFirst(search_path)
 

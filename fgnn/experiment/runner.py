@@ -9,7 +9,7 @@ from fgnn.console import say
 from fgnn.errors import DivergedError
 from fgnn.evaluation import runtime
 from fgnn.evaluation.steps import STABILITY_ADVICE, Steps
-from fgnn.experiment import parts, saved
+from fgnn.experiment import parts, saved, summary
 from fgnn.experiment.advice import in_config_terms, naming_keys
 from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.job import Job
@@ -35,16 +35,30 @@ def run(job: Job, sweep: str | None = None, backlog: Backlog | None = None) -> O
     tracker = Tracker(job.config, job.id, job.dataset.generated, sweep, backlog)
     result = None
     try:
-        result = _measure(job, tracker)
-        path = store.write_result(result)
+        result, unsaved = _measure(job, tracker)
+        path = _store(result, unsaved)
     finally:
         tracker.finish(result)
     return Outcome(result, path, tracker.location)
 
 
-def _measure(job: Job, tracker: Tracker) -> Result:
+def _store(result: Result, unsaved: DiskFullError | None) -> Path:
+    """Write the result, even if its model or graph is `unsaved`. A full disk loses no accuracy."""
+    try:
+        path = store.write_result(result)
+        if unsaved:
+            raise unsaved
+    except DiskFullError:
+        say(summary.one_line(result))
+        raise
+    return path
+
+
+def _measure(job: Job, tracker: Tracker) -> tuple[Result, DiskFullError | None]:
+    """The run's result, and the error if the disk had no room for its model or graph."""
     config, start, cpu_start = job.config, time.perf_counter(), time.process_time()
     result: Result = {"id": job.id, "status": "ok", "error": None}
+    unsaved = None
     runtime.keep_freed_memory()
     with runtime.configured(config, job.dataset.graph.num_nodes) as device:
 
@@ -61,7 +75,10 @@ def _measure(job: Job, tracker: Tracker) -> Result:
                 if job.broken:
                     raise job.broken
                 parts.build_protocol(config)(steps)
-            saved.save_wanted(store.result_path(config, job.id).parent, config, steps)
+            try:
+                saved.save_wanted(store.result_path(config, job.id).parent, config, steps)
+            except DiskFullError as error:
+                unsaved = error
         except DivergedError as error:
             advice = in_config_terms(STABILITY_ADVICE, optimisation)
             result.update(status="diverged", error=f"{error} {advice}")
@@ -81,10 +98,11 @@ def _measure(job: Job, tracker: Tracker) -> Result:
         "run_seconds": time.perf_counter() - start,
         "cpu_seconds": time.process_time() - cpu_start,
     }
-    return result | {
+    result |= {
         "config": config,
         "metrics": metrics | seconds,
         "curves": steps.curves,
         "perturbation": steps.perturbation,
         "provenance": origin,
     }
+    return result, unsaved

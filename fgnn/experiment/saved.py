@@ -1,6 +1,6 @@
 """A run's model and attacked graph, as files beside its result."""
 
-import zipfile
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,20 +24,26 @@ from fgnn.models import GraphModel
 from fgnn.models.adapter import unwrapped
 from fgnn.results import store
 from fgnn.results.settings import Config, is_users
-from fgnn.storage import write_atomically
+from fgnn.storage import is_intact, write_atomically
 
 FORMAT = 1
 
 
 def save_wanted(folder: Path, config: Config, steps: Steps) -> None:
     """Before the result is written, so that a finished run has its files, and no older ones."""
-    dataset = steps.job.dataset
-    if steps.model is not None and (
-        config["save"]["model"] or (folder / store.SAVED["model"]).exists()
-    ):
-        save_model(folder, unwrapped(steps.model), config, dataset)
-    if config["save"]["graph"] or (folder / store.SAVED["graph"]).exists():
-        save_graph(folder, steps.attacked or dataset.graph, dataset)
+    dataset, paths = steps.job.dataset, {what: folder / x for what, x in store.SAVED.items()}
+    wanted = [what for what, path in paths.items() if config["save"][what] or path.exists()]
+    try:
+        if "model" in wanted:
+            if steps.model is not None:
+                save_model(folder, unwrapped(steps.model), config, dataset)
+            wanted.remove("model")
+        if "graph" in wanted:
+            save_graph(folder, steps.attacked or dataset.graph, dataset)
+    except OSError:
+        for what in wanted:  # an earlier run's file would pass for this one's
+            paths[what].unlink(missing_ok=True)
+        raise
 
 
 def save_model(folder: Path, model: nn.Module, config: Config, dataset: Dataset) -> None:
@@ -47,8 +53,9 @@ def save_model(folder: Path, model: nn.Module, config: Config, dataset: Dataset)
         "channels": (dataset.graph.num_features, dataset.num_classes),
         "state": {key: x.cpu() for key, x in model.state_dict().items()},
     }
+    torch.save(content, packed := io.BytesIO())  # torch would hide the error of a full disk
     with write_atomically(folder / store.SAVED["model"]) as file:
-        torch.save(content, file)
+        file.write(packed.getbuffer())
 
 
 def save_graph(folder: Path, graph: Graph, dataset: Dataset) -> None:
@@ -101,12 +108,14 @@ def load_graph(run: str | Path) -> Any:
     from torch_geometric.data import Data
 
     path = _find(run, "graph")
+    if not is_intact(path):
+        raise _damaged(path, "graph")
     try:
         with path.open("rb") as file, np.load(file) as archive:
             arrays = dict(archive)
         _check_version(path, arrays["format"])
         adjacency, x = (stored_matrix(arrays, name) for name in ("adj", "attr"))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, EOFError) as error:
         raise _damaged(path, "graph") from error
     edges, nodes = adjacency.tocoo(), np.arange(adjacency.shape[0])
     fields = {f"{part}_mask": np.isin(nodes, arrays[f"idx_{part}"]) for part in PARTS}

@@ -49,10 +49,9 @@ def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> S
     launching.check(config, dry_run)
     backlog, is_remote = Backlog.under(output_dir), launching.launcher_name(config) == "slurm"
     runs = _plan(composed, sweep["name"], backlog, is_remote)
-    if config_dir := composer.loader.config_dir:
-        overrides = [f"--config-dir={os.path.relpath(config_dir)}", *overrides]
+    flags = [f"--config-dir={os.path.relpath(x)}" for x in composer.loader.config_dirs]
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
-    manifest |= {"arguments": overrides, "runs": [run.expected for run in runs]}
+    manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
 
     runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
     pending = [run for run in runs if run.is_due()]

@@ -9,16 +9,16 @@ def names_code(key: str) -> bool:
     return key.endswith("._target_") or key == "dataset.source"
 
 
-def make_importable(target: str, config_dir: Path | None) -> None:
+def make_importable(target: str, config_dirs: list[Path]) -> None:
     """Put the folder that holds the module of `target`, a dotted path, on `sys.path`.
 
-    It is looked for in the working directory, in `config_dir`, and in the folder above that. It
-    goes last, so that the user's other files cannot take the place of a library.
+    It is looked for in the working directory, in `config_dirs`, and in the folder above each.
+    It goes last, so that the user's other files cannot take the place of a library.
     """
     module, dot, _ = target.partition(".")
     if not dot or not module.isidentifier() or module in sys.modules:
         return
-    for folder in [Path.cwd(), *([config_dir, config_dir.parent] if config_dir else [])]:
+    for folder in [Path.cwd(), *(y for x in reversed(config_dirs) for y in (x, x.parent))]:
         if (folder / f"{module}.py").is_file() or any((folder / module).rglob("*.py")):
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))

@@ -119,6 +119,9 @@ def select_rows(x: Features, nodes: Tensor) -> Features:
 
 def feature_box(x: Features) -> tuple[float, float]:
     """The smallest and the largest feature value, counting unstored zeros."""
+    if isinstance(x, Shifted):
+        low, high = torch.tensor(feature_box(x.sparse), dtype=x.dtype) + x.constant
+        return float(low), float(high)
     if isinstance(x, SparseMatrix):
         unstored = x.values.new_zeros(int(len(x.values) < x.shape[0] * x.shape[1]))
         x = torch.cat([x.values, unstored])

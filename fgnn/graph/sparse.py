@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from fgnn.errors import SettingError
+from fgnn.limits import require_memory
 
 
 def stable_order(keys: Tensor, limit: int) -> Tensor:
@@ -142,6 +143,10 @@ class SparseMatrix:
         return SparseMatrix(pattern, self.values.to(device))
 
     def to_dense(self) -> Tensor:
+        if self.values.is_cpu:  # a GPU refuses by itself, but the host would kill the process
+            rows, columns = self.shape
+            size = 2 * rows * columns * self.values.element_size()
+            require_memory(size, f"A dense {rows:,} × {columns:,} matrix", "fewer features")
         entries = (self.pattern.row, self.pattern.col)
         return self.values.new_zeros(self.shape).index_put(entries, self.values, accumulate=True)
 

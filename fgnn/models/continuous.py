@@ -1,6 +1,7 @@
 """The frame of the continuous models (Kang et al., 2024): encode, solve to T, decode."""
 
 import math
+from itertools import count
 from typing import Any, ClassVar
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrizations
 
 from fgnn import kernels
-from fgnn.errors import SettingError, check_choice, check_integer
+from fgnn.errors import DivergedError, SettingError, check_choice, check_integer
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.models.base import GraphModel, rows
 from fgnn.models.dropout import Dropout
@@ -19,6 +20,9 @@ from fgnn.solvers.order import LearnedOrder
 from fgnn.solvers.schemes import Field
 
 Projection = tuple[Tensor, Tensor, int]
+
+# A sound model needs a few steps for each unit of time.
+DOPRI5_STAGES, DOPRI5_STEPS, DOPRI5_STEPS_PER_TIME = 6, 500, 50
 
 
 class Attention(nn.Module):
@@ -91,7 +95,7 @@ class ContinuousModel(GraphModel):
         for key, size in {"hidden": hidden, "heads": heads, "head_dim": head_dim}.items():
             check_integer(key, size, 1)
         check_choice("learn_beta", learn_beta, (True, False, None))
-        self.solver = solver
+        self.solver, self._hidden = solver, hidden
         self.order = _learned_order(solver) if learn_beta else None
         self.encode = nn.Sequential(
             Dropout(input_dropout, "input_dropout"),
@@ -101,6 +105,11 @@ class ContinuousModel(GraphModel):
         if self.has_attention:
             self.attention = Attention(hidden, heads, head_dim)
         self.decode = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(hidden, out_channels))
+
+    @property
+    def state_width(self) -> int:
+        """The `hidden` width of X."""
+        return self._hidden
 
     def current_solver(self) -> Solver:
         """Return the solver to use now: `solver`, at the learned order if there is one."""
@@ -140,7 +149,10 @@ class ContinuousModel(GraphModel):
             unroll = kernels.unroller(solver, x0, attention[0])
             if unroll and (arguments := self._unroll_arguments(solver, x0)):
                 return unroll(adjacency, x0, attention, nodes, **arguments)
-        state = solver(*self.equation(x0, adjacency, attention))
+        field, start = self.equation(x0, adjacency, attention)
+        state = solver(
+            _within_budget(field, solver.T) if solver.method == "dopri5" else field, start
+        )
         return rows(state if isinstance(state, Tensor) and state.dim() == 2 else state[0], nodes)
 
     def _unroll_arguments(self, solver: Solver, x0: Tensor) -> dict[str, Any]:
@@ -159,6 +171,18 @@ class ContinuousModel(GraphModel):
         """‖X(T)‖ / ‖X(0)‖. An explicit scheme can blow up and still stay finite."""
         x0 = self.encode(graph.x)
         return float(self.evolve(x0, graph.adjacency).double().norm() / x0.double().norm())
+
+
+def _within_budget(field: Field, T: float) -> Field:
+    """The `field`, with a limit on its calls. On a stiff one, dopri5's steps become minute."""
+    limit, calls = round(DOPRI5_STAGES * (DOPRI5_STEPS + DOPRI5_STEPS_PER_TIME * T)), count(1)
+
+    def counted(t: Tensor, y: Tensor) -> Tensor:
+        if next(calls) > limit:
+            raise DivergedError(f"dopri5 has not reached T after {limit:,} evaluations.")
+        return field(t, y)
+
+    return counted
 
 
 def _learned_order(solver: Solver) -> LearnedOrder:

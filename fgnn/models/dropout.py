@@ -10,6 +10,7 @@ from torch.nn import functional
 from fgnn.errors import check_number
 from fgnn.graph import SparseMatrix
 from fgnn.graph.features import Extended, Features, Masked, Shifted, dense
+from fgnn.limits import require_memory
 
 
 class Dropout(nn.Module):
@@ -43,6 +44,8 @@ class Dropout(nn.Module):
     def _mask(self, x: Shifted) -> Masked:
         """The constant is dropped too, so every entry needs a bit. One draw gives eight."""
         (rows, columns), scale = x.shape, 1 / (1 - self.p)
+        what = f"Dropout on {rows:,} × {columns:,} features"
+        require_memory(1.5 * rows * columns, what, "set input_dropout=0")
         draws = _draw_int16(4 * rows * -(-columns // 32)).numpy().view(np.uint16)
         mask = torch.from_numpy(_bytes_by_draw(self.p).take(draws)).view(-1, rows, 4)
         row, col = x.sparse.pattern.row, x.sparse.pattern.col

@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from fgnn import kernels
 from fgnn.graph import Features, Graph, SparseMatrix
 from fgnn.graph.features import Extended, Masked, Shifted
+from fgnn.limits import require_memory
+
+BYTES_PER_WEIGHT = 20  # with its gradient, Adam's two moments, and its best value so far
 
 
 class Linear(nn.Module):
@@ -64,4 +67,6 @@ def propagate(graph: Graph, x: Tensor) -> Tensor:
 
 def uniform(bound: float, *shape: int) -> nn.Parameter:
     """A parameter that starts uniform in ±`bound`."""
+    what = f"A weight of shape {list(shape)}"
+    require_memory(BYTES_PER_WEIGHT * math.prod(shape), what, "a lower `hidden`")
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))

@@ -7,8 +7,12 @@ from torch import Tensor, nn
 
 from fgnn.errors import check_integer
 from fgnn.graph import Graph
+from fgnn.limits import require_memory
 from fgnn.models.base import GraphModel, rows
 from fgnn.models.dropout import Dropout
+from fgnn.models.layers import BYTES_PER_WEIGHT
+
+MAX_LAYERS = 10_000
 
 
 class Stack(GraphModel):
@@ -51,5 +55,8 @@ def layer_widths(inputs: int, hidden: int, outputs: int, layers: int) -> list[tu
         layers: The number of layers.
     """
     check_integer("hidden", hidden, 1)
-    check_integer("layers", layers, 1)
-    return list(pairwise([inputs, *[hidden] * (layers - 1), outputs]))
+    check_integer("layers", layers, 1, MAX_LAYERS)
+    widths = list(pairwise([inputs, *[hidden] * (layers - 1), outputs]))
+    what = f"A model with hidden={hidden} and layers={layers}"
+    require_memory(BYTES_PER_WEIGHT * sum(a * b for a, b in widths), what, "a smaller model")
+    return widths

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 Canvas: TypeAlias = "matplotlib.figure.Figure"
 Marks = dict[tuple[int, int], int]  # (row, column) → 1 for the best, 2 for the second
+COMMAND = "Command: "  # starts a note that a reader will paste into a shell
 
 
 @dataclass(frozen=True)

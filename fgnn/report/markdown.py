@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from textwrap import indent
 from urllib.parse import quote
 
-from fgnn.report.document import Block, Figure, Section, Table, blocks_of
+from fgnn.report.document import COMMAND, Block, Figure, Section, Table, blocks_of
 
 
 def markdown(parts: Sequence[Section | Block], links: Mapping[Figure, str] | None = None) -> str:
@@ -34,8 +35,16 @@ def _table(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in grid]
-    notes = [f"- {_escape(note)}" for note in table.notes]
+    notes = list(map(_note, table.notes))
     return "\n".join([f"## {_escape(table.title)}", "", *lines, "", *notes, ""])
+
+
+def _note(text: str) -> str:
+    """A command that escaping would change goes into a code block, so that it can be pasted."""
+    label, colon, command = text.partition(": ")
+    if label + colon != COMMAND or _escape(command) == command:
+        return f"- {_escape(text)}"
+    return f"- {label}:\n\n{indent(command, ' ' * 6)}\n"
 
 
 def _escape(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fgnn.analysis.summary import summarise
-from fgnn.report.document import Table
+from fgnn.report.document import COMMAND, Table
 from fgnn.results.runs import Run
 
 
@@ -93,7 +93,7 @@ def origin(runs: list[Run], commands: list[str]) -> list[str]:
     """Notes with the `commands` and the machine time of the `runs`, failed ones included."""
     metrics = [run.record.get("metrics") or {} for run in runs]
     times = [x for each in metrics if (x := each.get("cpu_seconds", each.get("run_seconds")))]
-    notes = [f"Command: {command}" for command in commands]
+    notes = [COMMAND + command for command in commands]
     if total := sum(times):
         unit, size = next((x for x in [("h", 3600), ("min", 60)] if total >= x[1]), ("s", 1))
         count = f"{len(times):,} run{'s' * (len(times) > 1)}"

@@ -110,3 +110,23 @@ def test_two_graphs_of_one_name_get_a_choice_each(fgnn, output_dir, best):
 def test_the_advice_fits_the_folder(folder, advice, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert advice in how_to_use(ROOT / folder, "cora_f_grand")
+
+
+def test_the_hint_runs_beside_a_folder_of_one_s_own(record, fgnn, output_dir, tmp_path):
+    (tmp_path / "own/model").mkdir(parents=True)
+    (tmp_path / "own/model/wide.yaml").write_text("name: wide\nhidden: 77\n")
+    for lr, score in ((0.2, 0.9), (0.4, 0.5)):
+        record(0.5, metrics={"val_acc": score}, train__lr=lr, dataset__name="données")
+    hint = fgnn("report", output_dir, "--best", tmp_path / "mine/best").err
+    words = shlex.split(hint.partition("the run's command: ")[2])
+    shown = fgnn("run --cfg job --config-dir", tmp_path / "own", "model=wide", *words)
+    config = yaml.safe_load(shown.out)
+    assert (config["train"]["lr"], config["model"]["hidden"]) == (0.2, 77)
+
+
+def test_a_piped_command_can_be_pasted(record, sweep, fgnn, output_dir):
+    arguments = ["model._target_=my.Net", "+model.widths=[8,4]", "dataset.path='a  *b'"]
+    record(0.5)
+    sweep("mine", arguments=arguments)
+    (line,) = [x for x in fgnn("report", output_dir).out.splitlines() if "fgnn run" in x]
+    assert shlex.split(line) == ["fgnn", "run", "-m", *arguments]

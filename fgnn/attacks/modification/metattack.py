@@ -125,7 +125,7 @@ class Metattack(GreedyAttack, LabelAttack):
         if target.published is None:
             return (
                 "no Metattack graph is published for this dataset and `split_seed`. Choose "
-                f"one of {', '.join(sources.catalogue())} with split_seed=None"
+                f"one of {', '.join(sources.with_published_attacks())} with split_seed=None"
             )
         if self.rate not in sources.PUBLISHED_RATES:
             rates = ", ".join(map(str, sources.PUBLISHED_RATES))
