@@ -10,6 +10,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.growth import growth
+
 Rows = Iterator[list[str]]
 
 SHARES = ("in dense products", "in kernels")  # of fgnn's epoch, on the CPU
@@ -213,6 +215,6 @@ def copy_results(folder: Path, count: int) -> None:
 
 _ALL = (
     *(epochs, layers, threads, scale, inference, solver),
-    *(attacks, prbcd, large_attack, injection, attack_memory, commands),
+    *(attacks, prbcd, large_attack, injection, attack_memory, commands, growth),
 )
 SUITES = {suite.__name__: suite for suite in _ALL}
