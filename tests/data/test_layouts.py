@@ -47,6 +47,7 @@ def is_ring(dataset):
         ring("", "{}, {}"),
         ring("", "  {:3}   {:3} "),
         ring("", "{}.0;{}.0"),
+        ring("", "{:.18e} {:.18e}"),
         ring("# Links from one page to another\n# Nodes: 12\n# FromNodeId\tToNodeId", "{}\t{}"),
         ring("# Links from one page to another\n# FromNodeId ToNodeId", "{} {}"),
         ring("# Links from one page to another", "{} {}"),
@@ -69,6 +70,8 @@ def test_a_first_edge_is_never_taken_for_a_header(load):
         load(nodes, "n0 n99\n" + ring("", "n{} n{}"))
     with pytest.raises(DataError, match="line 1: the source '77'"):
         load(edges="77 99\n" + ring(""))
+    with pytest.raises(DataError, match="line 1: the source is empty"):
+        load(edges=",5\n" + ring("", "{},{}"))
 
 
 def test_a_third_column_is_a_weight_only_if_it_is_said_to_be(load):
@@ -113,6 +116,7 @@ def test_the_user_names_the_columns(header, row, options, features, load):
         ("id,label,class", "{i},x{c},{c}", "labels: 'label', 'class'.*label_column='label'"),
         ("Id,Label,group", "{i},Item {i},{c}", "labels: 'group'.*label_column='group'"),
         ("id,node,label", "{i},{i},{c}", "ids: 'id', 'node'.*id_column='id'"),
+        ("id,label,split", "{i},,t{c}", "no column with labels that several nodes share"),
         ("paper,topic", "{i},{c}", "ids: 'paper'.*id_column='paper'"),
         ("id,label,group", "{i},Item {c},g{c}", r"skip_columns=\['group'\].*label_column='group'"),
     ],
@@ -212,7 +216,9 @@ def test_a_doubtful_label_is_named(load, capsys):
     assert "warning: 'other' is a class" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("form", ["{},0.5,-1", "[{}, 0.5, -1]", "[ {}.   0.5 -1. ]", "{} 0.5 -1"])
+@pytest.mark.parametrize(
+    "form", ["{},0.5,-1", "[{}, 0.5, -1]", "[ {}.   0.5 -1. ]", "{} 0.5 -1", "({}, 0.5, -1)"]
+)
 def test_a_cell_may_hold_all_features(form, load):
     nodes = rows("node_id\tfeature\tlabel", lambda i: f"{i}\t{form.format(i)}\t{i // 6}")
     dataset = load(nodes)
@@ -220,6 +226,12 @@ def test_a_cell_may_hold_all_features(form, load):
     assert dataset.graph.dense_x.tolist() == [[i, 0.5, -1] for i in range(N)]
     with pytest.raises(DataError, match=r"line 14: .* not 3 numbers"):
         load(nodes + "12\t5,7,8,9\t1\n")
+
+
+@pytest.mark.parametrize("cell", ["(1.5)", "(1,200.5)"])
+def test_an_accountant_s_negative_number_is_no_vector(cell, load):
+    with pytest.raises(DataError, match="line 2: the column 'a' holds"):
+        load(rows("id;label;a", lambda i: f"{i};{i // 6};{cell}"))
 
 
 @pytest.mark.parametrize(

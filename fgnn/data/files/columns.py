@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fgnn.data.files import formats
-from fgnn.data.files.labels import without_point
+from fgnn.data.files.labels import as_whole
 from fgnn.data.files.numbers import is_number
 from fgnn.data.files.raw import check_limit, listed
 from fgnn.errors import DataError
@@ -23,7 +23,7 @@ ROLES: dict[str, dict[str, tuple[str, ...]]] = {
     },
 }
 # Neither a comment, nor a title: it starts with a number, or has two cells that are filled.
-_ROW = r"(?!\s*[#%]+(\s|$))\s*(\d+\s*[{0}]|.*[^\s{0}]\s*[{0}].*[^\s{0}])"
+_ROW = r"(?!\s*[#%]+(\s|$))([\s{0}]*\d+([\s{0}]|$)|.*[^\s{0}]\s*[{0}].*[^\s{0}])"
 
 
 def plain(name: str) -> str:
@@ -58,6 +58,8 @@ class GraphTable(Table):
             self.unit = "row"
         required = [x[0] for x in list(names.values())[:2] if x[0] in self._role_of]
         super().__init__(path, required, lambda name: self._role_of.get(plain(name), ""), content)
+        if self.header_line == 1 and not self.has_header:
+            self.skipped.append(f"line 1 of {path.name}")
         self.cells = self.read_cells()
         # pandas and R leave their row numbers without a name.
         named = [at for at, name in enumerate(self.header) if re.match(r"(?!Unnamed: \d|$)", name)]
@@ -111,13 +113,14 @@ class GraphTable(Table):
         rows = {
             n: self._split(x, separator) for n, x in lines if re.match(_ROW.format(separator), x)
         }
-        if not rows:
+        if (width := max(map(len, rows.values()), default=0)) < 2:
             raise NotTableError(f"{self.path} has no row of two cells. Give two columns or more.")
         number, first = min(rows.items())
-        is_data = any(without_point(cell) in self._ids for cell in first)
+        is_data = any(as_whole(cell) in self._ids for cell in first)
         is_named = any(plain(cell) in self._role_of for cell in first)
         is_words = (required or self._ids) and not any(map(is_number, first))
-        if not first[0] or (not is_data and (is_named or is_words)):
+        is_indexed = first[:3] == ["", "0", "1"]  # as pandas saves an array
+        if is_indexed or (not is_data and (is_named or is_words)):
             return number, separator, first
         self.has_header = False
-        return number - 1, separator, [str(at + 1) for at in range(max(map(len, rows.values())))]
+        return number - 1, separator, [str(at + 1) for at in range(width)]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from decimal import Decimal
 
 import numpy as np
 
@@ -20,6 +21,12 @@ _VAGUE = re.compile(r"none|nil|missing|unknown|undefined|unlabell?ed|n\.[ad]\.?|
 def without_point(text: str) -> str:
     """Spell 3.0 as 3. pandas writes whole numbers with a point if their column has a gap."""
     return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", text)) else text
+
+
+def as_whole(text: str) -> str:
+    """`without_point`, and spell 3.00e+01 as 30. That is how `numpy.savetxt` writes it."""
+    is_scientific = re.fullmatch(r"-?\d(\.\d+)?[eE]\+?\d\d?", text)
+    return without_point(f"{Decimal(text):f}" if is_scientific else text)
 
 
 def number_classes(
@@ -85,7 +92,7 @@ def _usual_marks(labels: list[str]) -> list[str]:
     """The labels that mean "no label": among numbers, negative ones and NA; among words, −1."""
     words = [label for label in labels if label and not _is_whole(label)]
     if not all(x in MISSING or _VAGUE.fullmatch(x) for x in map(str.casefold, words)):
-        return ["-1"]
+        return [label for label in labels if as_whole(label) == "-1"]
     return words + [label for label in labels if label.startswith("-")]
 
 

@@ -55,14 +55,24 @@ def _choose(table: GraphTable, role: str, named: list[int]) -> int:
     if role == "id":
         candidates = [at for at in cells if cells[at].is_unique]
     else:  # classes are more often words than features are, and more often come last
-        few = [at for at in table.others if 1 < cells[at].nunique() <= len(cells) / MIN_CLASS_SIZE]
+        few = [at for at in table.others if _may_be_classes(table, at)]
         candidates = sorted(few, key=lambda at: (is_number(cells[at].iat[0]), -at))
-    candidates = named or candidates or list(cells)
+    if not (candidates := named or candidates):
+        kind = "a different id in each row" if role == "id" else "labels that several nodes share"
+        raise DataError(
+            f"{table.path} has no column with {kind}, among {table.names(list(cells))}. "
+            f"Add one, or set `{role}_column`."
+        )
     numbers = " If line 1 is no header, give columns by their numbers." * (not table.roles)
     raise DataError(
         f"{table.path} does not tell which column has the {role}s: {table.names(candidates)}. "
         f"Name it, as in {role}_column={table.name(candidates[0])!r}.{numbers * table.has_header}"
     )
+
+
+def _may_be_classes(table: GraphTable, column: int) -> bool:
+    is_split = table.others[column] == "split" or _MASK_NAME.fullmatch(table.others[column])
+    return not is_split and 1 < table.cells[column].nunique() <= len(table.cells) / MIN_CLASS_SIZE
 
 
 def number_nodes(table: GraphTable) -> dict[str, int]:
@@ -118,10 +128,10 @@ def read_features(table: GraphTable, layout: Layout) -> tuple[sp.csr_array, list
     def remedy(column: int) -> str:
         texts = dict.fromkeys([column, *(at for at in single if not is_number(first[at]))])
         skipped = [*as_texts(layout.skip_columns), *map(table.header.__getitem__, texts)]
-        other = f" If it has the classes, set label_column={table.name(column)!r}."
-        return f"Give a number, or set skip_columns={skipped!r}." + other * (
-            not layout.label_column
-        )
+        advice = f"Give a number, or set skip_columns={skipped!r}."
+        if layout.label_column is None and _may_be_classes(table, column):
+            advice += f" If it has the classes, set label_column={table.name(column)!r}."
+        return advice
 
     blocks = [read_numbers(table, table.cells[single], layout.decimal, remedy)]
     names = [table.header[at] for at in single]

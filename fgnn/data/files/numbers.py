@@ -68,7 +68,9 @@ def is_vector(cell: str) -> bool:
 
 
 def _entries(cell: str) -> list[str]:
-    return re.split(r"[,;\s]+", re.sub(r"^[\[({](.*)[])}]$", r"\1", cell, flags=re.DOTALL).strip())
+    """Round brackets may mean a negative number, unless they hold a tuple as Python writes it."""
+    is_list = re.fullmatch(r"\[.*]|\{.*}|\(.*, .*\)", cell, re.DOTALL)
+    return re.split(r"[,;\s]+", cell[1:-1].strip() if is_list else cell)
 
 
 def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> str:
@@ -91,7 +93,9 @@ def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> 
         return mark
     cause = f"the {mark!r} in {text} may mark decimals or thousands"
     for other_line, other, *_ in others:
-        cause = f"both commas and points occur, in {text} here and {other} in line {other_line}"
+        cause = (
+            f"both commas and points occur, in {text} here and {other} in {table.unit} {other_line}"
+        )
     raise table.error(line, f"{cause}. Set `decimal` to comma or point.")
 
 

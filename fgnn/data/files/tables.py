@@ -7,7 +7,7 @@ import pandas as pd
 
 from fgnn.data.files import formats, nodes
 from fgnn.data.files.columns import ROLES, GraphTable, plain
-from fgnn.data.files.labels import without_point
+from fgnn.data.files.labels import as_whole
 from fgnn.data.files.numbers import read_numbers
 from fgnn.data.files.raw import Layout, Locations, RawGraph, as_texts
 from fgnn.errors import DataError
@@ -71,7 +71,7 @@ def _matrix_order(numbers: dict[str, int]) -> np.ndarray:
 def _open_edges(path: Path, layout: Layout, numbers: dict[str, int]) -> GraphTable:
     """The table, with its roles found. Two columns are the ends, whatever their names."""
     given = dict(zip(ROLES["edges"], as_texts(layout.edge_columns), strict=False))
-    table = GraphTable(path, "edges", given, set(map(without_point, numbers)))
+    table = GraphTable(path, "edges", given, set(map(as_whole, numbers)))
     skipped = []
     for role, usual in ROLES["edges"].items():
         if named := table.take(() if role in table.roles else usual):
@@ -96,13 +96,13 @@ def _open_edges(path: Path, layout: Layout, numbers: dict[str, int]) -> GraphTab
 def _edge_index(table: GraphTable, numbers: dict[str, int]) -> np.ndarray:
     """The edges' ends as node numbers [2, edges]. 3.0 names the node 3, if no node is 3.0."""
     codes, names = pd.factorize(table.cells[[table.roles[x] for x in _ENDS]].to_numpy().ravel())
-    whole = {without_point(name): number for name, number in numbers.items()}
+    whole = {as_whole(name): number for name, number in numbers.items()}
 
     def number_of(name: str) -> int:
         if name in numbers:
             return numbers[name]
         grouped = name.endswith(".000") and name.replace(".", "") in numbers  # 2, or 2000?
-        return -1 if grouped or len(whole) < len(numbers) else whole.get(without_point(name), -1)
+        return -1 if grouped or len(whole) < len(numbers) else whole.get(as_whole(name), -1)
 
     found: np.ndarray = np.fromiter(map(number_of, names), np.int64)[codes]
     for at in np.flatnonzero(found < 0)[:1]:
