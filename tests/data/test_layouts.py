@@ -66,6 +66,7 @@ def test_an_edge_list_needs_no_known_header(edges, load):
 def test_a_first_edge_is_never_taken_for_a_header(load):
     nodes = rows("id label", lambda i: f"n{i} {i // 6}")
     assert is_ring(load(nodes, ring("", "n{} n{}")))
+    assert is_ring(load(rows("", lambda i: f"n{i} {'ab'[i // 6]}"), ring("", "n{} n{}")))
     with pytest.raises(DataError, match="line 1: the target 'n99'"):
         load(nodes, "n0 n99\n" + ring("", "n{} n{}"))
     with pytest.raises(DataError, match="line 1: the source '77'"):
@@ -189,6 +190,16 @@ def test_mask_columns_are_the_split(names, no, yes, load):
         [*range(x, N, 3)] for x in range(3)
     ]
     assert (dataset.fixed_split, dataset.graph.num_features) == (True, 1)
+
+
+def test_numbered_mask_columns_are_several_splits(load):
+    names = ",".join(f"{part}_mask_{k}" for k in (0, 1) for part in ("train", "val", "test"))
+
+    def row(i):
+        masks = (f"{(i + k) % 3 == part}" for k in (0, 1) for part in range(3))
+        return ",".join([f"{i},{i // 6}", *masks])
+
+    assert load(rows(f"id,label,{names}", row), split_index=1).split.train.tolist() == [2, 5, 8, 11]
 
 
 def test_other_columns_with_a_part_s_name(load):

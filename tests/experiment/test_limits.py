@@ -16,6 +16,7 @@ from fgnn.errors import DataError, DivergedError, SettingError
 from fgnn.graph.features import feature_box
 from fgnn.models import GRAND, continuous
 
+WIDE = "dataset.nodes=300 dataset.features=1000000"
 SMALL = "dataset.nodes=60 train.epochs=2 kernels=portable"
 CUSTOM = "model=custom model._target_=torch_geometric.nn.GCN"
 CUSTOM += " +model.hidden_channels=4 +model.num_layers=2"
@@ -30,7 +31,8 @@ CUSTOM += " +model.hidden_channels=4 +model.num_layers=2"
         ("model=rgcn model.hidden=1000000000", "a lower model.hidden"),
         ("model=f_grand model.hidden=9000 solver.T=1000", "Training this model on 60 nodes"),
         ("model=gcn dataset.nodes=8000000", "dataset.nodes=8000000"),
-        (f"{CUSTOM} dataset.nodes=300 dataset.features=1000000", "300 × 1,000,000 features"),
+        (f"{WIDE} model.hidden=4 attack=pgd_gia attack.nodes=1 attack.homophily=1", "homophily=0"),
+        (f"{WIDE} {CUSTOM}", "300 × 1,000,000 features"),
     ],
 )
 def test_what_cannot_fit_is_refused(settings, message, fgnn, monkeypatch):

@@ -116,11 +116,18 @@ class GraphTable(Table):
         if (width := max(map(len, rows.values()), default=0)) < 2:
             raise NotTableError(f"{self.path} has no row of two cells. Give two columns or more.")
         number, first = min(rows.items())
-        is_data = any(as_whole(cell) in self._ids for cell in first)
-        is_named = any(plain(cell) in self._role_of for cell in first)
-        is_words = (required or self._ids) and not any(map(is_number, first))
-        is_indexed = first[:3] == ["", "0", "1"]  # as pandas saves an array
-        if is_indexed or (not is_data and (is_named or is_words)):
+        if self._is_header(first, list(rows.values())[1:], bool(required)):
             return number, separator, first
         self.has_header = False
         return number - 1, separator, [str(at + 1) for at in range(width)]
+
+    def _is_header(self, first: list[str], below: list[list[str]], has_names: bool) -> bool:
+        """Whether the `first` row names the columns. `has_names`: not all go by their numbers."""
+        if first[:3] == ["", "0", "1"]:  # as pandas saves an array
+            return True
+        if any(as_whole(cell) in self._ids for cell in first):
+            return False
+        if any(plain(cell) in self._role_of for cell in first):
+            return True
+        recurs = any(a and a == b for row in below for a, b in zip(first, row, strict=False))
+        return bool(has_names or self._ids) and not recurs and not any(map(is_number, first))

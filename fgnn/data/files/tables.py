@@ -116,5 +116,9 @@ def _unknown_node(end: str, name: str, numbers: dict[str, int]) -> str:
         return f"the {end} is empty. Give a node's id, or delete the row."
     loose = plain(name).lstrip("0")
     near = next((x for x in numbers if x.casefold().lstrip("0") == loose), None)
-    remedy = f"Ids are text: did you mean {near!r}?" if near else "Add it, or check `id_column`."
+    remedy = (
+        f"Ids are text: did you mean {near!r}?"
+        if near
+        else "Add it, delete the edge, or set `id_column`."
+    )
     return f"the {end} {name[:80]!r} is not among the nodes' ids. {remedy}"
