@@ -176,9 +176,11 @@ def test_a_run_is_known_by_its_data_and_not_by_its_path(fgnn, tmp_path, output_d
     first = ids(write_graph(tmp_path / "a"))
     assert ids(write_graph(tmp_path / "b"), "dataset.split_seed=0") == first
     assert len(ids(write_graph(tmp_path / "b"), "seed=1")) == 2
-    assert fgnn(f"report {output_dir}").out.count("| files (a)") == 1
+    assert fgnn(f"report {output_dir}").out.split("ROC AUC")[0].count("| files (a)") == 1
     assert len(ids(write_graph(tmp_path / "a", nodes=33))) == 3
-    assert fgnn(f"report {output_dir}").out.count("| files (a, fingerprint=") == 2
+    assert (
+        fgnn(f"report {output_dir}").out.split("ROC AUC")[0].count("| files (a, fingerprint=") == 2
+    )
 
 
 def test_two_stored_splits_of_one_graph_never_share_a_row(fgnn, tmp_path, output_dir):
@@ -187,7 +189,7 @@ def test_two_stored_splits_of_one_graph_never_share_a_row(fgnn, tmp_path, output
         rows = [f"n{i},{i % 2},{parts[i % 3]}" for i in range(30)]
         (tmp_path / "nodes.csv").write_text("\n".join(["id,label,split", *rows]))
         assert fgnn(f"run {data} model=gcn {QUICK}").status == 0
-    assert fgnn(f"report {output_dir}").out.count("| files (") == 2
+    assert fgnn(f"report {output_dir}").out.split("ROC AUC")[0].count("| files (") == 2
 
 
 def test_what_cannot_take_weights_is_a_marked_cell(project, fgnn, tmp_path):
