@@ -115,7 +115,7 @@ def test_matrix_market(ids, tmp_path):
 
 def test_a_matrix_goes_by_the_ids_and_needs_labels(tmp_path):
     scipy.io.mmwrite(path := tmp_path / "g.mtx", A)
-    NODES[::-1].to_csv(tmp_path / "reversed.csv")
+    NODES[::-1].astype({"id": float}).to_csv(tmp_path / "reversed.csv")
     pairs = files.load(path, nodes_file="reversed.csv").graph.pairs
     assert pairs.T.tolist() == [[0, 7], [1, 2], [4, 5], [6, 7]]
     with pytest.raises(DataError, match="`nodes_file`"):
@@ -149,8 +149,22 @@ def test_the_limits_are_on_the_unpacked_size(tmp_path, monkeypatch):
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"0,1\n" * 10_000))
     pd.DataFrame({"id": ["x" * 30_000]}).to_excel(tmp_path / "big.xlsx")
     pd.DataFrame({"id": [0] * 30_000}).to_parquet(tmp_path / "big.parquet")
+    pd.DataFrame({"id": ["x" * 1000] * 100}).to_parquet(tmp_path / "big.text.parquet")
+    pd.DataFrame([[1]]).to_excel(tmp_path / "big.far.xlsx", startrow=400, startcol=100)
     scipy.io.savemat(tmp_path / "big.mat", {"unused": np.zeros(30_000)}, do_compression=True)
     for path in tmp_path.glob("big.*"):
         assert path.stat().st_size < 20_000
         with pytest.raises(DataError, match=r"limit (is|of) 20,000"):
             files.load(path, nodes_file=None if path.suffix == ".mat" else path)
+
+
+def test_a_table_of_labels_is_not_also_its_edges(tmp_path):
+    NODES[["id", "class"]].to_excel(path := tmp_path / "labels.xlsx", index=False)
+    with pytest.raises(DataError, match="no edges"):
+        files.load(path)
+
+
+def test_parquet_s_numbered_columns_are_no_edge(tmp_path):
+    NODES.to_csv(tmp_path / "nodes.csv")
+    pd.DataFrame([[2, 3], [4, 5]]).to_parquet(tmp_path / "edges.parquet")
+    assert files.load(tmp_path).graph.pairs.T.tolist() == [[2, 3], [4, 5]]

@@ -102,6 +102,12 @@ def test_a_third_column_is_a_weight_only_if_it_is_said_to_be(load):
         ("Id,Label,class", "{i},,{c}", {}, N),
         ("id,label,class,a", "{i},{odd},{c},1", {"label_column": "class"}, 1),
         ("id,label,class,a", "{i},{c},{odd},1", {"skip_columns": ["class"]}, 1),
+        ("id,label,node", "{i},{c},{odd}", {}, 1),
+        ("id,label,a", "{i},{c},1", {"id_column": 1, "label_column": 2}, 1),
+        ("paper,topic,a", "{i},{c},1", {"id_column": 1, "label_column": 2}, 1),
+        ("id,label,a,b", "{i},{c},1,text", {"skip_columns": [4]}, 1),
+        ("id,label,a,training,is_valid", "{i},{c},1,{odd},{c}", {}, 3),
+        ("id\tlabel\tx", "{i}\t{c}\t100,2{odd}0,11{i}", {}, 3),
         ("id,node,label", "9{i},{i},{c}", {"id_column": "node"}, N),
     ],
 )
@@ -116,7 +122,7 @@ def test_the_user_names_the_columns(header, row, options, features, load):
     [
         ("id,label,class", "{i},x{c},{c}", "labels: 'label', 'class'.*label_column='label'"),
         ("Id,Label,group", "{i},Item {i},{c}", "labels: 'group'.*label_column='group'"),
-        ("id,node,label", "{i},{i},{c}", "ids: 'id', 'node'.*id_column='id'"),
+        ("node_id,node,label", "{i},{i},{c}", "ids: 'node_id', 'node'.*id_column='node_id'"),
         ("id,label,split", "{i},,t{c}", "no column with labels that several nodes share"),
         ("paper,topic", "{i},{c}", "ids: 'paper'.*id_column='paper'"),
         ("id,label,group", "{i},Item {c},g{c}", r"skip_columns=\['group'\].*label_column='group'"),
@@ -178,6 +184,8 @@ def test_a_run_is_known_by_its_data_and_not_by_its_files_names(fgnn, tmp_path):
     [
         ("train_mask,val_mask,test_mask", "False", "True"),
         ("Train,Valid,Test", "0", "1"),
+        ("train_split,val_split,test_split", "0.0000", "1.0000"),
+        ("train_mask,val_mask,test_mask", f"{0:.18e}", f"{1:.18e}"),
         ("is_train,is_validation,is_test", "", "x"),
     ],
 )
@@ -209,6 +217,9 @@ def test_other_columns_with_a_part_s_name(load):
     assert with_columns("test", "1").graph.num_features == 2
     assert with_columns("train,test", "0.5,0.7").graph.num_features == 3
     assert with_columns("train_mask", "1").graph.num_features == 1
+    assert with_columns("train,test", "1,1").graph.num_features == 3
+    with pytest.raises(DataError, match=r"'train_mask' is '0\.5'"):
+        with_columns("train_mask", "0.5")
     with pytest.raises(DataError, match="two splits"):
         with_columns("split,train_mask,test_mask", "test,1,0")
 
@@ -225,6 +236,8 @@ def test_a_doubtful_label_is_named(load, capsys):
         load(words + "12,\\N\n")
     assert load(NODES + "12,other\n13,other\n14,other\n").num_classes == 3
     assert "warning: 'other' is a class" in capsys.readouterr().err
+    load(words + "12,-999\n13,-999\n14,-999\n")
+    assert "warning: '-999' is a class" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -257,3 +270,20 @@ def test_an_accountant_s_negative_number_is_no_vector(cell, load):
 def test_a_wrong_key_is_named(options, message, load):
     with pytest.raises(FgnnError, match=message):
         load(**options)
+
+
+def test_an_edge_between_the_words_from_and_to_is_no_header(load):
+    words = ["the", "of", "a", "in", "from", "to"]
+    nodes = rows("id label", lambda i: f"{words[i]} {i % 2}", 6)
+    assert load(nodes, "the of\na in\nfrom to\n").graph.pairs.T.tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_the_advice_does_not_take_the_edges_own_numbers_for_an_end(load):
+    with pytest.raises(DataError, match=r"edge_columns=\['node1', 'node2'\]"):
+        load(edges=ring("edge_id,node1,node2", "{0},{0},{1}"))
+
+
+def test_a_mistyped_folder_does_not_load_the_one_above(load, tmp_path):
+    load()
+    with pytest.raises(DataError, match="nosuch cannot be read"):
+        files.load(tmp_path / "nosuch", nodes_file="nodes.txt", edges_file="edges.txt")

@@ -70,6 +70,7 @@ def _locate(path: object, nodes_file: object, edges_file: object) -> list[Path]:
             given = Path(str(name)).expanduser()
             files[role] = folder / given if (folder / given).exists() else given
     if location != folder:
+        location.stat()  # or a mistyped folder would pass for a file in the one above
         stem, suffix = formats.split_name(location)
         if stem in ("nodes", "edges") and suffix in formats.TABLES:  # the other lies beside it
             files.setdefault(stem, location)

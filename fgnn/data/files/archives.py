@@ -8,6 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ import torch
 from torch import serialization
 
 from fgnn.data.files import formats
-from fgnn.data.files.raw import check_limit
+from fgnn.data.files.raw import LIMITS, check_limit
 from fgnn.errors import DataError
 
 
@@ -48,12 +49,13 @@ def _load_matlab(path: Path, file: Any) -> dict[str, Any]:
     with formats.parsing(path):
         if (version := scipy.io.matlab.matfile_version(file)[0]) == 2:
             raise DataError(f"{path} is in MATLAB's HDF5 format. Save it with save(…, '-v7').")
-        # After the file's header and its own tag, a packed variable starts with its unpacked size.
+        # A packed variable follows the file's header and its own tag. It may understate its size.
         variables = (
             (x.getvalue() for _, x in scipy.io.matlab.varmats_from_mat(file)) if version else ()
         )
-        tags = (zlib.decompressobj().decompress(x[136:], 8) for x in variables if x[128] == 15)
-        check_limit(path, sum(int.from_bytes(x[4:], "little") for x in tags), "bytes of arrays")
+        packed, most = (x[136:] for x in variables if x[128] == 15), LIMITS["bytes of arrays"] + 1
+        for size in accumulate(len(zlib.decompressobj().decompress(x, most)) for x in packed):
+            check_limit(path, size, "bytes of arrays")
         arrays = {key: x for key, x in scipy.io.loadmat(file).items() if not key.startswith("__")}
         for key in [key for key in arrays if sp.issparse(arrays[key])]:
             check_limit(path, max(arrays[key].shape), "nodes")

@@ -51,12 +51,13 @@ class GraphTable(Table):
     ) -> None:
         content = formats.read_text(path, rows_are)
         check_limit(path, max(map(content.count, b"\n\r")) - 1, rows_are)
-        names = ROLES[rows_are] | {role: (plain(name),) for role, name in given.items()}
-        self._role_of = {x: role for role in names for x in names[role] if not x.isdigit()}
+        named_roles = {role: (plain(x),) for role, x in given.items() if not x.isdecimal()}
+        names = ROLES[rows_are] | named_roles
+        self._role_of = {x: role for role in names for x in names[role]}
         self._ids, self.has_header = ids, True
         if formats.split_name(path)[1] in (".xlsx", ".parquet", *formats.GRAPHS):
             self.unit = "row"
-        required = [x[0] for x in list(names.values())[:2] if x[0] in self._role_of]
+        required = [names[x][0] for x in list(names)[:2] if not given.get(x, "").isdecimal()]
         super().__init__(path, required, lambda name: self._role_of.get(plain(name), ""), content)
         if self.header_line == 1 and not self.has_header:
             self.skipped.append(f"line 1 of {path.name}")
@@ -105,7 +106,9 @@ class GraphTable(Table):
         """Where no line has the required names, the first row is a header or is data."""
         if required:
             with suppress(NotTableError):
-                return super()._find_header(required)
+                number, separator, header = super()._find_header(required)
+                if number == 1 or not all(x in self._ids for x in header):  # or else an edge
+                    return number, separator, header
         lines = [x for x in self._top_lines if re.match(_ROW.format(r"\t;|, "), x[1])]
         # A comma or a space may also stand inside a cell, so they come last.
         usual = (x for x in "\t;|, " if 2 * sum(x in line for _, line in lines) > len(lines))
@@ -123,11 +126,13 @@ class GraphTable(Table):
 
     def _is_header(self, first: list[str], below: list[list[str]], has_names: bool) -> bool:
         """Whether the `first` row names the columns. `has_names`: not all go by their numbers."""
-        if first[:3] == ["", "0", "1"]:  # as pandas saves an array
-            return True
+        if first[:3] == ["", "0", "1"] or formats.split_name(self.path)[1] == ".parquet":
+            return True  # as pandas saves an array; Parquet always has names
         if any(as_whole(cell) in self._ids for cell in first):
             return False
         if any(plain(cell) in self._role_of for cell in first):
             return True
         recurs = any(a and a == b for row in below for a, b in zip(first, row, strict=False))
-        return bool(has_names or self._ids) and not recurs and not any(map(is_number, first))
+        is_over_numbers = any(all(map(is_number, x)) for x in zip(*below, strict=False))
+        may_be_names = has_names or bool(self._ids) or is_over_numbers
+        return may_be_names and not recurs and not any(map(is_number, first))

@@ -104,8 +104,12 @@ def _unpacked(path: Path) -> io.BytesIO:
 
 def _sheet(path: Path, file: io.BytesIO, rows_are: str) -> pd.DataFrame:
     """A workbook's only sheet that has cells, or else the one that is named `rows_are`."""
+    from openpyxl import load_workbook
+
     unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
     check_limit(path, unpacked, "bytes in a table")
+    tabs = load_workbook(file, read_only=True).worksheets  # pandas pads up to the farthest cell
+    check_limit(path, sum((x.max_row or 0) * (x.max_column or 0) for x in tabs), "bytes in a table")
     book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     sheets = {name.strip().lower(): sheet for name, sheet in book.items() if sheet.size}
     if len(sheets) != 1 and rows_are not in sheets:
@@ -115,12 +119,18 @@ def _sheet(path: Path, file: io.BytesIO, rows_are: str) -> pd.DataFrame:
 
 
 def _parquet(path: Path, file: io.BytesIO) -> pd.DataFrame:
-    from pyarrow import parquet
+    from pyarrow import compute, parquet
 
     stored = parquet.read_metadata(file)
     chunks = [stored.row_group(at).to_dict()["columns"] for at in range(stored.num_row_groups)]
     sizes = (max(x["total_uncompressed_size"], 2 * x["num_values"]) for y in chunks for x in y)
-    check_limit(path, sum(sizes), "bytes in a table")
+    check_limit(path, size := sum(sizes), "bytes in a table")
+    # A text is stored once, however many rows repeat it.
+    texts = [x.path for x in stored.schema if x.physical_type == "BYTE_ARRAY" and x.path == x.name]
+    for column in parquet.read_table(file, columns=texts, read_dictionary=texts).columns:
+        for x in column.chunks:
+            size += compute.sum(compute.binary_length(x.dictionary).take(x.indices)).as_py() or 0
+    check_limit(path, size, "bytes in a table")
     frame = pd.read_parquet(file, dtype_backend="numpy_nullable")
     for name in frame.columns[frame.dtypes == np.dtype(object)]:  # NumPy would abridge a vector
         frame[name] = [x.tolist() if isinstance(x, np.ndarray) else x for x in frame[name]]

@@ -80,6 +80,7 @@ def number_classes(
     raw.notes.append(f"classes: {listed([f'{x!r} ({sizes[x]:,})' for x in classes])}")
     words = [label for label in classes if not _is_whole(label)]
     odd = words if len(words) == 1 else [x for x in words if _VAGUE.fullmatch(x.casefold())]
+    odd += [x for x in classes if len(words) > 1 and _is_whole(x) and int(x) < 0]
     if odd and unlabelled is None:
         raw.notes.append(f"warning: {odd[0]!r} is a class; if it is none, list it in `unlabelled`")
     for mark in sorted(marks):

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fgnn.data.files.columns import ROLES, GraphTable, plain
-from fgnn.data.files.labels import MISSING
+from fgnn.data.files.labels import MISSING, as_whole
 from fgnn.data.files.numbers import is_number, is_vector, read_numbers, read_vectors
 from fgnn.data.files.raw import Layout, as_texts, check_limit
 from fgnn.data.splits import MIN_CLASS_SIZE, PARTS
@@ -20,9 +20,9 @@ _PART_NAMES = {
     **dict.fromkeys(("", "none", "unused", "unlabeled", "unlabelled", *MISSING), ""),
 }
 _MASK_NAME = re.compile(
-    r"(?:is|in|mask)?\W?(train|val|dev|test)(?:ing|id|idation)?\W?(?:mask|set)?\d*"
+    r"(?:is|in|mask)?\W?(train|val|dev|test)(?:ing|id|idation)?\W?(?:mask|set|split)?\d*"
 )
-_YES, _NO = ("1", "1.0", "true", "t", "yes", "x"), ("0", "0.0", "false", "f", "no", "")
+_YES, _NO = ("1", "true", "t", "yes", "x"), ("0", "false", "f", "no", "")
 
 
 def open_nodes(path: Path, layout: Layout) -> GraphTable:
@@ -31,12 +31,16 @@ def open_nodes(path: Path, layout: Layout) -> GraphTable:
     table = GraphTable(path, "nodes", {role: str(x) for role, x in keys.items() if x is not None})
     if table.cells.empty:
         raise DataError(f"{path} has no row below its header. List the nodes there.")
-    skipped = dict.fromkeys(map(plain, as_texts(layout.skip_columns)))
+    by_number = {str(at + 1): name for at, name in table.others.items()}
+    by_number |= {name: name for name in table.others.values()}
+    skipped = dict.fromkeys(by_number.get(x, plain(x)) for x in as_texts(layout.skip_columns))
     for name in skipped.keys() - table.others.values():
         raise SettingError(f"{path} has no feature {name!r}. Correct `skip_columns`.")
     table.skip(table.take(list(skipped)))
     for place, (role, usual) in enumerate(ROLES["nodes"].items(), 1):
         is_pair = not table.has_header and len(table.header) == 2
+        if role == "id" and role not in table.roles and "id" in table.others.values():
+            usual = ("id",)  # and `node` is then a feature
         named = table.take([str(place)] if is_pair else usual)
         if role not in table.roles:
             table.roles[role] = _choose(table, role, named)
@@ -108,13 +112,26 @@ def take_masks(table: GraphTable) -> dict[str, np.ndarray]:
 
 
 def _mask_columns(table: GraphTable) -> tuple[dict[str, np.ndarray], list[int]]:
-    """The masks of each part, and their columns. A lone column such as `test` is a feature."""
+    """The masks of each part, and their columns.
+
+    Columns such as `train` and `test` may be features, as in a bag of words. Without `mask` in a
+    name, they are a split only if they act as one.
+    """
     masks: dict[str, dict[int, np.ndarray]] = {}
     for at, name in table.others.items():
-        match = _MASK_NAME.fullmatch(name)
-        if match and (cells := table.cells[at].map(str.casefold)).isin(_YES + _NO).all():
+        if not (match := _MASK_NAME.fullmatch(name)):
+            continue
+        cells = table.cells[at].map(lambda cell: as_whole(cell).casefold())
+        if (odd := cells[~cells.isin(_YES + _NO)]).empty:
             masks.setdefault(_PART_NAMES[match[1]], {})[at] = cells.isin(_YES).to_numpy()
+        elif "mask" in name:
+            remedy = "Give 0 or 1, or list it in `skip_columns`."
+            raise table.error(odd.index[0], f"{table.names([at])} is {odd.iat[0]!r}. {remedy}")
     is_split = len(masks) > 1 and "train" in masks
+    if is_split and not any("mask" in table.others[at] for x in masks.values() for at in x):
+        parts = np.sum([next(iter(x.values())) for x in masks.values()], 0)  # of each node
+        is_split = parts.max() == 1 and (len(masks) == len(PARTS) or parts.min() == 1)
+        is_split &= "split" not in table.others.values()
     columns = [at for x in masks.values() for at in x if is_split or "mask" in table.others[at]]
     return {part: np.stack([*x.values()]) for part, x in masks.items() if is_split}, columns
 
@@ -122,7 +139,9 @@ def _mask_columns(table: GraphTable) -> tuple[dict[str, np.ndarray], list[int]]:
 def read_features(table: GraphTable, layout: Layout) -> tuple[sp.csr_array, list[str]]:
     """The `others` as features, and their names. Vectors in one cell follow the plain columns."""
     first = table.cells.iloc[0]
-    packed = [at for at in table.others if is_vector(first[at])]
+    # 100,200,110 is also one number, so a cell with several commas is judged with those below it.
+    sample = {at: 50 if first[at].count(",") > 1 else 1 for at in table.others}
+    packed = [at for at, rows in sample.items() if any(map(is_vector, table.cells[at].head(rows)))]
     single = [at for at in table.others if at not in packed]
 
     def remedy(column: int) -> str:

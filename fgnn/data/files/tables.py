@@ -31,10 +31,14 @@ def read(nodes_file: Path, edges_file: Path, layout: Layout) -> RawGraph:
     weights, left_out = None, table.skipped
     if formats.split_name(edges_file)[1] == ".mtx":
         matrix = formats.read_matrix(edges_file, len(numbers))
-        edge_index, weights = _matrix_order(numbers)[np.stack(matrix.coords)], matrix.data
+        order, rule = _matrix_order(numbers)
+        edge_index, weights = order[np.stack(matrix.coords)], matrix.data
+        notes.append(f"the matrix's rows go by {rule}")
         locations = Locations(str(edges_file), "entry", range(1, matrix.nnz + 1))
     else:
         edges = _open_edges(edges_file, layout, numbers)
+        if edges_file == nodes_file and not layout.edge_columns and edges.cells.equals(table.cells):
+            raise DataError(f"{nodes_file} has the nodes, but no edges. Set `edges_file`.")
         edge_index, left_out = _edge_index(edges, numbers), left_out + edges.skipped
         locations = Locations(str(edges_file), edges.unit, edges.cells.index)
         if "weight" in edges.roles:
@@ -59,13 +63,14 @@ def read(nodes_file: Path, edges_file: Path, layout: Layout) -> RawGraph:
     )
 
 
-def _matrix_order(numbers: dict[str, int]) -> np.ndarray:
-    """The node of each row of a matrix: by its id if the ids count from 0 or 1, or else in turn."""
+def _matrix_order(numbers: dict[str, int]) -> tuple[np.ndarray, str]:
+    """The node of each row of a matrix, and the rule: by the ids if they count from 0 or 1."""
+    whole = {as_whole(name): number for name, number in numbers.items()}
     for first in (0, 1):
-        order = [numbers.get(str(first + row), -1) for row in range(len(numbers))]
+        order = [whole.get(str(first + row), -1) for row in range(len(numbers))]
         if min(order) >= 0:
-            return np.array(order)
-    return np.arange(len(numbers))
+            return np.array(order), f"the ids, from {first}"
+    return np.arange(len(numbers)), "the order of the nodes"
 
 
 def _open_edges(path: Path, layout: Layout, numbers: dict[str, int]) -> GraphTable:
@@ -82,7 +87,10 @@ def _open_edges(path: Path, layout: Layout, numbers: dict[str, int]) -> GraphTab
     if lacking := [end for end in _ENDS if end not in table.roles]:
         if len(table.others) != len(lacking):
             columns = [at for at, name in enumerate(table.header) if name]
-            example = list(map(table.name, columns[:3]))
+            ends = [at for at in columns if table.cells[at].isin(numbers).all()]
+            # A column that numbers the edges may look like ids too.
+            ends = sorted(sorted(ends, key=lambda at: ("edge" in plain(table.header[at]), at))[:2])
+            example = list(map(table.name, dict.fromkeys([*ends, *columns])))[:3]
             raise DataError(
                 f"{path} does not tell which columns have the edges' ends: {table.names(columns)}. "
                 f"Name them, as in edge_columns={example[:2]!r}, and the weights too if there are "
