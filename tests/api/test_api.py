@@ -249,7 +249,7 @@ def test_a_wrong_argument_is_named(arguments, message, data):
         ("Cora", {}, "name=Cora.*citeseer"),
         ("synthetic", {"node": 5}, "node is unknown.*nodes"),
         ("synthetic", {"nodes": 1}, "nodes=1"),
-        ("files", {}, "argument path"),
+        ("files", {}, "No file is named"),
     ],
 )
 def test_a_wrong_argument_of_load_dataset_is_named(name, settings, message):
