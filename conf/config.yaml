@@ -37,6 +37,7 @@ train:
   weight_decay: 0.0005
   monitor: val_acc
   burn_in: null
+  search: null
 
 seed: 0
 

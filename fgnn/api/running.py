@@ -67,8 +67,8 @@ def train(
         seed: Of all that the model and the defence draw.
         defense: One of `fgnn.defenses`, your own, or a list of them.
         device: Where to compute. By default where the module is, or else on a GPU if there is one.
-        **settings: `epochs` (200), `lr` (0.01), `weight_decay` (5e-4), `patience`, `monitor` and
-            `burn_in`, as under `train` on the command line.
+        **settings: `epochs` (200), `lr` (0.01), `weight_decay` (5e-4), `patience`, `monitor`,
+            `burn_in` and `search`, as under `train` on the command line.
     """
     training = training_of(settings, needed=True)
     with session(model, data, device) as (dataset, chosen):

@@ -1,7 +1,8 @@
 """All that decides one run, as objects, and how its victim comes to be."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from uuid import UUID, uuid4
 
 from torch import nn
@@ -12,7 +13,7 @@ from fgnn.console import progress
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Compose
 from fgnn.defenses.base import usual_training
-from fgnn.errors import SettingError
+from fgnn.errors import DivergedError, SettingError
 from fgnn.foreign import digest, seeded
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
@@ -78,6 +79,8 @@ class Scenario:
             on_epoch: Called with each epoch, also with those of a victim from the cache.
             shared: Whether other runs are likely to need this victim, so that it is worth caching.
         """
+        if self.training is not None and self.training.search:
+            return self._searched(self.training, training, validation, on_epoch, shared)
         with seeded(seeds.derive("victim", self.seed)):
             model = adapted(self.build()).to(training.graph.device)
             if self.training is None:
@@ -111,6 +114,34 @@ class Scenario:
         for epoch in history.epochs[len(shown) :]:
             on_epoch(epoch)
         return model, history
+
+    def _searched(
+        self,
+        settings: Training,
+        training: Examples,
+        validation: Examples,
+        on_epoch: OnEpoch,
+        shared: bool,
+    ) -> tuple[GraphModel, History]:
+        """The first of the trials that is best on the validation nodes. One may diverge."""
+        found: list[tuple[GraphModel, History]] = []
+        for trial in settings.trials():
+            with suppress(DivergedError):
+                job = replace(self, training=trial)
+                model, history = job.trained_model(training, validation, lambda _: None, shared)
+                if history is None:
+                    raise SettingError(
+                        "`search` compares the trainings' histories, and the defence's fit returns "
+                        "none. Let it return a History, or sweep these settings instead."
+                    )
+                chosen = {key: getattr(trial, key) for key in settings.search or {}}
+                found.append((model, replace(history, chosen=chosen)))
+                found = [max(found, key=lambda x: x[1].best.score(settings.monitor))]
+        if not found:
+            raise DivergedError("The loss is not finite with any of the searched settings.")
+        for epoch in found[0][1].epochs:
+            on_epoch(epoch)
+        return found[0]
 
     def _fit_by_defense(
         self, model: nn.Module, training: Examples, validation: Examples, settings: Training

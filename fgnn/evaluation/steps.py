@@ -206,6 +206,7 @@ class Steps:
             # From the median, as the first epoch of a process also loads the kernels.
             train_seconds=len(history.epochs) * seconds + self.metrics.get("defense_seconds", 0),
         )
+        self.metrics |= {f"chosen_{key}": value for key, value in history.chosen.items()}
         if "val_auc" in history.best.diagnostics:
             self.metrics["val_auc"] = history.best.diagnostics["val_auc"]
         if history.cuda_graph is not None:

@@ -6,7 +6,7 @@ Nothing here is given a test label.
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -81,17 +81,23 @@ class Epoch:
     seconds: float
     diagnostics: dict[str, float]
 
+    def score(self, monitor: str) -> float:
+        """How good it is by `Training.monitor`. Higher is better."""
+        return (self.diagnostics | {"val_acc": self.val_acc, "val_loss": -self.val_loss})[monitor]
+
 
 @dataclass(frozen=True)
 class History:
     """All epochs of a training, and the one whose weights were kept.
 
     On a GPU, `cuda_graph` says whether the epoch was `captured`, `not tried`, or that it `failed`.
+    After a search, `chosen` has the settings that won it.
     """
 
     epochs: list[Epoch]
     best: Epoch
     cuda_graph: str | None = None
+    chosen: dict[str, float] = field(default_factory=dict)
 
 
 def train(
@@ -131,8 +137,7 @@ def train(
         if number < settings.first_checkpoint:
             continue
 
-        score = (diagnostics | {"val_acc": val_acc, "val_loss": -val_loss})[settings.monitor]
-        if score > best_score:
+        if (score := epoch.score(settings.monitor)) > best_score:
             best, best_score = epoch, score
             checkpoint = {key: value.clone() for key, value in model.state_dict().items()}
         elif settings.patience is not None and number - best.number >= settings.patience:

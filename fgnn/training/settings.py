@@ -1,8 +1,13 @@
 """The `train` settings. Imports no torch, so that bad ones are refused at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from typing import Any
 
-from fgnn.errors import check_choice, check_integer, check_number
+from fgnn.errors import SettingError, check_choice, check_integer, check_number
+
+MAX_TRIALS = 100
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Training:
         weight_decay: Adam's L2 penalty, on all parameters.
         monitor: What makes an epoch better: `val_acc`, `val_loss`, or with two classes `val_auc`.
         burn_in: The share of `epochs`, from the start, in which no checkpoint is taken.
+        search: Lists of values for `lr`, `weight_decay` or both. Each combination is trained, and
+            the one that is best by `monitor` is kept.
     """
 
     epochs: int = 200
@@ -24,6 +31,7 @@ class Training:
     weight_decay: float = 5e-4
     monitor: str = "val_acc"
     burn_in: float | None = None
+    search: dict[str, list[float]] | None = None
 
     def __post_init__(self) -> None:
         check_integer("epochs", self.epochs, 1)
@@ -34,6 +42,15 @@ class Training:
         check_choice("monitor", self.monitor, ("val_acc", "val_loss", "val_auc"))
         if self.burn_in is not None:
             check_number("burn_in", self.burn_in, 0, 1, below=True)
+        if self.search is not None:
+            _check_search(self.search)
+            self.trials()
+
+    def trials(self) -> list["Training"]:
+        """A training for each combination in `search`."""
+        search = self.search or {}
+        changes: list[Any] = [dict(zip(search, x, strict=True)) for x in product(*search.values())]
+        return [replace(self, search=None, **change) for change in changes]
 
     @property
     def needs_auc(self) -> bool:
@@ -43,3 +60,17 @@ class Training:
     def first_checkpoint(self) -> int:
         """The first epoch that may be kept, counting from 1."""
         return int((self.burn_in or 0) * self.epochs) + 1
+
+
+def _check_search(search: object) -> None:
+    if not (
+        isinstance(search, dict)
+        and search.keys() <= {"lr", "weight_decay"}
+        and all(isinstance(x, list | tuple) and x for x in search.values())
+    ):
+        raise SettingError(
+            f"search={search!r} is not allowed: give lists of values for lr, weight_decay or "
+            "both, as in {weight_decay: [0.0001, 0.001]}."
+        )
+    if (count := prod(map(len, search.values()))) > MAX_TRIALS:
+        raise SettingError(f"`search` has {count:,} combinations: give at most {MAX_TRIALS}.")

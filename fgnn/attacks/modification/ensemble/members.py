@@ -21,6 +21,8 @@ from fgnn.attacks.victim import Victim
 from fgnn.foreign import copy_of, seeded
 from fgnn.limits import raise_if_device_fault
 
+# Of evasion and of poisoning. Raise one when its members or the ladder give another outcome.
+REVISIONS = (1, 1)
 WARM = 0.7  # the probability at which another attack's flips start
 
 

@@ -14,7 +14,7 @@ from fgnn.attacks.modification.block_attack import check_block
 from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
 from fgnn.attacks.modification.ensemble.ladder import Outcome, Scored
-from fgnn.attacks.modification.ensemble.members import Members, Rung
+from fgnn.attacks.modification.ensemble.members import REVISIONS, Members, Rung
 from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips, no_pairs
 from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.objective import reads_edges
@@ -24,9 +24,6 @@ from fgnn.cache import Entry
 from fgnn.errors import DivergedError, SettingError
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
-
-# Raise this when the members or the ladder come to give another outcome.
-REVISION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +83,8 @@ class WorstCase(FlipAttack, ModelAttack):
         for rate, flips in ladder.rungs(edges, budget):
             rung = Rung(rate, flips, ladder.worst(scored).pairs)
             sizes = [size for size in ladder.grid(edges, poisoning) if size > below]
-            entry = cache_entry(replace(self, rate=rate), target, seed, f"rung {REVISION}")
+            part = f"rung {REVISIONS[poisoning]}"
+            entry = cache_entry(replace(self, rate=rate), target, seed, part)
             earlier_errors, below = outcome.errors, flips
             outcome = _cached(entry, partial(ladder.climb, members, score, rung, sizes, seed))
             if not outcome.scored:
