@@ -1,0 +1,3 @@
+# @package _global_
+# tuned=none: the model as its own file has it, on any dataset.
+{}
