@@ -21,8 +21,12 @@ __all__ = [
     "distrust",
     "entry_dots",
     "is_scalar",
+    "largest_places",
     "masked_sums",
+    "median_places",
     "name",
+    "pagerank",
+    "soft_mean",
     "unroller",
     "use",
 ]
@@ -50,6 +54,31 @@ def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:
         )
     padded = torch.nn.functional.pad(weight, (0, 0, 0, 32 * len(mask) - len(weight)))
     return (tuned_for(weight) or portable).masked_sums(mask, padded)
+
+
+def pagerank(matrix: SparseMatrix, x: Tensor, momenta: Tensor) -> Tensor:
+    """(I − M)⁻¹X, [nodes, width], for a square M. `portable.pagerank` defines the iteration."""
+    _check_shapes(matrix, x)
+    path = tuned_for(x) if matrix.shape[0] == len(x) else None
+    return (path or portable).pagerank(matrix, x, momenta)
+
+
+def median_places(columns: Tensor, weights: Tensor, x: Tensor) -> Tensor:
+    """As `portable.median_places`, for `columns` that are known to be rows of x."""
+    out: Tensor = _entries_path(columns, weights, x).median_places(columns, weights.to(x.dtype), x)
+    return out
+
+
+def soft_mean(columns: Tensor, weights: Tensor, x: Tensor, centres: Tensor, unit: float) -> Tensor:
+    """As `portable.soft_mean`, for `columns` that are known to be rows of x."""
+    inputs = weights.to(x.dtype), x, centres.expand(len(columns), x.shape[1]), x.new_full((), unit)
+    out: Tensor = _entries_path(columns, weights, x).soft_mean(columns, *inputs)
+    return out
+
+
+def largest_places(x: Tensor, count: int) -> Tensor:
+    """As `portable.largest_places`."""
+    return (tuned_for(x) or portable).largest_places(x, min(count, len(x)))
 
 
 def diffuse(
@@ -107,6 +136,10 @@ def unroller(solver: Solver, x0: Tensor, weight: Tensor) -> Callable[..., Tensor
 def is_scalar(gate: object) -> bool:
     """Whether the tuned kernels can take `gate`: they read one number from a tensor."""
     return isinstance(gate, Tensor) and gate.dim() == 0
+
+
+def _entries_path(columns: Tensor, weights: Tensor, x: Tensor) -> Any:
+    return (columns.shape == weights.shape and tuned_for(weights) and tuned_for(x)) or portable
 
 
 def _field_path(matrix: SparseMatrix, x: Tensor, weight: Tensor, heads: int, gate: Tensor) -> Any:

@@ -16,6 +16,9 @@ from fgnn.graph.features import unpack_mask
 MAX_SCORE_EXCESS = 20.0
 # GraphBel raises each squared entry of ΔX to this floor, which bounds s.
 GRADIENT_FLOOR = 0.1
+# Under the root of a distance, whose slope at 0 is infinite.
+DISTANCE_SMOOTHING = 1e-12
+SORTED_AT_ONCE = 2**23
 
 
 def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
@@ -36,6 +39,48 @@ def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
 def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:
     """MW, for the 0/1 matrix M that the bytes `mask` hold."""
     return unpack_mask(mask).to(weight.dtype) @ weight
+
+
+def pagerank(
+    matrix: SparseMatrix, x: Tensor, momenta: Tensor, aggregate: Callable[..., Tensor] = aggregate
+) -> Tensor:
+    """(I − M)⁻¹X by the steps Y' = ω(MY + X) + (1 − ω)Y_before, one for each ω in `momenta`."""
+    before, state = torch.zeros_like(x), x
+    for omega in momenta:
+        before, state = state, before.lerp(aggregate(matrix, state) + x, omega)
+    return state
+
+
+def median_places(columns: Tensor, weights: Tensor, x: Tensor) -> Tensor:
+    """[rows, width]: in each dimension, which of a row's entries of x is their weighted median.
+
+    That is the smallest with at least half the weight at or below it. `columns` has the entries'
+    rows in x [nodes, width]. It and `weights` are [rows, entries].
+    """
+    places, step = [], max(1, SORTED_AT_ONCE // (columns.shape[1] * x.shape[1]))
+    for chosen, weight in zip(columns.split(step), weights.unsqueeze(2).split(step), strict=True):
+        order = x[chosen].argsort(1)
+        reached = weight.expand_as(order).gather(1, order).cumsum(1)
+        rank = (reached < reached[:, -1:] / 2).sum(1, keepdim=True)
+        places.append(order.gather(1, rank).squeeze(1))
+    return torch.cat(places)
+
+
+def soft_mean(columns: Tensor, weights: Tensor, x: Tensor, centres: Tensor, unit: Tensor) -> Tensor:
+    """[rows, width]: the mean of a row's entries x_j, weighted by w_ij·exp(−‖x_j − c_i‖ / unit).
+
+    The `centres` c are [rows, width], and the other shapes those of `median_places`.
+    """
+    entries = x[columns]
+    distances = ((entries - centres.unsqueeze(1)).square().sum(2) + DISTANCE_SMOOTHING).sqrt()
+    least = distances.detach().masked_fill(weights == 0, torch.inf).amin(1, keepdim=True)
+    shares = weights * ((least - distances).clamp(max=0) / unit).exp()
+    return (shares.unsqueeze(1) @ entries).squeeze(1) / shares.sum(1, keepdim=True)
+
+
+def largest_places(x: Tensor, count: int) -> Tensor:
+    """[width, count]: the rows of the largest entries in each column of x, in ascending order."""
+    return x.t().topk(count, sorted=False).indices.sort().values
 
 
 def softmax_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:

@@ -55,6 +55,43 @@ class Tuned:
 
         return apply_kernel(portable.masked_sums, forward, backward, mask, weight)
 
+    def pagerank(self, matrix: SparseMatrix, x: Tensor, momenta: Tensor) -> Tensor:
+        if not hasattr(self.kernels, "pagerank"):
+            return portable.pagerank(matrix, x, momenta, self.aggregate)
+        pattern, kernels = matrix.pattern, self.kernels
+
+        def forward(*inputs: Tensor) -> Any:
+            out = _on(pattern, kernels.pagerank)(*inputs)
+            return out, (out,)
+
+        def backward(needs: Needs, *tensors: Tensor) -> Gradients:
+            """That of the exact inverse, by one more solve."""
+            (values, _, momenta, out, grad), (transposed, order) = tensors, pattern.transposed
+            grad_x = kernels.pagerank(SparseMatrix(transposed, values[order]), grad, momenta)
+            return kernels.entry_dots(pattern, grad_x[:, None], out[:, None])[:, 0], grad_x, None
+
+        inputs = matrix.values.to(x.dtype), x, momenta.to(x.dtype)
+        return apply_kernel(_on(pattern, portable.pagerank), forward, backward, *inputs)
+
+    def median_places(self, columns: Tensor, weights: Tensor, x: Tensor) -> Tensor:
+        return getattr(self.kernels, "median_places", portable.median_places)(columns, weights, x)
+
+    def soft_mean(self, *inputs: Tensor) -> Tensor:
+        if not hasattr(self.kernels, "soft_mean"):
+            return portable.soft_mean(*inputs)
+
+        def forward(*inputs: Tensor) -> Any:
+            saved = self.kernels.soft_mean(*inputs)
+            return saved[0], saved
+
+        def backward(needs: Needs, *tensors: Tensor) -> Gradients:
+            return None, *self.kernels.soft_mean_backward(*tensors), None
+
+        return apply_kernel(portable.soft_mean, forward, backward, *inputs)
+
+    def largest_places(self, x: Tensor, count: int) -> Tensor:
+        return getattr(self.kernels, "largest_places", portable.largest_places)(x, count)
+
     def diffuse(
         self,
         adjacency: SparseMatrix,

@@ -13,6 +13,7 @@ from fgnn.models.mlp import MLP
 from fgnn.models.rgcn import RGCN
 from fgnn.models.rung import RUNG, RobustAggregation
 from fgnn.models.sage import GraphSAGE
+from fgnn.models.soft_median import SoftMedianGDC
 from fgnn.models.st_sparse import STSparseGCN
 
 __all__ = [
@@ -32,5 +33,6 @@ __all__ = [
     "GraphSAGE",
     "RobustAggregation",
     "STSparseGCN",
+    "SoftMedianGDC",
     "logits_of",
 ]

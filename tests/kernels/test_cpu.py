@@ -11,7 +11,7 @@ import fgnn
 from fgnn import kernels
 from fgnn.errors import SettingError
 from fgnn.graph import SparseMatrix
-from fgnn.kernels import cpu
+from fgnn.kernels import cpu, portable
 from fgnn.kernels.cpu.jit import Kernel, lanes
 from fgnn.kernels.cpu.recurrence import sum_earlier
 from fgnn.kernels.cpu.simd import exp, load, store
@@ -127,3 +127,20 @@ def test_workers_share_one_compilation_when_the_install_cannot_be_written(tmp_pa
 
     assert compilations("64", "64", "3") == 2
     assert compilations("64", "3") == 0
+
+
+@pytest.mark.parametrize("levels", [3, 10**6])
+def test_medians_and_largest_entries_match_sorting_despite_ties(levels):
+    x = (torch.rand(50, 32) * levels).floor() / levels
+    x[1] = x[0].nextafter(torch.ones(32))
+    columns, weights = torch.randint(50, (200, 9)), torch.randint(4, (200, 9)).float()
+    weights[:, 0] += 1
+    medians = [
+        x.gather(0, columns.gather(1, path.median_places(columns, weights, x)))
+        for path in (cpu, portable)
+    ]
+    torch.testing.assert_close(*medians, rtol=0, atol=0)
+    for count in (1, 7, 50):
+        places = cpu.largest_places(x, count)
+        assert (places.diff() > 0).all()
+        assert x.t().gather(1, places).sort(descending=True)[0].equal(x.t().topk(count).values)

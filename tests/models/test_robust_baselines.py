@@ -1,13 +1,14 @@
-"""APPNP, GPRGNN and RUNG against their equations on a dense adjacency."""
+"""APPNP, GPRGNN, RUNG and Soft Median GDC against their equations on a dense adjacency."""
 
 import pytest
 import torch
 from torch_geometric import nn as pyg
 from torch_geometric.utils import to_dense_adj
 
-from fgnn import FractionalGNN, Solver
+from fgnn import FractionalGNN, Solver, kernels
+from fgnn.attacks.victim import Victim
 from fgnn.data.synthetic import generate
-from fgnn.models import APPNP, GPRGNN, RUNG, RobustAggregation
+from fgnn.models import APPNP, GPRGNN, RUNG, RobustAggregation, SoftMedianGDC
 
 
 @pytest.fixture
@@ -79,3 +80,65 @@ def test_the_twin_of_f_rung_takes_rungs_steps_with_each_node_its_own_anchor(grap
     for _ in range(3):
         state = dense_step(state, state, matrices, 12, 0.9)
     assert_same_with_gradients(model(*graph), model.decode(state), graph[2])
+
+
+def dense_diffusion(edge_index, weights, neighbours):
+    s = 0.15 * torch.linalg.inv(torch.eye(40) - 0.85 * dense(edge_index, weights)[2])
+    s = s * torch.zeros_like(s).scatter(1, s.topk(neighbours).indices, 1)
+    return s / s.sum(1, keepdim=True)
+
+
+def dense_soft_median(s, h, temperature):
+    """The median is the entry with the least weighted sum of distances to the others."""
+    medians = h.gather(0, (s[:, :, None, None] * (h[:, None] - h).abs()).sum(1).argmin(1))
+    w = s * (-(h - medians[:, None]).norm(dim=2) / (temperature * h.shape[1] ** 0.5)).exp()
+    return w @ h / w.sum(1, keepdim=True)
+
+
+def two_layers(model, x, aggregate):
+    hidden = (aggregate(model.first.linear(x)) + model.first.bias).relu()
+    return aggregate(model.second.linear(hidden)) + model.second.bias
+
+
+def assert_close_with_gradients(ours, theirs, inputs):
+    cotangent = torch.randn_like(ours)
+    found = [(x, *torch.autograd.grad(x, inputs, cotangent)) for x in (ours, theirs)]
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("path", ["auto", "portable"])
+@pytest.mark.parametrize("directed", [False, True])
+def test_soft_median_gdc_follows_its_equations(directed, path, graph):
+    x, edge_index, weights = graph
+    pair = (edge_index.amin(0) * 40 + edge_index.amax(0)).unique(return_inverse=True)[1]
+    own = weights + 0.1 if directed else weights[pair] + 0.1
+    model = SoftMedianGDC(16, 4, hidden=4, neighbours=7).double().eval()
+    own = own.detach().requires_grad_()
+    s = dense_diffusion(edge_index, own, 7)
+    theirs = two_layers(model, x, lambda h: dense_soft_median(s, h, 0.5))
+    with kernels.use(path):
+        assert_close_with_gradients(model(x, edge_index, own), theirs, [own, *model.parameters()])
+        torch.testing.assert_close(model(x, edge_index, own.detach()), theirs, rtol=0, atol=1e-5)
+
+
+def test_soft_median_at_a_large_temperature_is_gdc_even_with_nodes_out_of_reach(graph):
+    model = SoftMedianGDC(16, 4, hidden=4, temperature=1e9).double().eval()
+    s = dense_diffusion(graph[1], graph[2] * (graph[1] > 5).all(0), 40)
+    ours = model(*graph[:2], graph[2] * (graph[1] > 5).all(0))
+    torch.testing.assert_close(ours, two_layers(model, graph[0], s.matmul), rtol=0, atol=1e-6)
+
+
+def test_an_attack_on_soft_median_gets_its_output_and_a_gradient_past_the_cut(graph):
+    model = SoftMedianGDC(16, 4, hidden=4, neighbours=1).double().eval()
+    real = model(*graph)
+    assert torch.autograd.grad(real.sum(), graph[2])[0].abs().max() < 1e-9
+    uncut = dense_diffusion(*graph[1:], 40)
+
+    def aggregate(h):
+        mean = uncut @ h.detach()
+        return dense_diffusion(graph[1], graph[2].detach(), 1) @ h + (mean - mean.detach())
+
+    with Victim(model).frozen():
+        ours = model(*graph)
+    torch.testing.assert_close(ours, real)
+    assert_close_with_gradients(ours, two_layers(model, graph[0], aggregate), [graph[2]])

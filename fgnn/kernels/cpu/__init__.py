@@ -4,6 +4,9 @@ from fgnn.kernels.cpu.aggregation import aggregate, entry_dots
 from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
 from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
 from fgnn.kernels.cpu.masked import masked_sums, masked_sums_backward
+from fgnn.kernels.cpu.pagerank import pagerank
+from fgnn.kernels.cpu.ranks import largest_places, median_places
+from fgnn.kernels.cpu.soft_mean import soft_mean, soft_mean_backward
 from fgnn.kernels.cpu.unrolled import unroll
 
 __all__ = [
@@ -13,7 +16,12 @@ __all__ = [
     "diffuse",
     "diffuse_backward",
     "entry_dots",
+    "largest_places",
     "masked_sums",
     "masked_sums_backward",
+    "median_places",
+    "pagerank",
+    "soft_mean",
+    "soft_mean_backward",
     "unroll",
 ]

@@ -214,6 +214,16 @@ at_least = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("
 
 
 @intrinsic
+def choose(_: Any, a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Any:
+    """The lanes of `then` where a ≥ b, and elsewhere those of `otherwise`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">=", *args[:2]), *args[2:])
+
+    return then(a, b, then, otherwise), build
+
+
+@intrinsic
 def exp(_: Any, vector: Vector) -> Any:
     """e^x for x up to 88. In single precision it is 0 below −87, where floats turn subnormal."""
 
