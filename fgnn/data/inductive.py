@@ -1,4 +1,4 @@
-"""The inductive protocol's data: arctan features and a split by degree (Zheng et al., 2021)."""
+"""The inductive protocols' data, after Zheng et al. (2021) and after Gosch et al. (2023)."""
 
 import math
 from dataclasses import replace
@@ -9,12 +9,13 @@ from torch import Tensor
 
 from fgnn import seeds
 from fgnn.data.dataset import UNLABELLED, Dataset
-from fgnn.data.splits import Split
+from fgnn.data.splits import SemiSupervisedSplit, Split
 from fgnn.errors import SettingError
 from fgnn.graph.features import Features, Shifted, dense
 from fgnn.graph.sparse import SparseMatrix
 
 MIN_NODES = 10
+LABELS_PER_CLASS = 20
 
 
 def prepare(dataset: Dataset, split_seed: int = 0) -> Dataset:
@@ -28,6 +29,28 @@ def prepare(dataset: Dataset, split_seed: int = 0) -> Dataset:
         split = degree_split(labelled, graph.count_neighbours()[labelled], split_seed)
     graph = graph.with_features(arctan(graph.x))
     return replace(dataset, graph=graph, split=split, published=None, inductive=True)
+
+
+def prepare_gosch(dataset: Dataset, split_seed: int = 0) -> Dataset:
+    """Ready a dataset for inductive training with few labels, among many unlabelled nodes.
+
+    Each class gives 20 training nodes, 20 validation nodes, and a tenth of its nodes for the test.
+    A user's own split is kept.
+    """
+    if dataset.fixed_split:
+        return replace(dataset, split=SemiSupervisedSplit(**vars(dataset.split)), inductive=True)
+    rng, labels, classes = seeds.generator("split", split_seed), dataset.labels.numpy(), []
+    for label in np.unique(labels[labels != UNLABELLED]):
+        members = rng.permutation(np.flatnonzero(labels == label))
+        ends = np.cumsum([LABELS_PER_CLASS, LABELS_PER_CLASS, math.ceil(len(members) / 10)])
+        if len(members) < ends[-1]:
+            raise SettingError(
+                f"Class {label} has {len(members)} nodes, and this split needs {ends[-1]} of it. "
+                "Use a larger graph, or give the data a split of its own."
+            )
+        classes.append(np.split(members, ends)[:3])
+    parts = (torch.from_numpy(np.sort(np.concatenate(x))) for x in zip(*classes, strict=True))
+    return replace(dataset, split=SemiSupervisedSplit(*parts), published=None, inductive=True)
 
 
 def arctan(x: Features) -> Features:

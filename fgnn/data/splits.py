@@ -34,6 +34,18 @@ class Split:
         if len(everyone.unique()) < len(everyone):
             raise SettingError("The split lists a node twice: put each node in at most one part.")
 
+    def unlabelled(self, nodes: int) -> Tensor:
+        """Which of so many `nodes` inductive training sees without their labels."""
+        return self.train[:0]
+
+
+class SemiSupervisedSplit(Split):
+    """Inductive training sees the nodes that are in no part, but not their labels."""
+
+    def unlabelled(self, nodes: int) -> Tensor:
+        everyone = torch.arange(nodes)
+        return everyone[~torch.isin(everyone, torch.cat([self.train, self.val, self.test]))]
+
 
 def mujkanovic_split(labels: Tensor, seed: int) -> Split:
     """The 10/10/80 split of Mujkanovic et al. (2022), who took seeds 1234, 2021, 1309, 4242, 1998.

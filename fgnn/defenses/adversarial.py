@@ -43,6 +43,10 @@ class AdversarialTraining(Defense):
     epsilon: float = 0.01
 
     def __post_init__(self) -> None:
+        if self.attack in ("prbcd", "lrbcd"):
+            raise SettingError(
+                f"attack={self.attack} flips edges: use AdversarialEdges() for that."
+            )
         check_choice("attack", self.attack, ("injection", "features"))
         check_integer("steps", self.steps, 1)
         if self.attack == "features":

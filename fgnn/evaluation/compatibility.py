@@ -38,6 +38,7 @@ def check(job: Scenario, model: nn.Module) -> None:
     if job.training and job.training.needs_auc:
         _check_binary(job.dataset)
     defense.check(job.dataset.graph)
+    _check_self_training(job)
     if has_foreign_parts(model):
         _check_dense_features(name, graph)
         _check_output(model, graph, job.dataset.num_classes)
@@ -118,6 +119,16 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
         yield message
     elif not reads_edges:
         yield f"The output of {name} does not depend on the edges that it is given."
+
+
+def _check_self_training(job: Scenario) -> None:
+    self_trains = any(getattr(x, "self_training", None) is True for x in job.defense.defenses)
+    if self_trains and not (job.dataset.inductive or job.is_poisoning):
+        raise SettingError(
+            "self_training=True is not allowed under transductive evasion: the model would learn "
+            "its own answers for the test nodes on the clean graph, and could seem robust by "
+            "memorising them. Run it with protocol=gosch, or set self_training=False."
+        )
 
 
 def _check_binary(dataset: Dataset) -> None:

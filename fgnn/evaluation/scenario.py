@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import cast
 from uuid import UUID, uuid4
 
 from torch import nn
@@ -60,6 +61,11 @@ class Scenario:
         return self.attack is not None and self.attack.budget(self.dataset.graph) > 0
 
     @property
+    def is_poisoning(self) -> bool:
+        """Whether it is known beforehand that the victim never sees the clean graph."""
+        return False
+
+    @property
     def is_white_box(self) -> bool:
         return self.has_budget and self.attack is not None and self.attack.sees_victim()
 
@@ -86,12 +92,15 @@ class Scenario:
             if self.training is None:
                 return model.eval(), None
             _check_activations(model, training.graph)
-            if self.defense.has("fit"):  # never cached, as the defence may learn something too
+            has_loop = self.defense.has("fit")
+            if has_loop and self.defense.has_foreign_members:  # it may learn too, so is not cached
                 return model, self._fit_by_defense(model, training, validation, self.training)
             settings, rng = self.training, seeds.generator("defense", self.seed)
             shown: list[Epoch] = []
 
             def fit() -> History:
+                if has_loop:
+                    return cast(History, self.defense.fit(model, training, validation, settings))
                 with progress(self.title, settings.epochs) as advance:
 
                     def show(epoch: Epoch) -> None:

@@ -49,6 +49,8 @@ class Examples:
 Adversary = Callable[[nn.Module, Examples], Examples]
 # Given the model and the examples of a step, a term to add to its loss.
 ExtraLoss = Callable[[nn.Module, Examples], Tensor]
+# Given logits [examples, classes] and labels, their loss.
+Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
 def examples_of(
@@ -57,16 +59,17 @@ def examples_of(
     """The training examples and the validation examples of a `split`, given all nodes' `labels`.
 
     Inductive training sees the graph among the training nodes, and its validation that among the
-    training and validation nodes.
+    training and validation nodes. Both also have the split's `unlabelled` nodes.
     """
     if not inductive:
         training, validation = (Examples.select(graph, x, labels) for x in (split.train, split.val))
         return training, validation
-    known, count = torch.cat([split.train, split.val]), len(split.train)
-    smaller, larger = (graph.subgraph(x.to(graph.device)) for x in (split.train, known))
+    seen = torch.cat([split.train, split.unlabelled(graph.num_nodes)])
+    known = torch.cat([seen, split.val])
+    smaller, larger = (graph.subgraph(x.to(graph.device)) for x in (seen, known))
     return (
-        Examples.select(smaller, torch.arange(count), labels[known]),
-        Examples.select(larger, torch.arange(count, len(known)), labels[known]),
+        Examples.select(smaller, torch.arange(len(split.train)), labels[known]),
+        Examples.select(larger, torch.arange(len(seen), len(known)), labels[known]),
     )
 
 
@@ -108,6 +111,7 @@ def train(
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     adversary: Adversary | None = None,
     extra_loss: ExtraLoss | None = None,
+    robust_loss: Criterion | None = None,
 ) -> History:
     """Train `model`, and leave it in evaluation mode with the weights of the best epoch.
 
@@ -119,8 +123,10 @@ def train(
         on_epoch: Called with the record of each epoch.
         adversary: Perturbs the training examples before each step.
         extra_loss: Adds a term to the model's own loss.
+        robust_loss: Takes the place of that loss. Validation then uses it too, and meets the
+            `adversary`.
     """
-    step = epoch_step(model, training, validation, settings, adversary, extra_loss)
+    step = epoch_step(model, training, validation, settings, adversary, extra_loss, robust_loss)
     epochs: list[Epoch] = []
     best_score, names = -math.inf, [*_diagnostics(model), *["val_auc"] * settings.needs_auc]
     for number in range(1, settings.epochs + 1):
@@ -154,6 +160,7 @@ def epoch_step(
     settings: Training,
     adversary: Adversary | None = None,
     extra_loss: ExtraLoss | None = None,
+    robust_loss: Criterion | None = None,
 ) -> Callable[[], Tensor]:
     """One epoch as a function, which never waits for the device. The arguments are `train`'s.
 
@@ -174,16 +181,21 @@ def epoch_step(
     def step() -> Tensor:
         examples = training if adversary is None else adversary(model, training)
         optimizer.zero_grad()
-        loss = loss_of(model.train(), examples.graph, examples.nodes, examples.labels)
+        graph, nodes, labels = examples.graph, examples.nodes, examples.labels
+        if robust_loss is None:
+            loss = loss_of(model.train(), graph, nodes, labels)
+        else:
+            loss = robust_loss(logits_of(model.train(), graph, nodes), labels)
         loss = sum((term() for term in auxiliary), loss)
         if extra_loss is not None:
             loss = loss + extra_loss(model, examples)
         torch.autograd.backward(loss)
         optimizer.step()
+        graph = (adversary(model, validation) if adversary and robust_loss else validation).graph
         with torch.no_grad():
-            logits = logits_of(model.eval(), validation.graph, validation.nodes)
+            logits = logits_of(model.eval(), graph, validation.nodes)
             correct = (logits.argmax(1) == validation.labels).sum()
-            val_loss = cross_entropy(logits, validation.labels)
+            val_loss = (robust_loss or cross_entropy)(logits, validation.labels)
             auc = [roc_auc(logits, validation.labels).to(loss)] if settings.needs_auc else []
             others = *_diagnostics(model).values(), *auc
             return torch.stack([loss, val_loss, correct.to(loss), *others])

@@ -1,0 +1,120 @@
+"""Adversarial training on the edges (Gosch et al., 2023)."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from fgnn.attacks.losses import margins
+from fgnn.attacks.modification.block import Ascent
+from fgnn.attacks.modification.lrbcd import affordable, project_locally
+from fgnn.attacks.modification.objective import Objective, as_logits
+from fgnn.attacks.victim import Victim
+from fgnn.console import progress
+from fgnn.defenses.base import Defense
+from fgnn.errors import NotApplicableError, check_choice, check_integer, check_number
+from fgnn.foreign import copy_of
+from fgnn.graph import Graph
+from fgnn.models import probes
+from fgnn.models.adapter import has_foreign_parts
+from fgnn.training.loop import Epoch, Examples, History, predict, train
+from fgnn.training.settings import Training
+
+WARM_UP = 10  # clean epochs
+
+
+@dataclass(frozen=True)
+class AdversarialEdges(Defense):
+    """Each step is taken on freshly flipped edges (Gosch et al., 2023, arXiv 2306.15427).
+
+    The loss is the mean of tanh(−margin), in place of the model's own. The validation nodes are
+    attacked in each epoch too, so the epoch that is kept is the best under attack.
+
+    Attributes:
+        attack: `prbcd`, or `lrbcd`, in which a node is an end of at most half its degree in flips.
+        rate: The flips, as a share of half the attacked nodes' degrees.
+        steps: Those of the attack's ascent.
+        block_size: How many pairs are candidates at a time.
+        self_training: Also train on the unlabelled nodes of the training graph, with the
+            predictions of a copy that was trained as usual.
+    """
+
+    attack: str = "prbcd"
+    rate: float = 0.2
+    steps: int = 20
+    block_size: int = 10_000
+    self_training: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("attack", self.attack, ("prbcd", "lrbcd"))
+        check_number("rate", self.rate, 0, 1, above=True)
+        check_integer("steps", self.steps, 1)
+        check_integer("block_size", self.block_size, 1, 10**7)
+        check_choice("self_training", self.self_training, (True, False))
+
+    def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
+        if has_foreign_parts(model) and not probes.has_gradient(model, graph, "edge weights"):
+            raise NotApplicableError(
+                "Adversarial training on the edges needs a gradient for the edge weights, and "
+                f"{type(model).__name__} gives none. Let its forward use edge_weight."
+            )
+
+    def fit(
+        self, model: nn.Module, training: Examples, validation: Examples, settings: Training
+    ) -> History:
+        taught = (
+            _self_labelled(model, training, validation, settings)
+            if self.self_training
+            else training
+        )
+        train(model, training, validation, replace(settings, epochs=WARM_UP, burn_in=0.9))
+        with progress("Adversarial training", settings.epochs) as advance:
+
+            def show(epoch: Epoch) -> None:
+                advance(epoch.number, f"epoch {epoch.number}, under attack {epoch.val_acc:.1%}")
+
+            return train(
+                model, taught, validation, settings, show, self.perturb, robust_loss=tanh_margin
+            )
+
+    def perturb(self, model: nn.Module, clean: Examples) -> Examples:
+        """The same nodes and labels, on the graph after an attack on `model` as it is."""
+        degrees, victim = clean.graph.count_neighbours(), Victim(model)
+        budget = max(1, round(self.rate * int(degrees[clean.nodes].sum()) / 2))
+        ascent = Ascent(self.steps, max(self.block_size, 2 * budget))
+        with victim.frozen():
+            objective = _AtNodes(victim, clean.graph, clean.nodes, clean.labels)
+            candidates = objective.candidates
+            if self.attack == "prbcd":
+                return clean.on(candidates.flipped(ascent(objective, budget).flips(budget)))
+            limits = (degrees / 2).floor()
+            candidates.ends = limits >= 1
+            projection = partial(project_locally, candidates=candidates, limits=limits)
+            block = ascent(objective, budget, projection=projection)
+        ranked = block.flips(len(block))
+        kept = affordable(candidates.pairs(ranked), torch.ones_like(ranked), limits, budget)
+        return clean.on(candidates.flipped(ranked[kept]))
+
+
+class _AtNodes(Objective):
+    """Half its candidates have an attacked node at one end, as those may be few."""
+
+    def draw(self, count: int) -> Tensor:
+        first = self.nodes[torch.randint(len(self.nodes), (count // 2,), device=self.nodes.device)]
+        pairs = torch.stack([first, torch.randint_like(first, self.candidates.nodes)])
+        return torch.cat([self.candidates.keys(pairs), super().draw(count - count // 2)])
+
+
+def tanh_margin(logits: Tensor, labels: Tensor) -> Tensor:
+    return -margins(as_logits(logits), labels).tanh().mean()
+
+
+def _self_labelled(
+    model: nn.Module, training: Examples, validation: Examples, settings: Training
+) -> Examples:
+    """All nodes of the training graph, with their labels or else with a trained copy's guesses."""
+    teacher, graph = copy_of(model), training.graph
+    train(teacher, training, validation, settings)
+    labels = predict(teacher, graph).to(graph.device).index_put((training.nodes,), training.labels)
+    return Examples(graph, torch.arange(graph.num_nodes, device=graph.device), labels)
