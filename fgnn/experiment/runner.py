@@ -8,6 +8,7 @@ from pathlib import Path
 from fgnn.console import say
 from fgnn.errors import DivergedError
 from fgnn.evaluation import runtime
+from fgnn.evaluation.floor import mlp_floor
 from fgnn.evaluation.steps import STABILITY_ADVICE, Steps
 from fgnn.experiment import parts, saved, summary
 from fgnn.experiment.advice import in_config_terms, naming_keys
@@ -56,6 +57,8 @@ def _store(result: Result, unsaved: DiskFullError | None) -> Path:
 
 def _measure(job: Job, tracker: Tracker) -> tuple[Result, DiskFullError | None]:
     """The run's result, and the error if the disk had no room for its model or graph."""
+    # Before the clocks start, and before a user's protocol can change the data.
+    floor = mlp_floor(job.dataset, job.config["kernels"])
     config, start, cpu_start = job.config, time.perf_counter(), time.process_time()
     result: Result = {"id": job.id, "status": "ok", "error": None}
     unsaved = None
@@ -90,7 +93,7 @@ def _measure(job: Job, tracker: Tracker) -> tuple[Result, DiskFullError | None]:
         origin = provenance(device) | job.origin
 
     # A run that did not finish keeps no accuracy, not even one from before it went wrong.
-    metrics = steps.metrics if result["status"] == "ok" else {}
+    metrics = steps.metrics | floor if result["status"] == "ok" else {}
     result["warnings"] = [in_config_terms(x, optimisation) for x in steps.warnings]
     for warning in result["warnings"]:
         say(f"warning: {describe(config)}: {warning}")

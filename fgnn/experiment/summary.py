@@ -48,11 +48,19 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         rows["test accuracy"] = f"{metrics['test_acc']:.2%}"
         if "test_auc" in metrics:
             rows["test ROC AUC"] = f"{metrics['test_auc']:.2%}"
+        if "mlp_acc" in metrics:
+            rows["MLP floor"] = _floor(metrics, attack)
     else:
         rows[result["status"]] = result["error"]
     rows["result"] = str(path)
     rows["W&B"] = wandb or "not logged"
     return "\n".join(f"{name:<15}{value}" for name, value in rows.items())
+
+
+def _floor(metrics: Config, attack: Config) -> str:
+    auc = f", ROC AUC {metrics['mlp_auc']:.2%}" if "mlp_auc" in metrics else ""
+    caveat = "; no floor under this attack on the features" * bool(attack.get("epsilon"))
+    return f"{metrics['mlp_acc']:.2%}{auc}, from the clean features alone{caveat}"
 
 
 def _size(attack: Config, spent: Config) -> str:

@@ -63,6 +63,7 @@ def test_a_full_disk_stops_the_sweep_and_harms_nothing(full, fgnn, tmp_path, mon
     refused, sweep = [], f"{SWEEP} seed=0,1,2 rerun=true"
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
+        patch.setattr("fgnn.experiment.runner.mlp_floor", lambda *_: {})  # it ignores a full disk
         done = fgnn(sweep)
     assert (done.status, len(refused)) == (1, 1)
     assert "No space left on device. What was stored before is unharmed" in done.err

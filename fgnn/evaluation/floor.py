@@ -1,0 +1,95 @@
+"""The floor: what the default MLP scores on the clean data.
+
+It reads no edge, so no attack on the edges or by injection can lower its score. A model that an
+attack pushes below it would have done better without the graph.
+"""
+
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+
+from fgnn import kernels, seeds
+from fgnn.cache import Entry
+from fgnn.console import say
+from fgnn.data.dataset import Dataset
+from fgnn.foreign import seeded
+from fgnn.graph import Graph
+from fgnn.graph.features import feature_tensors, select_rows
+from fgnn.models import MLP
+from fgnn.storage import DiskFullError
+from fgnn.training.auc import roc_auc
+from fgnn.training.cache import REVISION
+from fgnn.training.loop import Examples, train
+from fgnn.training.settings import Training
+
+HIDDEN = 64
+# The most numbers that one epoch may touch. That keeps the training to some seconds.
+MAX_SIZE = 10**7
+
+_known: dict[tuple[str, ...], dict[str, float]] = {}
+
+
+def mlp_floor(dataset: Dataset, kernel_choice: str = "auto") -> dict[str, float]:
+    """The default MLP's test accuracy as `mlp_acc`, and for two classes its ROC AUC as `mlp_auc`.
+
+    They are computed once for each data and split. The result is empty if the data is larger than
+    `MAX_SIZE` allows, or if the training fails: no run is to be lost for its floor.
+
+    Args:
+        dataset: The clean data.
+        kernel_choice: `auto` or `portable`. They round differently, so each has its own floor.
+    """
+    key = kernel_choice, *dataset.fingerprints.values()
+    if key not in _known:
+        try:
+            with kernels.use(kernel_choice):
+                _known[key] = _cached_scores(dataset, key)
+        except Exception as error:
+            say(f"warning: the MLP floor is left out: {type(error).__name__}: {error}")
+            _known[key] = {}
+    return dict(_known[key])
+
+
+def _cached_scores(dataset: Dataset, key: tuple[str, ...]) -> dict[str, float]:
+    entry = Entry("models/floors", [REVISION, HIDDEN, vars(Training()), key])
+    if (scores := entry.load()) is None:
+        scores = _scores(dataset)
+        with suppress(OSError, DiskFullError):
+            entry.save(scores)
+    return {name: float(score) for name, score in scores.items()}
+
+
+def _scores(dataset: Dataset) -> dict[str, float]:
+    """Each score is that of the epoch which is best by the same score on the validation nodes."""
+    if _epoch_size(dataset) > MAX_SIZE:
+        return {}
+    split = dataset.split
+    training, validation, test = (_rows(dataset, x) for x in (split.train, split.val, split.test))
+
+    def test_logits(monitor: str) -> Tensor:
+        with seeded(seeds.derive("floor", 0)):
+            torch.set_num_threads(1)  # each number of threads rounds differently
+            model = MLP(dataset.graph.num_features, dataset.num_classes, HIDDEN)
+            train(model.to(dataset.graph.x.dtype), training, validation, Training(monitor=monitor))
+            return model.requires_grad_(False).logits(test.graph)
+
+    scores = {"mlp_acc": float((test_logits("val_acc").argmax(1) == test.labels).double().mean())}
+    if dataset.num_classes == len(validation.labels.unique()) == len(test.labels.unique()) == 2:
+        # The most accurate epoch may be an early one that never predicts the rare class.
+        scores["mlp_auc"] = float(roc_auc(test_logits("val_auc"), test.labels))
+    return scores
+
+
+def _rows(dataset: Dataset, nodes: Tensor) -> Examples:
+    """The features and labels of `nodes` alone, in a graph without edges."""
+    no_edges = torch.empty(2, 0, dtype=torch.long)
+    graph = Graph.from_edges(select_rows(dataset.graph.x, nodes.long()), no_edges)
+    return Examples(graph, torch.arange(len(nodes)), dataset.labels[nodes])
+
+
+def _epoch_size(dataset: Dataset) -> float:
+    """About how many stored features, activations and weights one epoch touches."""
+    graph, rows = dataset.graph, len(dataset.split.train) + len(dataset.split.val)
+    stored = max(x.numel() for x in feature_tensors(graph.x))
+    return stored * rows / graph.num_nodes + HIDDEN * (rows + graph.num_features)
