@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
 
@@ -20,7 +20,7 @@ MAX_PADDED_CELLS = 10**7
 # With one code page, two files that share their ids cannot be decoded in two ways. Text in any
 # other code page looks wrong, but still matches.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_REMARK = re.compile(r"# |\(\d+ rows?\)|\w+: ")  # as under a table
+_REMARK = re.compile(r"# |\(\d+ rows?\)|\w+: |```")  # as under a table
 
 
 class NotTableError(DataError):
@@ -56,7 +56,7 @@ class Table:
         content: bytes | None = None,
     ) -> None:
         self.path, self._key = path, key
-        self._content = _as_utf8(path, path.read_bytes() if content is None else content)
+        self._content = as_utf8(path, path.read_bytes() if content is None else content)
         csv.field_size_limit(max(csv.field_size_limit(), len(self._content)))
         top = islice(io.BytesIO(self._content), HEADER_WITHIN_LINES)
         self._top_lines = [(number, line.decode()) for number, line in enumerate(top, 1)]
@@ -74,21 +74,40 @@ class Table:
             The cells as stripped text, with "" for an empty one. The index is each row's line
             number, and the columns are the positions in `header`.
         """
-        body = self._content.split(b"\n", self.header_line)[self.header_line :] or [b""]
-        content = re.sub(rb'" +(?=[%b\n]|$)' % self.separator.strip().encode(), b'"', body[0])
-        lines, width = self._number_rows(content)
-        cells = pd.read_csv(
-            io.BytesIO(content),
-            sep=self.separator,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).to_numpy()
-        cells = cells[lines > 0, : len(self.header)]
-        np.frompyfunc(str.strip, 1, 1)(cells, out=cells)
-        return pd.DataFrame(cells, lines[lines > 0], dtype=object, copy=False)
+        lines, width = array("q"), len(self.header)
+        cells: list[str] = []
+        if self._content.count(b"\n") * width > len(self._content) + MAX_PADDED_CELLS:
+            raise DataError(f"{self.path} has {width:,} columns, but most rows are far shorter.")
+        for line, row in self._rows():
+            if len(row) > width and "".join(row[width:]).strip():
+                raise self.error(
+                    line,
+                    f"the row has more cells than the header's {width}. Name every column, and "
+                    f"put quotes around a cell with {self.separator!r}.",
+                )
+            if len(row) == 1 and _REMARK.match(row[0]):
+                self.skipped.append(f"the remark in line {line} of {self.path.name}")
+            elif "".join(row).strip():
+                lines.append(line)
+                cells += map(str.strip, row[:width] + [""] * (width - len(row)))
+        grid = np.array(cells, object).reshape(len(lines), width)
+        return pd.DataFrame(grid, np.array(lines), dtype=object, copy=False)
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row below the header, and the line on which it starts.
+
+        pandas' parser keeps no line numbers, and lets a stray quotation mark swallow rows.
+        """
+        after_quote = rb'" +(?=[%b\n]|$)' % self.separator.strip().encode()
+        text = map(bytes.decode, io.BytesIO(re.sub(after_quote, b'"', self._content)))
+        body, line = islice(text, self.header_line, None), self.header_line + 1
+        rows = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
+        try:
+            for row in rows:
+                yield line, row
+                line = self.header_line + rows.line_num + 1
+        except csv.Error as error:
+            raise self.error(line, f"{error}. Check the row's quotation marks.") from error
 
     def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         """The header's line number, the separator and the columns' names."""
@@ -118,42 +137,13 @@ class Table:
         cells = [cell.strip() for cell in cells]
         return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
 
-    def _number_rows(self, content: bytes) -> tuple[np.ndarray, int]:
-        """The line on which each row starts, or 0 if it is skipped, and the widest row's cells.
 
-        pandas keeps no line numbers, and lets a stray quotation mark swallow rows unnoticed.
-        """
-        text = map(bytes.decode, io.BytesIO(content))
-        rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
-        lines, line = array("q"), self.header_line + 1
-        width = widest = len(self.header)
-        try:
-            for row in rows:
-                if len(row) > width:
-                    widest = max(widest, len(row))
-                    if "".join(row[width:]).strip():
-                        raise self.error(
-                            line,
-                            f"the row has more cells than the header's {width}. Name every "
-                            f"column, and put quotes around a cell with {self.separator!r}.",
-                        )
-                if remark := len(row) == 1 and _REMARK.match(row[0]):
-                    self.skipped.append(f"the remark in line {line} of {self.path.name}")
-                lines.append(line if "".join(row).strip() and not remark else 0)
-                line = self.header_line + rows.line_num + 1
-        except csv.Error as error:
-            raise self.error(line, f"{error}. Check the row's quotation marks.") from error
-        if len(lines) * widest > len(content) + MAX_PADDED_CELLS:  # pandas pads every row
-            raise DataError(f"{self.path} has rows of {widest:,} cells, but most are far shorter.")
-        return np.array(lines), widest
-
-
-def _as_utf8(path: Path, content: bytes) -> bytes:
-    """The file's text with composed accents and Unix line ends."""
+def as_utf8(path: Path, content: bytes) -> bytes:
+    """The text in a file's `content` as UTF-8, with composed accents and Unix line ends."""
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     if (encoding := found["encoding"]) is None:
         raise NotTableError(f"{path} is not a text file. Save it as CSV UTF-8.")
     text = io.TextIOWrapper(io.BytesIO(content), encoding, "backslashreplace").read()
-    # Joined files have a byte-order mark at each seam, and pandas would end a cell at a NUL.
+    # Joined files have a byte-order mark at each seam, and pandas compares texts up to a NUL.
     text = text.replace("\ufeff", "").replace("\0", "␀")
     return unicodedata.normalize("NFC", text).encode()

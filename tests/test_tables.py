@@ -41,6 +41,10 @@ def test_a_header_alone_is_a_table_without_rows(text, table):
     assert table(text).read_cells().shape == (0, 2)
 
 
+def test_a_long_row_of_empty_cells_pads_no_other(table):
+    assert table("id,name\n" + "," * 10_000 + "\n1" * 10_000).read_cells().shape == (10_000, 2)
+
+
 def test_a_cell_may_be_long(table):
     assert rows(table("id,name\n1," + "x" * 200_000)) == {2: ["1", "x" * 200_000]}
 
@@ -50,7 +54,7 @@ def test_a_cell_may_be_long(table):
     [
         ('id,name\n1,"Ada\n2,"Bo\n3,Cy\n', "line 2: .* quotation marks"),
         ("id,name\n1,a\n2,b,,c\n", "line 3: .* more cells"),
-        ("id,name\n" + "," * 10_000 + "\n1" * 10_000, "most are far shorter"),
+        ("id,name" + ",x" * 10_000 + "\n1" * 10_000, "most rows are far shorter"),
     ],
     ids=["stray quote", "long row", "padding"],
 )

@@ -82,6 +82,8 @@ def test_each_layout_gives_the_same_graph(layout, load):
         MASKS,
         {key: mask.astype(int) for key, mask in MASKS.items()},
         {f"idx_{part}": nodes for part, nodes in PARTS.items()},
+        {f" {key.replace('_', ' ').title()} ": mask for key, mask in MASKS.items()},
+        {key.replace("_m", "M"): mask for key, mask in MASKS.items()},
     ],
 )
 def test_a_stored_split_is_kept(split, load):
@@ -107,10 +109,24 @@ def test_weights_are_kept_from_a_list_and_from_a_matrix(load):
         assert np.array_equal(load(content).graph.adjacency.to_dense(), matrix.toarray())
 
 
+def test_a_directed_matrix_of_whole_numbers_counts_links(load, capsys):
+    counts = {"adj": (A + sp.triu(A)).toarray(), "x": X, "y": Y}
+    assert load(counts).fingerprints == BASE.fingerprints
+    assert "link counts" in capsys.readouterr().err
+    assert set(load(counts, weights="sum").graph.pair_weights.tolist()) == {3}
+    with pytest.raises(DataError, match="Set `weights`"):
+        load(counts | {"adj": counts["adj"] / 2})
+
+
+def test_nan_is_no_label_whatever_else_is_none(load):
+    y = np.r_[[np.nan] * 3, [9] * 3, Y[6:]]
+    assert load(PLAIN | {"y": y}, unlabelled=[9]).labels.tolist() == [-1] * 6 + Y[6:].tolist()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"edge_index": EDGES + 1}, "of edge_index names the node 60"),
+        ({"edge_index": EDGES + 1}, "edge_index names the node 60"),
         ({"edge_index": EDGES - 1}, "names the node -1"),
         ({"edge_index": EDGES[0]}, r"edge_index has shape \[300\]"),
         ({"edge_index": None}, "no edges found among x, y"),
@@ -119,13 +135,13 @@ def test_weights_are_kept_from_a_list_and_from_a_matrix(load):
         ({"y": np.ones((60, 3))}, "one class"),
         ({"y": np.r_[Y[:-1], 7]}, "node 59: the label '7' is on only 1"),
         ({"y": Y % 2 * 2 - 1}, r"'-1' means no label.*unlabelled=\[\]"),
-        ({"x": X[1:]}, r"x has shape \[59, 64\], and there are 60 labels"),
+        ({"x": X[1:]}, r"x has shape \[59, 64\]. Give a row for each of the 60 labels"),
         ({"x": np.where(np.arange(60)[:, None] == 4, np.nan, X)}, "node 4: feature 0 is nan"),
-        ({"x": X.astype(str)}, "array of numbers"),
+        ({"x": X.astype(str)}, "x is <U.* array of numbers"),
         ({"edge_weight": np.ones(5)}, "one weight for each of the 300"),
         (MASKS | {"val_mask": MASKS["train_mask"]}, "is in train and val"),
         (MASKS | {"val_mask": None}, "no labelled val node"),
-        ({"x": None} | csr("attr_", X) | {"attr_shape": (60, 5)}, "attr is no CSR matrix"),
+        ({"x": None} | csr("attr_", X) | {"attr_shape": (60, 5)}, "attr cannot be read .* < 5"),
         ({"x": None} | csr("attr_", X) | {"attr_data": None}, "attr_data is missing"),
     ],
 )

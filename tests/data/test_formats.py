@@ -72,6 +72,23 @@ def test_graph_files(suffix, tmp_path):
     assert files.load(path, label_column="class", skip_columns=["a"]).graph.num_features == 1
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_gml_may_have_accents_and_repeated_edges(encoding, tmp_path):
+    text = "\n".join(nx.generate_gml(GRAPH)).replace("class 0", 'class "à"')
+    text = text.replace("class 1", 'class "é"')[:-1] + "edge [ source 1 target 0 weight 1 ] ]"
+    (tmp_path / "g.gml").write_text(text, encoding)
+    check(files.load(tmp_path / "g.gml"))
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_a_separator_inside_cells_splits_nothing(suffix, tmp_path):
+    NODES.to_csv(tmp_path / "nodes.csv")
+    edges = EDGES.set_axis(["u", "v", "w"], axis=1).assign(tags="a;b\tc")
+    save = edges.to_excel if suffix == "xlsx" else edges.to_parquet
+    save(tmp_path / f"edges.{suffix}", index=False)
+    check(files.load(tmp_path, edge_columns=[1, 2, 3]))
+
+
 def test_graphml_s_defaults_apply(tmp_path):
     graph = GRAPH.copy()
     graph.graph["node_default"] = {"a": 0.75}
@@ -97,6 +114,26 @@ def test_matlab(names, packed, tmp_path):
     scipy.io.savemat(path := tmp_path / "g.mat", content, do_compression=packed)
     check(files.load(path))
     assert files.load(path, label_column="other").labels.tolist() == [0] * 4 + [1] * 4
+
+
+@pytest.mark.parametrize("version", ["4", "5"])
+def test_matlab_s_one_feature_may_be_a_row(version, tmp_path):
+    content = {"A": A, "x": np.arange(N) / 4, "y": [0, 1] * 4}
+    scipy.io.savemat(tmp_path / "g.mat", content, format=version)
+    assert files.load(tmp_path / "g.mat").graph.dense_x.tolist() == [[i / 4] for i in range(N)]
+
+
+def test_matlab_s_labels_may_be_a_cell_array(tmp_path):
+    labels = np.array(["b", "a a"] * 3 + ["", np.empty((0, 0))], object)
+    other = {"notes": np.array([1, "a"], object), "options": {}}
+    scipy.io.savemat(tmp_path / "g.mat", {"A": A, "labels": labels} | other)
+    assert files.load(tmp_path / "g.mat").labels.tolist() == [1, 0] * 3 + [-1] * 2
+
+
+def test_matlab_s_hdf5_format_is_named(tmp_path):
+    (tmp_path / "g.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM".ljust(400))
+    with pytest.raises(DataError, match=r"v7\.3 .* save\(…, '-v7'\)"):
+        files.load(tmp_path / "g.mat")
 
 
 def test_matlab_s_own_numbering_is_doubted(tmp_path, capsys):
@@ -154,7 +191,7 @@ def test_the_limits_are_on_the_unpacked_size(tmp_path, monkeypatch):
     scipy.io.savemat(tmp_path / "big.mat", {"unused": np.zeros(30_000)}, do_compression=True)
     for path in tmp_path.glob("big.*"):
         assert path.stat().st_size < 20_000
-        with pytest.raises(DataError, match=r"limit (is|of) 20,000"):
+        with pytest.raises(DataError, match="the limit is 20,000"):
             files.load(path, nodes_file=None if path.suffix == ".mat" else path)
 
 

@@ -97,6 +97,7 @@ def test_a_third_column_is_a_weight_only_if_it_is_said_to_be(load):
         ("", "n{c}\t0.5\t{i}", {"id_column": 3, "label_column": 1}, 1),
         ("paper,topic", "{i},{c}", {"id_column": "Paper", "label_column": "topic"}, N),
         (",label,a", "{i},{c},1", {"id_column": 1}, 1),
+        ("Unnamed: 0,label,a", "{i},{c},1", {"id_column": "Unnamed: 0"}, 1),
         ("Id,Label,group", "{i},Item {i},{c}", {"label_column": "group"}, N),
         ("Id,Label,class", "{i},Item {i},{c}", {}, N),
         ("Id,Label,class", "{i},,{c}", {}, N),
@@ -262,6 +263,7 @@ def test_an_accountant_s_negative_number_is_no_vector(cell, load):
     ("options", "message"),
     [
         ({"label_column": "kind"}, "no columns named 'kind'.* 'id', 'label'"),
+        ({"skip_columns": ["age"]}, "no columns named 'age'.* 'id', 'label'"),
         ({"id_column": 3}, "no columns named '3'"),
         ({"edge_columns": ["source"]}, "two columns, or three"),
         ({"nodes_file": "absent.csv"}, "absent.csv cannot be read: No such file"),

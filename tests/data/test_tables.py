@@ -216,7 +216,7 @@ def test_a_title_may_have_the_columns_names_among_its_words(title, separator, lo
     assert load(edges=f"{title}\n{edges}").graph.pairs.T.tolist() == [[0, 1], [4, 5]]
 
 
-@pytest.mark.parametrize("remark", ["(7 rows)", "# exported 2020", "Source: survey 2020"])
+@pytest.mark.parametrize("remark", ["(7 rows)", "# exported 2020", "Source: survey 2020", "```"])
 def test_a_remark_under_the_table_is_no_node(remark, load, capsys):
     nodes = each_row(lambda row: ",".join(row[:3]))(NODES)
     assert load(nodes + remark).graph.num_nodes == 7

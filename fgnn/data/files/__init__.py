@@ -43,8 +43,7 @@ def load(
             return assemble(tables.read(first, second[0], layout), settings)
         for key in (key for key, x in vars(layout).items() if x and key != "label_column"):
             raise SettingError(f"`{key}` is for tables, and {first} is none. Leave it out.")
-        with archives.opened(first) as arrays:
-            return assemble(from_arrays(arrays, str(first), label_column), settings)
+        return assemble(from_arrays(archives.read(first), str(first), label_column), settings)
     except OSError as error:
         file = error.filename or path
         raise DataError(f"{file} cannot be read: {error.strerror}. {_REMEDY}") from error

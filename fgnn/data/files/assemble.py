@@ -1,13 +1,14 @@
 """Tidy a graph as read into a `Dataset`: the same rules for every layout."""
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 import torch
 
 from fgnn.console import say
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.files.labels import number_classes
-from fgnn.data.files.raw import Options, RawGraph, listed
+from fgnn.data.files.raw import Edges, Options, RawGraph, listed
 from fgnn.data.matrices import largest_component, to_graph
 from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import DataError, SettingError
@@ -26,19 +27,16 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
         options: How to tidy it.
         generated: Whether the graph is made up, which all output then says.
     """
-    pairs, weights = _merge_edges(raw, options.weights)
-    kept = np.arange(len(raw.labels))
+    links, kept = _merge_edges(raw, options.weights), np.arange(len(raw.nodes.labels))
     if options.largest_component:
-        links = sp.coo_array((np.ones(len(weights)), tuple(pairs)), shape=(len(kept), len(kept)))
         kept = largest_component(links)
-        raw.note("nodes outside the largest component", len(raw.labels) - len(kept), left_out=True)
-        inside = np.isin(pairs[0], kept)
-        pairs, weights = np.searchsorted(kept, pairs[:, inside]), weights[inside]
-    features = _scaled(_features(raw)[kept], options.scale)
-    graph = to_graph(features, torch.from_numpy(pairs), torch.from_numpy(weights))
+        raw.note("nodes outside the largest component", links.shape[0] - len(kept), left_out=True)
+        links = links.tocsr()[kept][:, kept].tocoo()
+    pairs, weights = torch.from_numpy(np.stack(links.coords)).long(), torch.from_numpy(links.data)
+    graph = to_graph(_scaled(_features(raw)[kept], options.scale), pairs, weights)
     raw.note("nodes without an edge, kept", int((graph.count_neighbours() == 0).sum()))
 
-    fixed = options.split_seed is None and any(mask.any() for mask in raw.masks.values())
+    fixed = options.split_seed is None and any(mask.any() for mask in raw.nodes.masks.values())
     labels = torch.from_numpy(number_classes(raw, kept, options.unlabelled, to_split=not fixed))
     if fixed:
         split = _stored_split(raw, kept, labels.numpy(), options.split_index)
@@ -50,7 +48,7 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
             "Leave out `split_index` or `split_seed`."
         )
 
-    names = tuple(raw.feature_names)
+    names = raw.nodes.feature_names
     dataset = Dataset(graph, labels, split, generated, fixed_split=fixed, feature_names=names)
     summary = f"{raw.name}: {_sizes(dataset)}; left out: {listed(raw.left_out) or 'nothing'}"
     say("\n  ".join([summary, *raw.notes, *(f"warning: {x}" for x in dataset.warnings)]))
@@ -70,18 +68,18 @@ def _sizes(dataset: Dataset) -> str:
 
 
 def _features(raw: RawGraph) -> sp.csr_array:
-    if raw.features is None:
+    if (x := raw.nodes.features) is None:
         raw.notes.append("no features, so each node gets one of its own (the identity)")
-        return sp.eye_array(len(raw.labels), format="csr")
-    raw.features.sum_duplicates()
-    raw.features.eliminate_zeros()  # or equal features would have different fingerprints
-    entries = raw.features.tocoo()
+        return sp.eye_array(len(raw.nodes.labels), format="csr")
+    x.sum_duplicates()
+    x.eliminate_zeros()  # or equal features would have different fingerprints
+    entries = x.tocoo()
     for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
         raise DataError(
-            f"{raw.node_locations[entries.row[at]]}: feature {entries.col[at]} is "
+            f"{raw.nodes.locations[entries.row[at]]}: feature {entries.col[at]} is "
             f"{entries.data[at]} as a 32-bit number. Give every feature a finite value."
         )
-    return raw.features
+    return x
 
 
 def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
@@ -96,17 +94,17 @@ def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
     return x
 
 
-def _merge_edges(raw: RawGraph, rule: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each undirected edge once [2, edges], and its weight."""
-    n, given = len(raw.labels), _weights(raw, rule)
-    loops = raw.edges[0] == raw.edges[1]
+def _merge_edges(raw: RawGraph, rule: str | None) -> sp.coo_array:
+    """The upper triangle of the undirected graph's adjacency."""
+    n, ends, given = len(raw.nodes.labels), raw.edges.ends, _weights(raw.edges, rule)
+    loops = ends[0] == ends[1]
     raw.note("self-loops", loops.sum(), left_out=True)
     raw.note("edges of weight 0", (~loops & (given == 0)).sum(), left_out=True)
-    kept = np.flatnonzero(~loops & (given != 0))
+    kept, locations = np.flatnonzero(~loops & (given != 0)), raw.edges.locations
     if len(kept) == 0:
-        raise DataError(f"{raw.edge_locations.file} has no edge between two nodes. Add some.")
+        raise DataError(f"{locations.file} has no edge between two nodes. Add some.")
 
-    (source, target), given = raw.edges[:, kept], given[kept]
+    (source, target), given = ends[:, kept], given[kept]
     keys = np.minimum(source, target) * n + np.maximum(source, target)
     keys, first, edge = np.unique(keys, return_index=True, return_inverse=True)
     directions = np.count_nonzero(np.bincount(2 * edge + (source < target)))
@@ -114,56 +112,51 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> tuple[np.ndarray, np.ndarra
     raw.note("edges given one way, made undirected", 2 * len(keys) - directions)
 
     weights = given[first]
-    if rule == "max":
-        np.maximum.at(weights, edge, given)
-    elif rule in ("sum", "mean"):
-        weights = np.bincount(edge, given) / (np.bincount(edge) if rule == "mean" else 1)
-    else:
-        for at in np.flatnonzero(~np.isclose(given, weights[edge], rtol=1e-5, atol=0))[:1]:
-            earlier = raw.edge_locations.short(kept[first[edge[at]]])
-            raise DataError(
-                f"{raw.edge_locations[kept[at]]}: the edge weighs {given[at]:g}, but "
-                f"{weights[edge[at]]:g} at {earlier}, and the graph is undirected. "
-                "Set `weights` to max, mean, sum or ignore."
-            )
-    return np.stack([keys // n, keys % n]), weights.astype(np.float32)
-
-
-def _weights(raw: RawGraph, rule: str | None) -> np.ndarray:
-    if raw.weights is None:
-        return np.ones(raw.edges.shape[1], np.float32)
-    if rule is None and raw.counts_links:
+    differing = np.flatnonzero(~np.isclose(given, weights[edge], rtol=1e-5, atol=0))
+    if rule in ("max", "mean", "sum"):
+        weights = pd.Series(given, dtype=float).groupby(edge).agg(rule).to_numpy(np.float32)
+    elif len(differing) and raw.edges.may_count_links:
         raw.notes.append("link counts in a directed matrix, read as 1 unless `weights` is set")
-    if rule == "ignore" or (rule is None and raw.counts_links):
-        return np.asarray(raw.weights != 0, np.float32)
-    for at in np.flatnonzero(~np.isfinite(raw.weights) | (raw.weights < 0))[:1]:
+        weights[:] = 1
+    elif len(differing):
+        at, earlier = differing[0], first[edge[differing[0]]]
         raise DataError(
-            f"{raw.edge_locations[at]}: the weight is {raw.weights[at]:g}. "
+            f"{locations[kept[at]]}: the edge weighs {given[at]:g}, but {given[earlier]:g} at "
+            f"{locations.unit} {locations.numbers[kept[earlier]]}, and the graph is undirected. "
+            "Set `weights` to max, mean, sum or ignore."
+        )
+    return sp.coo_array((weights, np.divmod(keys, n)), shape=(n, n))
+
+
+def _weights(edges: Edges, rule: str | None) -> np.ndarray:
+    given = np.ones(edges.ends.shape[1], np.float32) if edges.weights is None else edges.weights
+    if rule == "ignore":
+        return np.asarray(given != 0, np.float32)
+    for at in np.flatnonzero(~np.isfinite(given) | (given < 0))[:1]:
+        raise DataError(
+            f"{edges.locations[at]}: the weight is {given[at]:g}. "
             "Give finite weights of at least 0, or set weights='ignore'."
         )
-    return raw.weights
+    return given
 
 
 def _stored_split(raw: RawGraph, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
-    stored = max(len(mask) for mask in raw.masks.values())
-    if any(len(mask) not in (1, stored) for mask in raw.masks.values()):
-        raise DataError(
-            f"{raw.name}: the masks hold different numbers of splits. Give each as many."
-        )
+    counts, file = {len(mask) for mask in raw.nodes.masks.values()}, raw.nodes.locations.file
+    if counts - {1, stored := max(counts)}:
+        raise DataError(f"{file}: the masks hold different numbers of splits. Give each as many.")
     if index is not None and index >= stored:
         raise SettingError(f"split_index={index}, but {raw.name} has the splits 0 to {stored - 1}.")
     if index is None and stored > 1:
         raw.notes.append(f"the first of {stored} stored splits; set `split_index` for another")
     # A part that is stored once serves every split, as the test nodes of WikiCS do.
-    masks = {part: x[(index or 0) % len(x)][kept] for part, x in raw.masks.items()}
+    masks = {part: x[(index or 0) % len(x)][kept] for part, x in raw.nodes.masks.items()}
     memberships, labelled = np.sum(list(masks.values()), axis=0), labels != UNLABELLED
     for at in np.flatnonzero(memberships > 1)[:1]:
         both = " and ".join(part for part, mask in masks.items() if mask[at])
-        node = raw.node_locations[kept[at]]
+        node = raw.nodes.locations[kept[at]]
         raise DataError(f"{node} is in {both}. Keep it in one part, or {_DRAW}.")
     for part in PARTS:
         if part not in masks or not (masks[part] & labelled).any():
-            file = raw.node_locations.file
             raise DataError(f"{file}: the split has no labelled {part} node. Add some, or {_DRAW}.")
     raw.note("unlabelled nodes, taken out of the split", memberships[~labelled].sum())
     raw.note("labelled nodes in no part of the split", (memberships[labelled] == 0).sum())

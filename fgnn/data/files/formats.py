@@ -4,17 +4,18 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.io
-import scipy.sparse as sp
 from pandas.io.common import get_handle
 
 from fgnn.data.files.raw import LIMITS, check_limit, listed
 from fgnn.errors import DataError
+from fgnn.tables import as_utf8
 
 TEXT = (".csv", ".tsv", ".txt")
 TABLES = (*TEXT, ".edgelist", ".xlsx", ".parquet", ".mtx")
@@ -46,19 +47,23 @@ def unread_format(path: Path) -> DataError:
 
 
 @contextmanager
-def parsing(path: Path) -> Iterator[None]:
-    """Restate what a library raises in the block. A damaged file gives errors of many kinds."""
-    suffix = split_name(path)[1]
+def parsing(what: object, form: str, remedy: str = "Save it again.") -> Iterator[None]:
+    """Restate what a library raises in the block. A damaged file gives errors of many kinds.
+
+    Args:
+        what: The file or the array that is read.
+        form: What it is read as, such as its suffix.
+        remedy: What to advise.
+    """
     try:
         yield
     except Exception as error:
         if isinstance(error, DataError) or getattr(error, "filename", None):
             raise
-        if isinstance(error, ImportError) and (extra := _EXTRAS.get(suffix)):
+        fault = f"cannot be read as {form}: {str(error)[:200]}. {remedy}"
+        if isinstance(error, ImportError) and (extra := _EXTRAS.get(form)):
             fault = f"needs fgnn's extra [{extra}]: pip install 'fgnn[{extra}]'"
-        else:
-            fault = f"cannot be read as {suffix or 'text'}: {str(error)[:200]}. Save it again."
-        raise DataError(f"{path} {fault}") from error
+        raise DataError(f"{what} {fault}") from error
 
 
 def read_text(path: Path, rows_are: str) -> bytes:
@@ -66,48 +71,55 @@ def read_text(path: Path, rows_are: str) -> bytes:
     suffix = split_name(path)[1]
     if suffix in UNREAD:
         raise unread_format(path)
-    with parsing(path):
-        file = _unpacked(path)
+    with parsing(path, suffix or "text"):
+        content = _unpacked(path)
         if suffix == ".xlsx":
-            return str(_sheet(path, file, rows_are).to_csv(header=False, index=False)).encode()
-        if suffix in (".parquet", *GRAPHS):
-            frame = (
-                _attributes(file, suffix, rows_are) if suffix in GRAPHS else _parquet(path, file)
-            )
-            return str(frame.to_csv(index=any(frame.index.names))).encode()
-        return file.getvalue()
+            text = _sheet(path, io.BytesIO(content), rows_are).to_csv(header=False, index=False)
+        elif suffix == ".parquet":
+            frame = _parquet(path, io.BytesIO(content))
+            text = frame.to_csv(index=any(frame.index.names))
+        elif suffix in GRAPHS:
+            text = _attributes(_graph(path, content), rows_are).to_csv(index=False)
+        else:
+            return content
+        return str(text).encode()
 
 
-def read_matrix(path: Path, nodes: int) -> sp.coo_array:
-    """The adjacency in a Matrix Market file, which must be of so many `nodes`."""
-    with parsing(path):
-        content = _unpacked(path).getvalue()
-        rows, columns, entries, _, field, _ = scipy.io.mminfo(io.BytesIO(content))
-        check_limit(path, entries, "edges")
-        if (rows, columns) != (nodes, nodes) or field == "complex":
-            raise DataError(
-                f"{path} is a {field} {rows:,} × {columns:,} matrix. Give a row and a column of "
-                f"weights for each of the {nodes:,} nodes, and list the unlabelled nodes too."
-            )
-        return sp.coo_array(scipy.io.mmread(io.BytesIO(content)), dtype=np.float32)
+def read_matrix(path: Path) -> Any:
+    """The dense or sparse matrix in a Matrix Market file."""
+    with parsing(path, ".mtx"):
+        content = _unpacked(path)
+        check_limit(path, scipy.io.mminfo(io.BytesIO(content))[2], "edges")
+        return scipy.io.mmread(io.BytesIO(content))
 
 
-def _unpacked(path: Path) -> io.BytesIO:
-    limit = LIMITS["bytes in a table"]
+def check_archive(path: Path, file: Path | io.BytesIO, limit: str) -> list[str]:
+    """Refuse a zip archive that unpacks to too much, and list its names. Other files have none.
+
+    Args:
+        path: The file's name, for the message.
+        file: The file or its content.
+        limit: The key of `LIMITS` that applies.
+    """
+    with suppress(zipfile.BadZipFile, NotImplementedError, ValueError), zipfile.ZipFile(file) as x:
+        check_limit(path, sum(member.file_size for member in x.infolist()), limit)
+        return x.namelist()
+    return []
+
+
+def _unpacked(path: Path) -> bytes:
     check_limit(path, path.stat().st_size, "bytes in a table")
     with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
-        content = opened.handle.read(limit + 1)
-    if len(content) > limit:
-        raise DataError(f"{path} unpacks to more than the limit of {limit:,} bytes. Give arrays.")
-    return io.BytesIO(content)
+        content: bytes = opened.handle.read(LIMITS["bytes in a table"] + 1)
+    check_limit(path, len(content), "bytes in a table")
+    return content
 
 
 def _sheet(path: Path, file: io.BytesIO, rows_are: str) -> pd.DataFrame:
     """A workbook's only sheet that has cells, or else the one that is named `rows_are`."""
     from openpyxl import load_workbook
 
-    unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-    check_limit(path, unpacked, "bytes in a table")
+    check_archive(path, file, "bytes in a table")
     tabs = load_workbook(file, read_only=True).worksheets  # pandas pads up to the farthest cell
     check_limit(path, sum((x.max_row or 0) * (x.max_column or 0) for x in tabs), "bytes in a table")
     book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
@@ -137,14 +149,19 @@ def _parquet(path: Path, file: io.BytesIO) -> pd.DataFrame:
     return frame
 
 
-def _attributes(file: io.BytesIO, suffix: str, rows_are: str) -> pd.DataFrame:
-    """A row for each node or edge of a GraphML, GML or GEXF file, with its attributes."""
+def _graph(path: Path, content: bytes) -> Any:
+    """The NetworkX graph in a GraphML, GML or GEXF file."""
     import networkx as nx
 
-    if suffix == ".gml":  # its labels are names for display, which may be absent or repeated
-        graph = nx.read_gml(file, label=None)
-    else:
-        graph = nx.read_graphml(file) if suffix == ".graphml" else nx.read_gexf(file)
+    if (suffix := split_name(path)[1]) != ".gml":
+        return (nx.read_graphml if suffix == ".graphml" else nx.read_gexf)(io.BytesIO(content))
+    # NetworkX refuses a repeated edge unless the file announces it, and few writers do.
+    text = re.sub(r"graph\s*\[", r"\g<0> multigraph 1 ", as_utf8(path, content).decode(), count=1)
+    return nx.parse_gml(text, label=None)  # labels are for display, and may be absent or repeated
+
+
+def _attributes(graph: Any, rows_are: str) -> pd.DataFrame:
+    """A row for each node or edge of a NetworkX graph, with its attributes."""
     default = graph.graph.get(f"{rows_are[:-1]}_default", {})
     if rows_are == "nodes":
         return pd.DataFrame([default | x | {"id": node} for node, x in graph.nodes(data=True)])

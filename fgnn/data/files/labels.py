@@ -40,21 +40,21 @@ def number_classes(
         unlabelled: The label, or a list of labels, that means "no label". None takes the usual.
         to_split: Whether a split will be drawn, which needs a few nodes of each class.
     """
-    texts = [without_point(text) for text in raw.labels[kept]]
+    texts = [without_point(text) for text in raw.nodes.labels[kept]]
     sizes = Counter(texts)
 
     def locate(label: str) -> str:
-        return f"{raw.node_locations[kept[texts.index(label)]]}: the label {label!r}"
+        return f"{raw.nodes.locations[kept[texts.index(label)]]}: the label {label!r}"
 
     marks = {"", *(_usual_marks(list(sizes)) if unlabelled is None else as_texts(unlabelled))}
     classes = sorted(sizes.keys() - marks)
-    check_limit(raw.node_locations.file, len(classes), "classes")
+    check_limit(raw.nodes.locations.file, len(classes), "classes")
     if all(map(_is_whole, classes)):
         classes.sort(key=int)
     if len(classes) < 2:
         taken = "".join(f", and {x!r} means no label" for x in sorted(marks & sizes.keys()) if x)
         raise DataError(
-            f"{raw.node_locations.file} has fewer than two classes{taken}. Label its nodes; "
+            f"{raw.nodes.locations.file} has fewer than two classes{taken}. Label its nodes; "
             "unlabelled=[] makes every label a class."
         )
 

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from fgnn.data.files.columns import ROLES, GraphTable, plain
 from fgnn.data.files.labels import MISSING, as_whole
 from fgnn.data.files.numbers import is_number, is_vector, read_numbers, read_vectors
-from fgnn.data.files.raw import Layout, as_texts, check_limit
+from fgnn.data.files.raw import Layout, Nodes, as_texts, check_limit
 from fgnn.data.splits import MIN_CLASS_SIZE, PARTS
-from fgnn.errors import DataError, SettingError
+from fgnn.errors import DataError
 
 _PART_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -31,12 +31,7 @@ def open_nodes(path: Path, layout: Layout) -> GraphTable:
     table = GraphTable(path, "nodes", {role: str(x) for role, x in keys.items() if x is not None})
     if table.cells.empty:
         raise DataError(f"{path} has no row below its header. List the nodes there.")
-    by_number = {str(at + 1): name for at, name in table.others.items()}
-    by_number |= {name: name for name in table.others.values()}
-    skipped = dict.fromkeys(by_number.get(x, plain(x)) for x in as_texts(layout.skip_columns))
-    for name in skipped.keys() - table.others.values():
-        raise SettingError(f"{path} has no feature {name!r}. Correct `skip_columns`.")
-    table.skip(table.take(list(skipped)))
+    table.skip([at for name in as_texts(layout.skip_columns) for at in table.find(name)])
     for place, (role, usual) in enumerate(ROLES["nodes"].items(), 1):
         is_pair = not table.has_header and len(table.header) == 2
         if role == "id" and role not in table.roles and "id" in table.others.values():
@@ -44,7 +39,7 @@ def open_nodes(path: Path, layout: Layout) -> GraphTable:
         named = table.take([str(place)] if is_pair else usual)
         if role not in table.roles:
             table.roles[role] = _choose(table, role, named)
-        table.skip([at for at in named if at != table.roles[role]])
+        table.skip(named)
     check_limit(path, len(table.others), "features")
     return table
 
@@ -90,7 +85,14 @@ def number_nodes(table: GraphTable) -> dict[str, int]:
     return {name: number for number, name in enumerate(ids.tolist())}
 
 
-def take_masks(table: GraphTable) -> dict[str, np.ndarray]:
+def read_nodes(table: GraphTable, layout: Layout) -> Nodes:
+    """The labels, the split and the features in a table from `open_nodes`."""
+    labels, masks = table.cells[table.roles["label"]].to_numpy(object), _take_masks(table)
+    features, names = _read_features(table, layout) if table.others else (None, [])
+    return Nodes(table.locations, labels, masks, features, tuple(names))
+
+
+def _take_masks(table: GraphTable) -> dict[str, np.ndarray]:
     """For each part of the table's own split, masks [splits, nodes]."""
     masks, columns = _mask_columns(table)
     table.take([table.others[at] for at in columns])
@@ -136,7 +138,7 @@ def _mask_columns(table: GraphTable) -> tuple[dict[str, np.ndarray], list[int]]:
     return {part: np.stack([*x.values()]) for part, x in masks.items() if is_split}, columns
 
 
-def read_features(table: GraphTable, layout: Layout) -> tuple[sp.csr_array, list[str]]:
+def _read_features(table: GraphTable, layout: Layout) -> tuple[sp.csr_array, list[str]]:
     """The `others` as features, and their names. Vectors in one cell follow the plain columns."""
     first = table.cells.iloc[0]
     # 100,200,110 is also one number, so a cell with several commas is judged with those below it.

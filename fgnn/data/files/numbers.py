@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,9 @@ def read_numbers(
         decimal: `point` or `comma`. None infers it, and refuses to guess.
         remedy: What to advise, given the column of a cell that is no finite number.
     """
-    texts = cells.to_numpy().ravel().tolist()
-    comma = decimal == "comma" if decimal else _infer_decimal_mark(table, cells, texts) == ","
-    blocks = [_parse(texts[at : at + _BLOCK], comma) for at in range(0, len(texts), _BLOCK)]
-    values = np.concatenate(blocks or [np.empty(0, np.float32)]).reshape(cells.shape)
+    comma = decimal == "comma" if decimal else _infer_decimal_mark(table, cells) == ","
+    blocks = np.array_split(cells.to_numpy().ravel(), cells.size // _BLOCK + 1)
+    values = np.concatenate([_parse(x.tolist(), comma) for x in blocks]).reshape(cells.shape)
     for row, column in np.argwhere(~np.isfinite(values))[:1]:
         cell, name = cells.iat[row, column], table.header[cells.columns[column]]
         found = f"holds {cell[:40]!r}, which is no finite number" if cell else "is empty"
@@ -73,30 +72,29 @@ def _entries(cell: str) -> list[str]:
     return re.split(r"[,;\s]+", cell[1:-1].strip() if is_list else cell)
 
 
-def _infer_decimal_mark(table: Table, cells: pd.DataFrame, texts: list[str]) -> str:
+def _infer_decimal_mark(table: Table, cells: pd.DataFrame) -> str:
     """A mark may group thousands, unless the separator or a number such as 0.5 rules that out."""
-    joined, examples = "".join(texts), {}
-    for mark in (mark for mark in ",." if mark in joined):
-        last_mark = re.compile(rf"[-+−\d\s.,']*[{mark}]\d*([eE][-+−]?\d+)?")  # . in 1,234.5
-        for at, text in enumerate(texts):
-            if mark in text and last_mark.fullmatch(text):
-                certain = not _MAY_BE_THOUSANDS.fullmatch(text)
-                certain |= mark == _MARK_BY_SEPARATOR.get(table.separator)
-                if certain or mark not in examples:
-                    examples[mark] = cells.index[at // cells.shape[1]], text, mark, certain
-                if certain:
-                    break
-    if not examples:
-        return "."
-    (line, text, mark, certain), *others = sorted(examples.values())
-    if certain and not others:
+    comma, point = (next(_with_last_mark(cells, mark), "") for mark in ",.")
+    mark, text = (",", comma) if comma else (".", point)
+    doubtful = map(_MAY_BE_THOUSANDS.fullmatch, _with_last_mark(cells, mark))
+    if comma and point:
+        other = f"{table.unit} {_line_of(cells, point)}"
+        cause = f"both commas and points occur, in {comma} here and {point} in {other}"
+    elif text and mark != _MARK_BY_SEPARATOR.get(table.separator) and all(doubtful):
+        cause = f"the {mark!r} in {text} may mark decimals or thousands"
+    else:
         return mark
-    cause = f"the {mark!r} in {text} may mark decimals or thousands"
-    for other_line, other, *_ in others:
-        cause = (
-            f"both commas and points occur, in {text} here and {other} in {table.unit} {other_line}"
-        )
-    raise table.error(line, f"{cause}. Set `decimal` to comma or point.")
+    raise table.error(_line_of(cells, text), f"{cause}. Set `decimal` to comma or point.")
+
+
+def _with_last_mark(cells: pd.DataFrame, mark: str) -> Iterator[str]:
+    """The numbers whose last mark is this one, as the point is in 1,234.5."""
+    number = re.compile(rf"[-+−\d\s.,']*[{mark}]\d*([eE][-+−]?\d+)?")
+    return (text for text in cells.to_numpy().flat if mark in text and number.fullmatch(text))
+
+
+def _line_of(cells: pd.DataFrame, text: str) -> int:
+    return int((cells == text).any(axis=1).idxmax())
 
 
 def _parse(texts: list[str], comma: bool) -> np.ndarray:

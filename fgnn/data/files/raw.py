@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,12 +24,13 @@ def check_limit(where: object, count: int, what: str) -> None:
 
     Args:
         where: The file, for the message.
-        count: How much it has.
+        count: How much it has at least.
         what: Of what: a key of `LIMITS`.
     """
     if count > LIMITS[what]:
         raise DataError(
-            f"{where} has {count:,} {what}, and the limit is {LIMITS[what]:,}. Use a smaller graph."
+            f"{where} has {count:,} or more {what}, and the limit is {LIMITS[what]:,}. "
+            "Use a smaller graph."
         )
 
 
@@ -105,43 +107,59 @@ class Locations:
     numbers: Sequence[int]
 
     def __getitem__(self, index: int | np.integer) -> str:
-        return f"{self.file}, {self.short(index)}"
+        return f"{self.file}, {self.unit} {self.numbers[int(index)]}"
 
-    def short(self, index: int | np.integer) -> str:
-        """The location without its file, such as `line 7`."""
-        return f"{self.unit} {self.numbers[int(index)]}"
+
+class Nodes(NamedTuple):
+    """The nodes as their file has them.
+
+    Attributes:
+        locations: Where each node stands.
+        labels: [nodes], as text; empty for none.
+        masks: For each stored part of the split, [splits, nodes].
+        features: [nodes, features], if there are any.
+        feature_names: If the file has any.
+    """
+
+    locations: Locations
+    labels: np.ndarray
+    masks: dict[str, np.ndarray]
+    features: sp.csr_array | None
+    feature_names: tuple[str, ...] = ()
+
+
+class Edges(NamedTuple):
+    """The edges as their file has them: in any direction, perhaps with repeats and self-loops.
+
+    Attributes:
+        locations: Where each edge stands.
+        ends: [2, edges], as the nodes' numbers.
+        weights: [edges], if there are any.
+        may_count_links: Whether the weights could count the links of a directed multigraph.
+    """
+
+    locations: Locations
+    ends: np.ndarray
+    weights: np.ndarray | None = None
+    may_count_links: bool = False
 
 
 @dataclass
 class RawGraph:
-    """A graph as its file has it.
+    """A graph as it was read.
 
     Attributes:
         name: Its file or folder.
-        node_locations: Where each node stands.
-        edge_locations: Where each edge stands.
-        labels: [nodes], as text; empty for none.
-        features: [nodes, features], if there are any.
-        edges: [2, edges], in any direction, perhaps with repeats and self-loops.
-        weights: [edges], if there are any.
-        masks: For each stored part of the split, [splits, nodes].
-        counts_links: Whether the weights seem to count the links of a directed multigraph.
-        feature_names: If the file has any.
+        nodes: Their labels, split and features.
+        edges: Their ends and weights.
         left_out: What the file has and the graph will not.
         notes: What has been merged or assumed so far.
     """
 
     name: str
-    node_locations: Locations
-    edge_locations: Locations
-    labels: np.ndarray
-    features: sp.csr_array | None
-    edges: np.ndarray
-    weights: np.ndarray | None
-    masks: dict[str, np.ndarray]
-    counts_links: bool = False
-    feature_names: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
+    nodes: Nodes
+    edges: Edges
+    left_out: list[str]
     notes: list[str] = field(default_factory=list)
 
     def note(self, what: str, count: int | np.integer, left_out: bool = False) -> None:

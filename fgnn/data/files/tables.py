@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fgnn.data.files import formats, nodes
+from fgnn.data.files import formats
+from fgnn.data.files.arrays import Arrays, matrix_edges
 from fgnn.data.files.columns import ROLES, GraphTable, plain
 from fgnn.data.files.labels import as_whole
+from fgnn.data.files.nodes import number_nodes, open_nodes, read_nodes
 from fgnn.data.files.numbers import read_numbers
-from fgnn.data.files.raw import Layout, Locations, RawGraph, as_texts
+from fgnn.data.files.raw import Edges, Layout, RawGraph, as_texts
 from fgnn.errors import DataError
 
 _ENDS = ("source", "target")
@@ -23,44 +25,24 @@ def read(nodes_file: Path, edges_file: Path, layout: Layout) -> RawGraph:
         edges_file: Has the edges' ends, and perhaps their weights.
         layout: What the user has said of their columns.
     """
-    table = nodes.open_nodes(nodes_file, layout)
-    numbers, masks = nodes.number_nodes(table), nodes.take_masks(table)
-    features, names = nodes.read_features(table, layout) if table.others else (None, [])
+    table = open_nodes(nodes_file, layout)
+    numbers, nodes = number_nodes(table), read_nodes(table, layout)
     notes = [f"labels from the column {table.names([table.roles['label']])}"]
-    notes += [f"features from the columns {table.names([*table.others])}"] * bool(names)
-    weights, left_out = None, table.skipped
+    notes += [f"features from the columns {table.names([*table.others])}"] * bool(table.others)
+    name = str(nodes_file.parent if nodes_file.stem.lower() == "nodes" else nodes_file)
     if formats.split_name(edges_file)[1] == ".mtx":
-        matrix = formats.read_matrix(edges_file, len(numbers))
-        order, rule = _matrix_order(numbers)
-        edge_index, weights = order[np.stack(matrix.coords)], matrix.data
+        matrix = Arrays({"adjacency": formats.read_matrix(edges_file)}, str(edges_file))
+        rows, (order, rule) = matrix_edges(matrix, len(numbers)), _matrix_order(numbers)
+        edges = Edges(rows.locations, order[rows.ends], rows.weights)
         notes.append(f"the matrix's rows go by {rule}")
-        locations = Locations(str(edges_file), "entry", range(1, matrix.nnz + 1))
-    else:
-        edges = _open_edges(edges_file, layout, numbers)
-        if edges_file == nodes_file and not layout.edge_columns and edges.cells.equals(table.cells):
-            raise DataError(f"{nodes_file} has the nodes, but no edges. Set `edges_file`.")
-        edge_index, left_out = _edge_index(edges, numbers), left_out + edges.skipped
-        locations = Locations(str(edges_file), edges.unit, edges.cells.index)
-        if "weight" in edges.roles:
-            cells, remedy = edges.cells[[edges.roles["weight"]]], "Give every edge a weight."
-            weights = read_numbers(edges, cells, layout.decimal, lambda _: remedy).ravel()
-        header = edges.names([edges.roles[end] for end in _ENDS])
-        notes.append(
-            f"edges from the columns {header}" + ", with no header" * (not edges.has_header)
-        )
-    return RawGraph(
-        name=str(nodes_file.parent if nodes_file.stem.lower() == "nodes" else nodes_file),
-        node_locations=Locations(str(nodes_file), table.unit, table.cells.index),
-        edge_locations=locations,
-        labels=table.cells[table.roles["label"]].to_numpy(object),
-        features=features,
-        edges=edge_index,
-        weights=weights,
-        masks=masks,
-        feature_names=names,
-        left_out=left_out,
-        notes=notes,
-    )
+        return RawGraph(name, nodes, edges, table.skipped, notes)
+    links = _open_edges(edges_file, layout, numbers)
+    if edges_file == nodes_file and not layout.edge_columns and links.cells.equals(table.cells):
+        raise DataError(f"{nodes_file} has the nodes, but no edges. Set `edges_file`.")
+    edges = Edges(links.locations, _ends(links, numbers), _weights(links, layout.decimal))
+    ends = links.names([links.roles[end] for end in _ENDS])
+    notes.append(f"edges from the columns {ends}" + ", with no header" * (not links.has_header))
+    return RawGraph(name, nodes, edges, table.skipped + links.skipped, notes)
 
 
 def _matrix_order(numbers: dict[str, int]) -> tuple[np.ndarray, str]:
@@ -77,11 +59,10 @@ def _open_edges(path: Path, layout: Layout, numbers: dict[str, int]) -> GraphTab
     """The table, with its roles found. Two columns are the ends, whatever their names."""
     given = dict(zip(ROLES["edges"], as_texts(layout.edge_columns), strict=False))
     table = GraphTable(path, "edges", given, set(map(as_whole, numbers)))
-    skipped = []
     for role, usual in ROLES["edges"].items():
         if named := table.take(() if role in table.roles else usual):
-            table.roles[role], *rest = named
-            skipped += rest
+            table.roles[role] = named[0]
+            table.skip(named)
             if table.name(named[0]) != table.header[named[0]]:
                 raise table.error(table.header_line, f"two columns are named {role}. Rename one.")
     if lacking := [end for end in _ENDS if end not in table.roles]:
@@ -97,11 +78,18 @@ def _open_edges(path: Path, layout: Layout, numbers: dict[str, int]) -> GraphTab
                 f"any, as in edge_columns={example!r}."
             )
         table.roles |= dict(zip(lacking, table.others, strict=True))
-    table.skip([at for at in (*skipped, *table.others) if at not in table.roles.values()])
+    table.skip(list(table.others))
     return table
 
 
-def _edge_index(table: GraphTable, numbers: dict[str, int]) -> np.ndarray:
+def _weights(table: GraphTable, decimal: str | None) -> np.ndarray | None:
+    if "weight" not in table.roles:
+        return None
+    cells = table.cells[[table.roles["weight"]]]
+    return read_numbers(table, cells, decimal, lambda _: "Give every edge a weight.").ravel()
+
+
+def _ends(table: GraphTable, numbers: dict[str, int]) -> np.ndarray:
     """The edges' ends as node numbers [2, edges]. 3.0 names the node 3, if no node is 3.0."""
     codes, names = pd.factorize(table.cells[[table.roles[x] for x in _ENDS]].to_numpy().ravel())
     whole = {as_whole(name): number for name, number in numbers.items()}
@@ -123,10 +111,7 @@ def _unknown_node(end: str, name: str, numbers: dict[str, int]) -> str:
     if not name:
         return f"the {end} is empty. Give a node's id, or delete the row."
     loose = plain(name).lstrip("0")
-    near = next((x for x in numbers if x.casefold().lstrip("0") == loose), None)
-    remedy = (
-        f"Ids are text: did you mean {near!r}?"
-        if near
-        else "Add it, delete the edge, or set `id_column`."
-    )
+    remedy = "Add it, delete the edge, or set `id_column`."
+    if near := next((x for x in numbers if plain(x).lstrip("0") == loose), None):
+        remedy = f"Ids are text: did you mean {near!r}?"
     return f"the {end} {name[:80]!r} is not among the nodes' ids. {remedy}"
