@@ -205,3 +205,6 @@ def test_parquet_s_numbered_columns_are_no_edge(tmp_path):
     NODES.to_csv(tmp_path / "nodes.csv")
     pd.DataFrame([[2, 3], [4, 5]]).to_parquet(tmp_path / "edges.parquet")
     assert files.load(tmp_path).graph.pairs.T.tolist() == [[2, 3], [4, 5]]
+    pd.DataFrame({"source": [2, 4]}).to_parquet(tmp_path / "edges.parquet")
+    with pytest.raises(DataError, match="two columns or more"):
+        files.load(tmp_path)

@@ -26,7 +26,7 @@ def read(path: Path) -> Mapping[str, Any]:
     """
     check_limit(path, path.stat().st_size, "bytes of arrays")
     if any(name.endswith(".npy") for name in formats.check_archive(path, path, "bytes of arrays")):
-        return np.lib.npyio.NpzFile(path, allow_pickle=False)
+        return np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False)
     if path.suffix.lower() == ".mat":
         return _load_matlab(path)
     return graph_attributes(_load_saved(path), str(path))
@@ -84,7 +84,7 @@ def _plain_classes() -> list[Any]:
     dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefdU"}
     numpy = [np.ndarray, np.dtype, rebuild_array, rebuild_scalar, *dtypes]
     # PyG's transforms leave a defaultdict in a Data, and torch's safe loader fills only a dict.
-    as_dict = (lambda *_: {}, "collections.defaultdict")
+    as_dict: Any = (lambda *_: {}, "collections.defaultdict")
     return [Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, AttrType, *numpy, as_dict]
 
 

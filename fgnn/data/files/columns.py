@@ -114,8 +114,8 @@ class GraphTable(Table):
                 number, separator, header = super()._find_header(required)
                 if number == 1 or not all(x in self._ids for x in header):  # or else an edge
                     return number, separator, header
-        if self._suffix in _ALWAYS_NAMED:
-            return 1, ",", self._split(self._top_lines[0][1], ",")
+        if self._suffix in _ALWAYS_NAMED and "," in (names := self._top_lines[0][1]):
+            return 1, ",", self._split(names, ",")
         lines = [x for x in self._top_lines if re.match(_ROW.format(r"\t;|, "), x[1])]
         # A comma or a space may stand inside a cell, so they come last; but a sheet has commas.
         order = ",\t;| " if self._suffix == ".xlsx" else "\t;|, "
