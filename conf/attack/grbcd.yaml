@@ -13,3 +13,7 @@ attack:
   surrogate_hidden: 64
   block_size: 50000
   iterations: 500
+  target_nodes: null  # ids, high_degree or margin; with any of these four, rate gives way
+  flips: null
+  degree_share: null
+  separate: null

@@ -14,3 +14,7 @@ attack:
   block_size: 50000
   iterations: 100
   local_rate: 0.5
+  target_nodes: null  # ids, high_degree or margin; with any of these four, rate gives way
+  flips: null
+  degree_share: null
+  separate: null

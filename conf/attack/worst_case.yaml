@@ -11,3 +11,7 @@ attack:
   knows_labels: true
   target: test
   surrogate_hidden: 64
+  target_nodes: null  # ids, high_degree or margin; with any of these four, rate gives way
+  flips: null
+  degree_share: null
+  separate: null

@@ -12,6 +12,8 @@ from torch_geometric.data import Data
 
 from fgnn.attacks import Attack
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.base import is_targeted
+from fgnn.attacks.targeted.selection import check_targets
 from fgnn.data.convert import from_data
 from fgnn.data.dataset import Dataset
 from fgnn.defenses.base import Defense
@@ -103,6 +105,8 @@ def with_attack(job: Scenario, bare: nn.Module, attack: Attack, seed: int) -> Sc
     job = replace(
         job, attack=attack, attack_seed=seed, dataset=dataset, rerun=job.rerun or is_users
     )
+    if is_targeted(attack):
+        check_targets(attack, dataset)
     if job.has_budget:
         attack.resolve_settings(Target.of(dataset, attack.sees_test_labels()))
     compatibility.check(job, bare)

@@ -26,6 +26,7 @@ from fgnn.attacks import (
     RandomFlips,
     WorstCase,
 )
+from fgnn.attacks.targeted.base import is_targeted
 from fgnn.console import progress
 from fgnn.errors import DivergedError, SettingError, check_integer
 from fgnn.evaluation import protocols
@@ -149,6 +150,11 @@ def audit(
     plan += [("poisoning", x) for x in POISONS] * (attacks is None and not is_trained)
     for _, attack in plan:
         arguments.check_attack(attack, "attacks")
+        if is_targeted(attack):
+            raise SettingError(
+                f"attacks has {type(attack).__name__} with targets, and an audit compares the "
+                "accuracy on all test nodes. Give it to fgnn.attack."
+            )
     for seed in seeds:
         check_integer("seeds", seed)
     if is_trained and len(seeds) > 1:

@@ -6,17 +6,19 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch_geometric.data import Data
 
 from fgnn.api.arguments import Defenses, Model, scenario, session, training_of, with_attack
 from fgnn.attacks import Attack
-from fgnn.attacks.losses import margins
+from fgnn.attacks.targeted.selection import node_ids
 from fgnn.data.convert import to_data
 from fgnn.defenses.compose import Defended
 from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import protocols
 from fgnn.evaluation.steps import Steps
+from fgnn.evaluation.targets import node_columns
+from fgnn.models import GraphModel
 from fgnn.models.adapter import unwrapped
 
 
@@ -26,15 +28,21 @@ class AttackResult:
 
     Attributes:
         clean_accuracy: On `data.test_mask` without the attack, as a fraction.
-        accuracy: The same under the attack.
+        accuracy: The same under the attack. If each target has its own copy of the graph, it is the
+            mean over the copies.
         protocol: `evasion` or `poisoning`.
         perturbation: The attack's `budget`, and how much of it was `spent`.
         sees_test_labels: Whether the attack's threat model gave it the test labels.
         warnings: Reasons to doubt the accuracy.
-        data: The attacked graph, before any defence.
+        data: The attacked graph, before any defence. It has the flips of all targets together, also
+            where each was scored on its own copy.
         nodes: A row for each test node: its `node` number, `label` and clean `degree`, and its
             `clean_prediction`, `clean_margin`, `prediction` and `margin`. A margin is the label's
-            logit minus the best other.
+            logit minus the best other. An attack with targets has a row for each of those, which
+            also has its `budget`, the flips that it `spent`, and their other ends as `partners`.
+        clean_target_accuracy: On the targets without the attack. None if it has no targets.
+        target_accuracy: The same under the attack.
+        success_rate: The share of the rightly classified targets that the attack has turned.
     """
 
     clean_accuracy: float
@@ -45,6 +53,9 @@ class AttackResult:
     warnings: list[str]
     data: Data = field(repr=False)
     nodes: pd.DataFrame = field(repr=False)
+    clean_target_accuracy: float | None = None
+    target_accuracy: float | None = None
+    success_rate: float | None = None
 
 
 def train(
@@ -129,14 +140,14 @@ def attack(
         assert steps.attacked is not None
         clean_graph = steps.defend(job.dataset.graph)
         unharmed = steps.model if protocol == "evasion" else Steps(job, chosen).train_clean()
-        before = steps.logits(unharmed, clean_graph)
-        nodes = _nodes(steps, before, steps.logits(steps.model, steps.defend(steps.attacked)))
+        clean_accuracy = steps.accuracy(unharmed, clean_graph, job.dataset.split.test)
+        nodes = _nodes(steps, unharmed)
         attacked = to_data(job.dataset, steps.attacked).to(data.edge_index.device)
         if data.x.dtype == torch.float64:
             attacked.apply(lambda x: x.double(), "x", "edge_weight")
     warn(steps.warnings)
     return AttackResult(
-        clean_accuracy=float((nodes.clean_prediction == nodes.label).mean()),
+        clean_accuracy=clean_accuracy,
         accuracy=steps.metrics["test_acc"],
         protocol=protocol,
         perturbation=steps.perturbation,
@@ -144,6 +155,9 @@ def attack(
         warnings=steps.warnings,
         data=attacked,
         nodes=nodes,
+        clean_target_accuracy=steps.metrics.get("clean_target_acc"),
+        target_accuracy=steps.metrics.get("target_acc"),
+        success_rate=steps.metrics.get("success_rate"),
     )
 
 
@@ -153,12 +167,19 @@ def warn(doubts: list[str]) -> None:
         warnings.warn(doubt, stacklevel=3)
 
 
-def _nodes(steps: Steps, clean_logits: Tensor, logits: Tensor) -> pd.DataFrame:
-    dataset = steps.job.dataset
-    nodes = dataset.split.test.sort().values
-    labels = dataset.labels[nodes]
-    columns = {"node": nodes, "label": labels, "degree": dataset.graph.count_neighbours()[nodes]}
-    for prefix, output in (("clean_", clean_logits[nodes]), ("", logits[nodes])):
-        columns[f"{prefix}prediction"] = output.argmax(1)
-        columns[f"{prefix}margin"] = margins(output, labels)
-    return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+def _nodes(steps: Steps, unharmed: GraphModel) -> pd.DataFrame:
+    """`AttackResult.nodes`. The `unharmed` model was trained on the clean graph."""
+    assert steps.model is not None
+    assert steps.attacked is not None
+    dataset, columns = steps.job.dataset, steps.nodes
+    if not columns:
+        nodes = dataset.split.test.sort().values
+        before = steps.logits(unharmed, steps.defend(dataset.graph))[nodes]
+        after = steps.logits(steps.model, steps.defend(steps.attacked))[nodes]
+        columns = node_columns(dataset, nodes, before, after)
+    frame = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+    if flips := steps.targeted:
+        frame["partners"] = [flips.partners(node).tolist() for node in frame.node]
+    if ids := node_ids(dataset):
+        frame.insert(1, "id", [ids[node] for node in frame.node])
+    return frame

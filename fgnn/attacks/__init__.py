@@ -1,4 +1,4 @@
-"""Attacks, by threat model: flips of edges, injected nodes and shifted features."""
+"""Attacks, by threat model: flips of edges, also at single nodes, new nodes and new features."""
 
 from fgnn.attacks.base import Attack
 from fgnn.attacks.features import FeatureAttack
@@ -17,6 +17,8 @@ from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.modification.topology import PGD, MinMax
+from fgnn.attacks.targeted.base import TargetedAttack
+from fgnn.attacks.targeted.nettack import Nettack
 
 __all__ = [
     "DICE",
@@ -36,7 +38,9 @@ __all__ = [
     "MetaPGD",
     "Metattack",
     "MinMax",
+    "Nettack",
     "PGDInjection",
     "RandomFlips",
+    "TargetedAttack",
     "WorstCase",
 ]

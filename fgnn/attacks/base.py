@@ -38,6 +38,7 @@ class Attack(RenamedMembers):
 
     can_poison: ClassVar[bool] = True
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
+    later_settings: ClassVar[tuple[str, ...]] = ()  # while None, they leave its cache keys alone
     uses_pipeline: ClassVar[bool] = False  # if so, its outcome depends on `Victim.pipeline` too
     caches_parts: ClassVar[bool] = False  # if so, only those are kept, and not its whole outcome
     memory_advice: ClassVar[str] = "Attack a smaller graph"  # for when the GPU's runs out
@@ -163,6 +164,7 @@ def cache_entry(attack: Attack, target: Target, seed: int, *part: str) -> Entry:
         key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
         for key, x in ((in_dict or {}) | (in_slots or {})).items()
         if key not in attack.cache_ignore and (key != "knows_labels" or x)
+        if key not in attack.later_settings or x is not None
     }
     # A user's setting may be an array or a function, whose repr does not tell it from another.
     described = digest([kind, settings]) if is_foreign(kind) else settings

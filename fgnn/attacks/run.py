@@ -12,8 +12,10 @@ from fgnn.attacks.injection.attack import InjectionAttack
 from fgnn.attacks.injection.nodes import Injection, apply_injection
 from fgnn.attacks.masking import feature_gradient_flags
 from fgnn.attacks.modification.cache import cached_flips
-from fgnn.attacks.modification.flips import FlipAttack, apply_flips
+from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips, no_pairs
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.base import TargetedAttack, is_targeted
+from fgnn.attacks.targeted.budget import TargetedFlips
 from fgnn.cache import Arrays
 from fgnn.graph import Graph
 from fgnn.graph.features import feature_box
@@ -21,13 +23,16 @@ from fgnn.graph.features import feature_box
 
 @dataclass(frozen=True)
 class Attacked:
-    """The attacked graph, and what the result records of the perturbation."""
+    """The attacked graph, what the result records of it, and a targeted attack's flips."""
 
     graph: Graph
     record: dict[str, Any]
+    targeted: TargetedFlips | None = None
 
 
 def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
+    if is_targeted(attack):
+        return _aim(attack, target, seed)
     budget = 0 if attack is None else attack.budget(target.graph)
     if budget == 0:
         return Attacked(target.graph, {"budget": 0, "spent": 0, "source": "none"})
@@ -36,6 +41,19 @@ def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
     if attack is not None and attack.sees_test_labels():
         record["sees_test_labels"] = True
     return Attacked(attacked.graph, record | attacked.record)
+
+
+def _aim(attack: TargetedAttack, target: Target, seed: int) -> Attacked:
+    """Targets without a budget are still targets, whose clean accuracy is wanted."""
+    chosen = target.chosen_nodes()
+    budget = int(chosen.budgets.sum())
+    flips = cached_flips(attack, target, seed) if budget else Flips(no_pairs(), "none")
+    checked = TargetedFlips(target.graph, chosen, flips.pairs.cpu())
+    record: dict[str, Any] = {"budget": budget, "spent": flips.pairs.shape[1]}
+    record |= {"source": flips.source, "targets": len(chosen.nodes)}
+    if attack.sees_test_labels() and (budget or attack.target_nodes == "margin"):
+        record["sees_test_labels"] = True
+    return Attacked(checked.together(), flips.notes | record, checked)
 
 
 @singledispatch

@@ -1,4 +1,4 @@
-"""The published graphs, and the splits and Metattack graphs of Pro-GNN (Jin et al., 2020)."""
+"""The published graphs, and the splits and attacked graphs of Pro-GNN (Jin et al., 2020)."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fgnn.data import sources
-from fgnn.data.dataset import Dataset
+from fgnn.data.dataset import Dataset, fingerprint
 from fgnn.data.matrices import largest_component, stored_matrix, to_graph, undirected_pairs
 from fgnn.data.splits import PARTS, Split, mujkanovic_split, stratified_split
 from fgnn.errors import SettingError, check_choice
@@ -19,16 +19,24 @@ from fgnn.graph import Graph
 
 Arrays = tuple[sp.csr_array, sp.csr_array, np.ndarray]  # adjacency, features, labels
 
+# Pro-GNN's Nettack graphs of these have its usual split. Those of Pubmed have another.
+_NETTACKED = ("cora", "citeseer", "polblogs")
+_PUBMED_NODES = 19_717
+_PUBMED_UNDER_NETTACK = "52714fa77aaae6ad"  # the fingerprint of its edges and that split
+
 
 def load(source: str, split_seed: int | None = None, split_method: str | None = None) -> Dataset:
     """The largest component of a published graph.
 
     Without `split_seed` it has Pro-GNN's stored split, the only one for which the published
     attacks were made. A seed draws another stratified 10/10/80 split, by the recipe of Mujkanovic
-    et al. (2022) if `split_method` is `mujkanovic`.
+    et al. (2022) if `split_method` is `mujkanovic`. With `nettack`, Pubmed has the split of its
+    published Nettack graphs.
     """
     check_choice("source", source, sources.catalogue())
-    check_choice("split_method", split_method, (None, "mujkanovic"))
+    check_choice("split_method", split_method, (None, "mujkanovic", "nettack"))
+    if split_method == "nettack":
+        return _with_nettack_split(source, split_seed)
     if split_method and split_seed is None:
         raise SettingError(
             "split_method=mujkanovic draws a split: give split_seed=1234 or another."
@@ -39,9 +47,7 @@ def load(source: str, split_seed: int | None = None, split_method: str | None = 
         return Dataset(graph, labels, draw(labels, split_seed))
     if sources.split_file(source) not in sources.checksums():
         raise SettingError(f"{source} has no stored split: give split_seed=0.")
-    stored = json.loads(sources.fetch(sources.split_file(source)).read_text())
-    split = Split(*(torch.tensor(stored[f"idx_{part}"]) for part in PARTS))
-    return Dataset(graph, labels, split, published=source)
+    return Dataset(graph, labels, _stored_split(sources.split_file(source)), published=source)
 
 
 def load_whole(source: str, split_seed: int = 0, split_method: None = None) -> Dataset:
@@ -62,6 +68,44 @@ def metattack_pairs(source: str, rate: float) -> Tensor:
     """All edges [2, edges] of the graph that Pro-GNN published for Metattack at `rate`."""
     path = sources.fetch(sources.metattack_file(source, rate))
     return undirected_pairs(sp.csr_array(sp.load_npz(path)))
+
+
+def nettack_source(published: str | None, graph: Graph, split: Split) -> str | None:
+    """The name under which Pro-GNN published Nettack graphs for this `graph` and `split`, if any.
+
+    `published` is the dataset's attribute of that name.
+    """
+    if graph.num_nodes == _PUBMED_NODES and not graph.is_weighted:
+        parts = (getattr(split, part).sort().values for part in PARTS)
+        return "pubmed" if fingerprint(graph.pairs, *parts) == _PUBMED_UNDER_NETTACK else None
+    return published if published in _NETTACKED else None
+
+
+def nettack_pairs(source: str, flips: int) -> Tensor:
+    """All edges [2, edges] of the graph that Pro-GNN published for so many `flips` a target."""
+    path = sources.fetch(sources.nettack_file(source, flips))
+    return undirected_pairs(sp.csr_array(sp.load_npz(path)))
+
+
+def nettack_targets(source: str) -> Tensor:
+    """The targets of those graphs, in the order of their turns."""
+    stored = json.loads(sources.fetch(sources.nettack_nodes_file(source)).read_text())
+    return torch.tensor(stored["attacked_test_nodes"])
+
+
+def _with_nettack_split(source: str, split_seed: int | None) -> Dataset:
+    if source != "pubmed" or split_seed is not None:
+        raise SettingError(
+            "split_method=nettack is a stored split of pubmed. The other Nettack graphs have the "
+            "usual split. Leave it out, or choose pubmed with split_seed=None."
+        )
+    split = _stored_split(sources.nettack_nodes_file(source))
+    return Dataset(*_connected_graph(source), split, fixed_split=True)
+
+
+def _stored_split(name: str) -> Split:
+    stored = json.loads(sources.fetch(name).read_text())
+    return Split(*(torch.tensor(stored[f"idx_{part}"]) for part in PARTS))
 
 
 @cache

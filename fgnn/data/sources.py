@@ -22,6 +22,7 @@ ORIGINS = {
     "planetoid": "kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data",
     "prognn/splits": f"{_PRO_GNN}/splits",
     "prognn/meta": f"{_PRO_GNN}/meta",
+    "prognn/nettack": f"{_PRO_GNN}/nettack",
     "heterophilous": f"{_PLATONOV}/data",
     "amazon": "shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
 }
@@ -33,6 +34,7 @@ HETEROPHILOUS = {
 # The download is known by its git blob id, and checksums.txt has a re-saved copy of its arrays.
 BLOB_IDS = {COMPUTERS: "8120e4148a330b3fafe37c4476823302d9d834b9"}
 PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
+NETTACK_FLIPS = (1, 2, 3, 4, 5)
 TIMEOUT_SECONDS = 15
 RETRIES = 2
 MAX_BYTES = 64 * 2**20  # far above the largest file
@@ -53,6 +55,16 @@ def split_file(dataset: str) -> str:
 def metattack_file(dataset: str, rate: float) -> str:
     """The name of the file with Pro-GNN's graph after Metattack at `rate`."""
     return f"prognn/meta/{dataset}_meta_adj_{rate}.npz"
+
+
+def nettack_file(dataset: str, flips: int) -> str:
+    """The name of the file with Pro-GNN's graph after so many `flips` at each target."""
+    return f"prognn/nettack/{dataset}_nettack_adj_{flips}.0.npz"
+
+
+def nettack_nodes_file(dataset: str) -> str:
+    """The name of the file with the targets and the split of those graphs."""
+    return f"prognn/nettack/{dataset}_nettacked_nodes.json"
 
 
 def with_published_attacks() -> list[str]:
@@ -83,8 +95,10 @@ def catalogue() -> dict[str, list[str]]:
 
 
 def all_files() -> dict[str, list[str]]:
-    """Each published dataset, with all its files."""
-    return catalogue() | {dataset: [name] for dataset, name in HETEROPHILOUS.items()}
+    """Each published dataset with its files, and under `nettack` the Nettack graphs of all."""
+    others = {dataset: [name] for dataset, name in HETEROPHILOUS.items()}
+    nettack = [name for name in checksums() if name.startswith("prognn/nettack/")]
+    return catalogue() | others | {"nettack": nettack}
 
 
 def address(name: str) -> str:

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -16,6 +16,9 @@ from fgnn.attacks.base import REVISION, cache_entry
 from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.base import is_targeted
+from fgnn.attacks.targeted.budget import TargetedFlips
+from fgnn.attacks.targeted.selection import select_targets
 from fgnn.attacks.victim import Pipeline, Victim
 from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.defenses import Compose
@@ -46,11 +49,13 @@ class Steps:
         device: Where the model is trained and evaluated.
         on_epoch: Called with each epoch of the victim's training.
         metrics: The accuracies and times so far.
-        curves: The model's diagnostics, for each epoch.
+        curves: The model's diagnostics for each epoch, and other lists of numbers.
         perturbation: What the attack has spent.
         warnings: Reasons to doubt the metrics.
         attacked: The attacked graph, before the defence.
         model: The model that was tested.
+        targeted: The flips of an attack on single nodes.
+        nodes: Columns with a row for each of its targets.
     """
 
     job: Scenario
@@ -62,6 +67,8 @@ class Steps:
     warnings: list[str] = field(default_factory=list)
     attacked: Graph | None = None
     model: GraphModel | None = None
+    targeted: TargetedFlips | None = None
+    nodes: dict[str, Tensor] = field(default_factory=dict)
     _defended: dict[Graph, Graph] = field(default_factory=dict, init=False)
     _effective: set[int] = field(default_factory=set, init=False)  # the defences, by their places
 
@@ -76,6 +83,9 @@ class Steps:
         )
         sees_labels = attack is not None and attack.sees_test_labels()
         target = Target.of(job.dataset, sees_labels, victim, self.device)
+        if is_targeted(attack):
+            chosen = select_targets(attack, job.dataset, job.attack_seed, self.device)
+            target = replace(target, target_nodes=chosen)
         if attack is not None and job.rerun and is_foreign(type(attack)):
             # The cache cannot tell when a file has changed that the user's own one imports.
             cache_entry(attack, target, job.attack_seed).path.unlink(missing_ok=True)
@@ -87,9 +97,9 @@ class Steps:
             attacked.record, fingerprint=fingerprint(*graph_tensors(attacked.graph))
         )
         self.warnings += attacked.record.get("flags", {}).values()
-        if isinstance(attack, FlipAttack) and attack.rate > 0 and not job.has_budget:
+        if isinstance(attack, FlipAttack) and attack.rate and not job.has_budget:
             self.warnings.append(f"A rate of {attack.rate} is less than one flip, so none is made.")
-        self.attacked = attacked.graph
+        self.attacked, self.targeted = attacked.graph, attacked.targeted
         return attacked.graph
 
     def defend(self, graph: Graph) -> Graph:
@@ -169,6 +179,15 @@ class Steps:
             raise DivergedError("The trained model's output is not finite.")
         return logits.cpu()
 
+    def trial_logits(self, graph: Graph, model: GraphModel | None = None) -> Tensor:
+        """`logits` on an attacked `graph` after the defence, which leave no trace in this run.
+
+        Without a `model`, one is trained on that graph.
+        """
+        trial = Steps(self.job, self.device)
+        graph = trial.defend(graph)
+        return trial.logits(trial.train(graph) if model is None else model, graph)
+
     def accuracy(self, model: GraphModel, graph: Graph, nodes: Tensor) -> float:
         """The share of `nodes` that `model` classifies rightly on `graph`."""
         predicted = self.logits(model, graph)[nodes].argmax(1)
@@ -234,15 +253,9 @@ class Steps:
 
     def _pipeline(self, model: GraphModel, poisoning: bool) -> Pipeline:
         job, trainings = self.job, self.job.training and vars(self.job.training)
-
-        def logits(graph: Graph) -> Tensor:
-            trial = Steps(job, self.device)  # leaves no trace in this run
-            graph = trial.defend(graph)
-            return trial.logits(trial.train(graph) if poisoning else model, graph)
-
         unmasked = job.defense if compatibility.edge_mask_of(job.defense) is None else Compose()
         return Pipeline(
-            logits=logits,
+            logits=lambda graph: self.trial_logits(graph, None if poisoning else model),
             poisoning=poisoning,
             new_model=lambda: adapted(job.build()).to(self.device),
             new_transform=lambda: unmasked.differentiable().transform,

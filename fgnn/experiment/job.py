@@ -10,6 +10,8 @@ from torch import nn
 from fgnn import seeds
 from fgnn.attacks import Attack
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.base import TARGET_SETTINGS, TargetedAttack, is_targeted
+from fgnn.attacks.targeted.selection import check_targets
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Compose
 from fgnn.errors import ModelError, NotApplicableError, SettingError
@@ -56,7 +58,8 @@ class Job(Scenario):
                     parts.check_protocol(job.config, job)
                 with naming_keys(parts.by_key(config)):
                     if job.attack is not None:
-                        job.config["attack"] |= _resolved(job.attack, config["attack"], job.dataset)
+                        part = job.config["attack"]
+                        part |= _resolved(job.attack, part, job.dataset)
                 # Defences first, as adversarial training has keys that injection has too.
                 sections = parts.defense_parts(config) | parts.by_key(config)
                 with naming_keys(sections | {"train": config["train"]}):
@@ -90,6 +93,8 @@ def _build(config: Config) -> tuple[Job, nn.Module, Pretrained | None]:
             f"attack={config['attack']['name']} attacks a trained model, so it cannot run under "
             "protocol=poisoning. Use protocol=inductive or protocol=evasion."
         )
+    if is_targeted(attack):
+        config["attack"] |= _target_settings(attack)
     dataset = parts.build_dataset(config)
     if settings.users_parts({x: config[x] for x in ("attack", "defense", "protocol")}):
         dataset = dataset.clone()  # later runs share the original
@@ -129,9 +134,24 @@ def _resolved(attack: Attack, part: Config, dataset: Dataset) -> Config:
     """The attack's settings that the data decides. Without a budget, none has an effect."""
     has_budget = attack.budget(dataset.graph) > 0
     target = Target.of(dataset, attack.sees_test_labels())
+    if is_targeted(attack):
+        check_targets(attack, dataset)
     resolved = attack.resolve_settings(target) if has_budget or part.get("rate") else {}
     if not has_budget:
-        return dict.fromkeys(part.keys() - _SIZE_KEYS)
+        return dict.fromkeys(part.keys() - _SIZE_KEYS - _deciding_targets(attack))
     if resolved.get("source") != "published":
         check_writable(cache_folder() / "attacks", "FGNN_CACHE")
     return {key: x for key, x in resolved.items() if key in part or x is not None}
+
+
+def _target_settings(attack: TargetedAttack) -> Config:
+    """With their defaults filled in, so that a result states them, and equal runs have one id."""
+    found = {key: getattr(attack, key) for key in ("rate", *TARGET_SETTINGS)}
+    return {key: list(x) if isinstance(x, tuple) else x for key, x in found.items()}
+
+
+def _deciding_targets(attack: Attack) -> set[str]:
+    """The keys that matter even without a budget, as they decide which nodes are scored."""
+    if not is_targeted(attack):
+        return set()
+    return {*TARGET_SETTINGS, "target", *["seed"] * (attack.target_nodes == "margin")}

@@ -14,6 +14,7 @@ from hydra.utils import get_object
 from torch import nn
 
 from fgnn.attacks.base import Attack
+from fgnn.attacks.targeted.base import TARGET_SETTINGS
 from fgnn.data import files
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Compose, Defense
@@ -27,6 +28,8 @@ from fgnn.solvers.integrate import Solver
 # Keys that speak to the runner, and not to the part.
 _RUNNER_KEYS = ("name", "_target_", "twin_of")
 _PROTOCOL_HOOKS = ("prepare", "check")
+# The rate in conf/attack/, which gives way to targets. The attack refuses any other beside them.
+_FILES_RATE = 0.05
 _KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.Module}
 
 
@@ -171,6 +174,8 @@ def build_attack(config: Config) -> Attack | None:
     part.pop("seed", None)  # the attack gets a generator instead
     if "knows_labels" in config["attack"]:  # null means no, also where the default is yes
         part["knows_labels"] = config["attack"]["knows_labels"]
+    if any(part.get(key) is not None for key in TARGET_SETTINGS) and not is_users(part):
+        part = {key: x for key, x in part.items() if (key, x) != ("rate", _FILES_RATE)}
     attack: Attack | None = build("attack", part)
     return attack
 

@@ -30,6 +30,7 @@ MODELS = {
 }
 # The settings that can be an attack's budget, and the threat of each. A run's first one counts.
 BUDGETS = {"attack.rate": "edges", "attack.nodes": "injection", "attack.epsilon": "features"}
+BUDGETS |= {"attack.flips": "targets"}
 # The sections of a configuration that decide what is trained.
 VICTIM = ("model", "solver", "train", "defense")
 # These tell apart the contents of files, and cannot be set.
@@ -69,13 +70,18 @@ class Run:
 
     @property
     def budget(self) -> float | None:
-        """The attack's rate, number of injected nodes or radius."""
+        """The attack's rate, number of injected nodes, radius, or flips for each target."""
         return self.settings.get(self.budget_key)
 
     @property
     def is_clean(self) -> bool:
         """Whether it has no attack, or one with a budget of 0."""
         return self.settings["attack.name"] == "none" or self.budget == 0
+
+    @property
+    def is_targeted(self) -> bool:
+        """Whether its attack aims at single nodes."""
+        return "attack.target_nodes" in self.settings
 
     @cached_property
     def defender(self) -> str:

@@ -28,6 +28,7 @@ SHARED_KEYS = (
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
+    *("target_acc", "clean_target_acc", "success_rate"),
     *("epochs", "best_epoch", "growth"),
     *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run", "cpu")),
 )
@@ -108,6 +109,7 @@ def describe(config: Config) -> str:
     words += (
         [attack["name"], *map(attack.get, ("rate", "epsilon"))] if attack["name"] != "none" else []
     )
+    words += [f"{x}={attack[x]}" for x in ("flips", "degree_share") if attack.get(x) is not None]
     words += ["white-box"] if attack.get("white_box") else []
     return " ".join(str(word) for word in [*words, f"seed={config['seed']}"] if word is not None)
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from fgnn.results.collect import collect
+from fgnn.results.nodes import nodes_of
 from fgnn.results.read_csv import TEXT
+from fgnn.results.runs import Run
 from fgnn.results.store import Manifest, Result
 from fgnn.results.write_csv import export_frame
 
@@ -23,6 +25,16 @@ def load_results(*paths: str | Path) -> pd.DataFrame:
         and diverged runs are included, so keep the rows whose `status` is "ok".
     """
     return runs_table(*collect([Path(path) for path in paths or ["outputs"]]))
+
+
+def load_nodes(*paths: str | Path) -> pd.DataFrame:
+    """A row for each target of each stored run, with the run's `id` from `load_results`.
+
+    The other columns are those of `fgnn.attack(...).nodes`. A run without targets has no row.
+    """
+    results, _ = collect([Path(path) for path in paths or ["outputs"]])
+    frames = [nodes_of(Run(x)).assign(id=x["id"]) for x in results]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def runs_table(results: list[Result], manifests: Sequence[Manifest] = ()) -> pd.DataFrame:

@@ -11,6 +11,7 @@ RUN = "run device=cuda dataset.nodes=60 dataset.features=32 train.epochs=6"
 SHORT = "solver.T=2 solver.step_size=1"
 LAYER = "model.field._target_=torch_geometric.nn.GCNConv"
 INJECTION = "attack.nodes=5 attack.edges=3 attack.steps=2"
+TARGETS = "attack.target_nodes=[1,2] attack.flips=2"
 BLOCK = "attack.iterations=2 attack.block_size=200"
 
 # Each with what becomes of its epoch. Those that run users' code or wait for the host stay eager.
@@ -42,6 +43,10 @@ ATTACKS = [
     f"pgd_gia {INJECTION} attack.homophily=1 attack.knows_labels=true",
     "worst_case attack.rate=0.025",
     "worst_case attack.rate=0.025 protocol=poisoning",
+    f"nettack {TARGETS} attack.degree_constraint=false",
+    f"nettack {TARGETS} attack.degree_constraint=false attack.separate=false protocol=evasion",
+    *(f"{x} {TARGETS} attack.iterations=2" for x in ("prbcd", "grbcd", "lrbcd")),
+    "worst_case attack.target_nodes=margin attack.flips=1 dataset.nodes=30",
 ]
 DEFENSES = ["jaccard defense.similarity=cosine", "svd defense.rank=5", "gnnguard"]
 DEFENSES += ["jaccard+gnnguard defense.jaccard.similarity=cosine"]

@@ -9,9 +9,12 @@ from torch import Tensor
 from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.modification.flips import FlipAttack, Flips
-from fgnn.attacks.modification.objective import Objective
+from fgnn.attacks.modification.objective import Objective, Trace, fault_notes
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.base import TargetedAttack, Turn
+from fgnn.attacks.targeted.search import NodeObjective
+from fgnn.attacks.victim import Victim
 from fgnn.errors import SettingError, check_integer
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
@@ -20,10 +23,11 @@ BYTES_PER_CANDIDATE = 2000  # with the model's messages; a long solve needs more
 
 
 @dataclass(frozen=True, kw_only=True)
-class BlockAttack(FlipAttack, ModelAttack):
-    """An attack on the edges of a trained model. A subclass writes `search`.
+class BlockAttack(TargetedAttack, ModelAttack):
+    """An attack on the edges of a trained model. A subclass writes `search` and `search_at`.
 
-    With `white_box=True` the victim needs a gradient for its edge weights.
+    With `white_box=True` the victim needs a gradient for its edge weights. In place of `rate` it
+    takes the targets and budgets of `TargetedAttack`.
 
     Attributes:
         block_size: How many pairs are candidates at a time. Memory follows this, not n².
@@ -38,17 +42,21 @@ class BlockAttack(FlipAttack, ModelAttack):
     iterations: int = 50
 
     def __post_init__(self) -> None:
-        FlipAttack.__post_init__(self)
+        TargetedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
         check_integer("block_size", self.block_size, 1)
         check_integer("iterations", self.iterations, 1)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        check_block(self, target.graph, self.block_size)
+        if not self.has_targets:
+            check_block(self, target.graph, self.block_size)
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         victim, nodes = self.attacked_model(target, rng), self.targets(target)
+        if self.has_targets:
+            with victim.frozen():
+                return self._at_targets(victim, target, rng)
         with victim.frozen(), seeded_torch(rng):
             objective = Objective(victim, target.graph, nodes, self.known_labels(target), self.loss)
             keys = self.search(objective, target)
@@ -60,6 +68,27 @@ class BlockAttack(FlipAttack, ModelAttack):
     def search(self, objective: Objective, target: Target) -> Tensor:
         """The keys, among `objective.candidates`, of flips that raise the `objective`."""
         raise NotImplementedError
+
+    def search_at(self, objective: NodeObjective, target: Target) -> Tensor:
+        """The keys, among `objective.keys`, of flips that lower one target's margin."""
+        raise SettingError(f"{type(self).__name__} has no search_at for targets. Give it a `rate`.")
+
+    def _at_targets(self, victim: Victim, target: Target, rng: np.random.Generator) -> Flips:
+        labels, trace = target.labels, Trace()
+        if not self.knows_labels:
+            with seeded_torch(rng):
+                labels = victim.logits(target.graph.to(victim.device)).argmax(1).cpu()
+
+        def search(turn: Turn) -> Tensor:
+            objective = NodeObjective(victim, turn, int(labels[turn.node]), trace, self.block_size)
+            keys = self.search_at(objective, target) if len(objective.keys) else objective.keys
+            return objective.partners(keys)
+
+        pairs = self.in_turn(target, rng, search)
+        fault = trace.gradient_fault or (None if pairs.numel() else "loss_stalled")
+        return Flips(
+            pairs, notes=fault_notes(fault if trace.losses else None, victim, target.graph)
+        )
 
 
 def check_block(attack: FlipAttack, graph: Graph, size: int) -> None:

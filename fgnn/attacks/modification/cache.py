@@ -10,6 +10,7 @@ from torch import Tensor
 from fgnn.attacks.base import cache_entry, call_checked, sandbox
 from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack, apply_flips, no_pairs
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.budget import TargetedFlips
 from fgnn.cache import Arrays, Entry
 from fgnn.console import progress
 
@@ -30,7 +31,10 @@ def cached_flips(attack: FlipAttack, target: Target, seed: int) -> Flips:
 
     def compute() -> Arrays:
         flips = call_checked(attack, target, seed)
-        apply_flips(target.graph, flips, budget)  # what it refuses is not kept
+        if target.target_nodes is None:  # what the check refuses is not kept
+            apply_flips(target.graph, flips, budget)
+        else:
+            TargetedFlips(target.graph, target.target_nodes, flips.pairs.cpu())
         return {"pairs": flips.pairs.cpu().numpy(), "notes": json.dumps(flips.notes).encode()}
 
     arrays = entry.get(compute)

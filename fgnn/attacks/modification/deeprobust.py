@@ -28,6 +28,11 @@ from fgnn.limits import require_memory
 
 # Each method, with about how many n×n arrays of floats it holds at once.
 METHODS = {"Metattack": 30, "MetaApprox": 30, "PGDAttack": 20, "MinMax": 20, "DICE": 0}
+# These classes need packages that DeepRobust does not declare, and fail the whole import.
+_UNDECLARED = {
+    "global_attack.prbcd": ("PRBCD", "torch_sparse"),
+    "targeted_attack.sga": ("SGAttack", "torch_scatter"),
+}
 
 
 def require_deeprobust() -> None:
@@ -42,11 +47,11 @@ def require_deeprobust() -> None:
 def load(name: str) -> Any:
     """Import the module `deeprobust.graph.<name>`."""
     require_deeprobust()
-    # Its PRBCD needs torch_sparse, which it does not declare, and fails the whole import.
-    if find_spec("torch_sparse") is None:
-        placeholder: Any = ModuleType("deeprobust.graph.global_attack.prbcd")
-        placeholder.PRBCD = None
-        sys.modules.setdefault(placeholder.__name__, placeholder)
+    for module, (kind, package) in _UNDECLARED.items():
+        if find_spec(package) is None:
+            placeholder = ModuleType(f"deeprobust.graph.{module}")
+            setattr(placeholder, kind, None)
+            sys.modules.setdefault(placeholder.__name__, placeholder)
     with quiet():
         return import_module(f"deeprobust.graph.{name}")
 

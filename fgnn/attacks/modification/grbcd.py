@@ -10,6 +10,7 @@ from fgnn.attacks.modification.block import EMPTY, Block, Landscape
 from fgnn.attacks.modification.block_attack import BlockAttack
 from fgnn.attacks.modification.objective import Objective
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.search import NodeObjective, by_gradient
 from fgnn.console import progress
 
 
@@ -28,6 +29,9 @@ class GRBCD(BlockAttack):
     loss = MaskedCrossEntropy
 
     iterations: int = 500
+
+    def search_at(self, objective: NodeObjective, target: Target) -> Tensor:
+        return by_gradient(objective, self.iterations)
 
     def search(self, objective: Objective, target: Target) -> Tensor:
         return greedy_flips(objective, self.budget(target.graph), self.iterations, self.block_size)

@@ -11,6 +11,7 @@ from fgnn.attacks.modification.block_attack import BlockAttack
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.objective import Objective
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.search import NodeObjective, by_ascent
 from fgnn.errors import check_number
 
 ROUNDING = 1e-9  # of a sum of costs
@@ -35,6 +36,14 @@ class LRBCD(BlockAttack):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("local_rate", self.local_rate, above=True)
+
+    def search_at(self, objective: NodeObjective, target: Target) -> Tensor:
+        turn, limits = objective.turn, (self.local_rate * target.graph.count_neighbours()).floor()
+        room = limits - turn.made.flatten().bincount(minlength=len(limits))
+        has_room = (room >= 1).to(objective.keys.device)
+        objective.keys = objective.keys[has_room[objective.partners(objective.keys)]]
+        objective.budget = min(turn.budget, int(room[turn.node]), len(objective.keys))
+        return by_ascent(objective, self.iterations) if objective.budget else objective.keys[:0]
 
     def search(self, objective: Objective, target: Target) -> Tensor:
         limits = (self.local_rate * target.graph.count_neighbours()).floor()

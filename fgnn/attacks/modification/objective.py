@@ -1,7 +1,7 @@
 """What an attack on the edges of a trained model raises, as a function of the flips."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -50,13 +50,23 @@ class Trace:
             return "loss_stalled"
         return None if self.is_finite else "gradient_not_finite"
 
+    @property
+    def gradient_fault(self) -> str | None:
+        """`fault` for the trace of several ascents, whose losses cannot be compared."""
+        return replace(self, losses=[]).fault
+
     def notes(self, victim: Victim, clean: Graph) -> dict[str, Any]:
-        """For `Flips`: the fault as a flag, unless no attack on the edges could move `victim`."""
-        if self.fault is None:
-            return {}
-        if not reads_edges(partial(probes.trial_output, victim.model), clean.to(victim.device)):
-            return {}
-        return {"flags": {self.fault: f"{FAULTS[self.fault]} Use the worst_case ensemble."}}
+        """`fault_notes` for this ascent."""
+        return fault_notes(self.fault, victim, clean)
+
+
+def fault_notes(fault: str | None, victim: Victim, clean: Graph) -> dict[str, Any]:
+    """For `Flips`: the `fault` as a flag, unless no attack on the edges could move `victim`."""
+    if fault is None:
+        return {}
+    if not reads_edges(partial(probes.trial_output, victim.model), clean.to(victim.device)):
+        return {}
+    return {"flags": {fault: f"{FAULTS[fault]} Use the worst_case ensemble."}}
 
 
 def reads_edges(logits: Callable[[Graph], Tensor], graph: Graph) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +11,9 @@ from fgnn.attacks.modification.block import EMPTY, Block, project
 from fgnn.attacks.modification.block_attack import BlockAttack
 from fgnn.attacks.modification.objective import Objective
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.search import NodeObjective, by_ascent
 from fgnn.console import progress
-from fgnn.errors import check_number
+from fgnn.errors import SettingError, check_number
 
 SAMPLES = 19
 
@@ -37,6 +39,16 @@ class PRBCD(BlockAttack):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("lr", self.lr, above=True)
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        if self.has_targets and self.lr != PRBCD.lr:
+            raise SettingError(
+                f"lr={self.lr} would be ignored: at a target, each step is scaled to its gradient."
+            )
+        return super().resolve_settings(target) | ({"lr": None} if self.has_targets else {})
+
+    def search_at(self, objective: NodeObjective, target: Target) -> Tensor:
+        return by_ascent(objective, self.iterations)
 
     def search(self, objective: Objective, target: Target) -> Tensor:
         block = EMPTY.with_keys(objective.draw(self.block_size))

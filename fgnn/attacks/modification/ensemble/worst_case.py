@@ -15,10 +15,13 @@ from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
 from fgnn.attacks.modification.ensemble.ladder import Outcome, Scored
 from fgnn.attacks.modification.ensemble.members import REVISIONS, Members, Rung
-from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips, no_pairs
+from fgnn.attacks.modification.flips import Flips, apply_flips, no_pairs
 from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.objective import reads_edges
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted.base import TargetedAttack
+from fgnn.attacks.targeted.ensemble import NodeEnsemble
+from fgnn.attacks.targeted.linear import trained_surrogate
 from fgnn.attacks.victim import Victim
 from fgnn.cache import Entry
 from fgnn.errors import DivergedError, SettingError
@@ -27,7 +30,7 @@ from fgnn.graph import Graph
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorstCase(FlipAttack, ModelAttack):
+class WorstCase(TargetedAttack, ModelAttack):
     """A fixed ensemble of attacks on the edges, with nothing to tune. The worst result stands.
 
     It is for graphs what AutoAttack (Croce and Hein, 2020) is for images. Its members take the
@@ -40,17 +43,20 @@ class WorstCase(FlipAttack, ModelAttack):
 
     It sees the victim, and by default the attacked nodes' labels. Without the labels, "accuracy"
     here means agreement with the clean predictions.
+
+    With the targets of `TargetedAttack` in place of `rate`, each target meets Nettack, GR-BCD, a
+    search without gradients and PR-BCD, until one of them has it misclassified.
     """
 
     differentiates = ()
-    uses_pipeline = caches_parts = True
+    uses_pipeline = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
 
     white_box: bool = True
     knows_labels: bool | None = True
 
     def __post_init__(self) -> None:
-        FlipAttack.__post_init__(self)
+        TargetedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
         if not self.white_box:
             raise SettingError(
@@ -58,11 +64,18 @@ class WorstCase(FlipAttack, ModelAttack):
                 "To transfer an attack, use PRBCD() or MetaPGD()."
             )
 
+    @property
+    def caches_parts(self) -> bool:  # type: ignore[override]
+        return not self.has_targets
+
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        check_block(self, target.graph, 16 * self.budget(target.graph))
+        if not self.has_targets:
+            check_block(self, target.graph, 16 * self.budget(target.graph))
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        if self.has_targets:
+            return self._at_targets(target, rng)
         victim, seed = self.attacked_model(target, rng), int(rng.integers(2**63))
         clean, nodes, budget = target.graph, self.targets(target), self.budget(target.graph)
         if (labels := self.known_labels(target)) is None:
@@ -99,6 +112,17 @@ class WorstCase(FlipAttack, ModelAttack):
             "flags": flags(outcome, worst.pairs.shape[1], budget, worst.accuracy),
         }
         return Flips(worst.pairs, notes=notes)
+
+    def _at_targets(self, target: Target, rng: np.random.Generator) -> Flips:
+        victim, clean = self.attacked_model(target, rng), target.graph
+        surrogate = trained_surrogate(target, rng)  # the first draw, so it is Nettack's own
+        scored_logits = partial(_scored_logits, victim)
+        if victim.edge_mask is None and not reads_edges(scored_logits, clean):
+            return Flips(no_pairs(), notes={"member": "none"})
+        labels = target.labels if self.knows_labels else scored_logits(clean).argmax(1)
+        own_logits = surrogate.own_logits(clean.to(target.device))
+        ensemble = NodeEnsemble(victim, scored_logits, labels, own_logits)
+        return Flips(self.in_turn(target, rng, ensemble), notes=ensemble.notes())
 
 
 def _cached(entry: Entry, climb: Callable[[], Outcome]) -> Outcome:

@@ -1,0 +1,1 @@
+"""Attacks on single nodes, each with a budget of its own."""
