@@ -28,7 +28,7 @@ SHARED_KEYS = (
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
-    *("target_acc", "clean_target_acc", "success_rate"),
+    *("target_acc", "clean_target_acc"),
     *("epochs", "best_epoch", "growth"),
     *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run", "cpu")),
 )

@@ -59,7 +59,8 @@ def test_it_chooses_deeprobusts_flips_on_the_same_surrogate(monkeypatch):
     connected = dataset.graph.count_neighbours().nonzero().squeeze(1)  # as their code needs
     graph, labels = dataset.graph.subgraph(connected), dataset.labels[connected]
     data = deeprobust.Arrays.of(Target.of(dataset, True))
-    adjacency, features = data.adjacency[connected][:, connected], data.features[connected]
+    kept = connected.numpy()
+    adjacency, features = data.adjacency[kept][:, kept], data.features[kept]
     model = LinearSurrogate(16, dataset.num_classes).requires_grad_(False)
     sizes = {"nclass": dataset.num_classes, "nfeat": 16, "hidden_sizes": [16]}
     surrogate = SimpleNamespace(gc1=model.first, gc2=model.second, **sizes)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from fgnn.attacks.losses import margins
@@ -73,7 +72,7 @@ class NodeEnsemble:
         label = int(self._labels[turn.node])
         yield "nettack", greedy_flips(turn, self._own_logits, label)
         objective = search.NodeObjective(self._victim, turn, label, self._trace)
-        members = {
+        members: dict[str, Callable[[], Tensor]] = {
             "grbcd": lambda: search.by_gradient(objective, ROUNDS),
             "queries": lambda: search.by_queries(objective, ROUNDS, Victim(self._victim.model)),
             "prbcd": lambda: search.by_ascent(objective, STEPS),
@@ -85,4 +84,4 @@ class NodeEnsemble:
                 raise_if_device_fault(error)
                 self._errors[name] = f"{type(error).__name__}: {error}"
                 continue
-            yield name, objective.partners(keys).to(torch.device("cpu"))
+            yield name, objective.partners(keys).cpu()
