@@ -34,13 +34,16 @@ def add_arguments(report: argparse.ArgumentParser) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
+    from fgnn.analysis.floor import Floors
     from fgnn.report import images, sections, study, terminal
     from fgnn.results import collect
+    from fgnn.results.runs import Run
 
     results, manifests = collect.collect(options.paths)
+    floors = Floors(map(Run, results))  # also from the sweeps that are left out
     if options.sweep:
         results, manifests = collect.only_sweeps(options.sweep, results, manifests)
-    studies = study.find_studies(results, manifests)
+    studies = study.find_studies(results, manifests, floors)
     outputs, folder = _outputs(options)
     if options.best:
         from fgnn.cli.best import write_best

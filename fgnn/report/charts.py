@@ -2,7 +2,7 @@
 
 A chart is drawn from `points`: a DataFrame with a row for each seed's `value` at each `x` of each
 `line` in each `panel`. A line has a numbered `colour` and `dash`, and `column` orders the lines.
-A value of NaN leaves a gap.
+A value of NaN leaves a gap. A panel whose points have a `floor` gets a dashed line there.
 """
 
 import math
@@ -28,6 +28,7 @@ MARKERS = "os^Dv<>p"
 # Past these a plot shows nothing that its table does not show better.
 MAX_PANELS, MAX_SERIES = 24, 16
 SPREAD = "mean ± one standard deviation over the seeds"
+FLOOR = "MLP floor"
 
 _PANEL_INCHES = 3.3, 2.6
 
@@ -176,9 +177,14 @@ def draw_bars(figure: Canvas, points: pd.DataFrame, y_label: str) -> None:
 def _panels(
     figure: Canvas, points: pd.DataFrame, width: float = _PANEL_INCHES[0]
 ) -> Iterator[tuple["Axes", pd.DataFrame, list[tuple[Any, pd.DataFrame]]]]:
-    """Each panel's axes, its means, and for each line its first point and its means by x."""
+    """Each panel's axes, its means, and for each line its first point and its means by x.
+
+    Once the caller has drawn a panel, its floor is added.
+    """
     means = summarise(points, ["panel", "line", "x"]).fillna({"std": 0})
     panels = dict(list(means.groupby("panel", sort=False)))
     for axes, panel in zip(grid(figure, list(panels), width), panels.values(), strict=True):
         lines = panel.sort_values("column", kind="stable").groupby("line", sort=False)
         yield axes, panel, [(line.iloc[0], line.set_index("x")) for _, line in lines]
+        if "floor" in panel and panel.floor.notna().all():  # last, and so last in the legend
+            axes.axhline(panel.floor.iloc[0], color="0.3", ls=(0, (5, 3)), lw=1, label=FLOOR)

@@ -1,12 +1,13 @@
 """Group runs by their sweep and protocol."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from fgnn.analysis.floor import Floors
 from fgnn.report.metrics import Metric
 from fgnn.report.tables import headings
 from fgnn.results.labels import label_runs, measure
@@ -29,6 +30,7 @@ class Study:
         hints: The sweep file's `hydra.sweeper.report`.
         commands: Those that started the sweep.
         runs: All that it expects, also the missing ones.
+        floors: The MLP's scores, from all runs of the report.
     """
 
     name: str | None
@@ -39,6 +41,7 @@ class Study:
     hints: dict[str, Any]
     commands: list[str]
     runs: list[Run]
+    floors: Floors = field(default_factory=Floors)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -62,8 +65,17 @@ class Study:
         return measure(self.frame, metric.key, metric.scale)
 
 
-def find_studies(results: list[Result], manifests: list[Manifest]) -> list[Study]:
-    """A study for each sweep and protocol. Manifests of one name merge."""
+def find_studies(
+    results: list[Result], manifests: list[Manifest], floors: Floors | None = None
+) -> list[Study]:
+    """A study for each sweep and protocol.
+
+    Args:
+        results: The stored runs.
+        manifests: What their sweeps expect. Those of one name merge.
+        floors: The MLP's scores, by default as the `results` tell them.
+    """
+    floors = floors or Floors(map(Run, results))
     found = {result["id"]: result for result in results}
     parts: dict[str | None, list[Manifest]] = defaultdict(list)
     members: dict[str | None, dict[str, Result]] = defaultdict(dict)
@@ -80,11 +92,11 @@ def find_studies(results: list[Result], manifests: list[Manifest]) -> list[Study
         by_protocol = defaultdict(list)
         for _, record in sorted(records.items()):
             by_protocol[record["config"]["protocol"]["name"]].append(Run(record))
-        studies += [_study(sweep, *group) for group in sorted(by_protocol.items())]
+        studies += [_study(sweep, name, x, floors) for name, x in sorted(by_protocol.items())]
     return studies
 
 
-def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
+def _study(sweep: Manifest, protocol: str, runs: list[Run], floors: Floors) -> Study:
     # Hints that were added to a shipped sweep also reach results that are older than they.
     hints = shipped_sweep(sweep["name"]).get("report") or {}
     return Study(
@@ -96,6 +108,7 @@ def _study(sweep: Manifest, protocol: str, runs: list[Run]) -> Study:
         hints=hints | sweep.get("report", {}),
         commands=sweep.get("commands", []),
         runs=runs,
+        floors=floors,
     )
 
 

@@ -1,5 +1,6 @@
 """Turn statistics into the text of cells, and cells into a table with its notes."""
 
+import re
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -87,6 +88,20 @@ def remarks_on(runs: list[Run]) -> list[str]:
     for name in sorted(name for name, codes in versions.items() if len(codes) > 1):
         remarks.append(f"Warning: these runs mix several versions of {name}. Repeat their sweeps.")
     return remarks
+
+
+def commands_for(runs: list[Run], commands: list[str]) -> list[str]:
+    """The `commands`, without those that name only other datasets than those of the `runs`.
+
+    If that leaves none, as for a file in conf/dataset/ that is not named like its data, all stay.
+    """
+    names = {str(run.settings["dataset.name"]) for run in runs}
+
+    def concerns(command: str) -> bool:
+        chosen = re.findall(r" '?dataset=([\w,-]+)'?(?= |$)", command)
+        return not chosen or not names.isdisjoint(chosen[-1].split(","))
+
+    return list(filter(concerns, commands)) or commands
 
 
 def origin(runs: list[Run], commands: list[str]) -> list[str]:

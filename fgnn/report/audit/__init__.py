@@ -1,6 +1,7 @@
 """The audit's page and verdict: is a model's robustness real?"""
 
 from fgnn.analysis.audit import audits
+from fgnn.analysis.floor import Floors
 from fgnn.errors import check_choice
 from fgnn.report.audit.page import pages
 from fgnn.report.audit.verdicts import verdict_on, who_knew_labels
@@ -11,7 +12,8 @@ from fgnn.results.store import Result
 
 def audit_report(results: list[Result]) -> list[Section]:
     """The page for the `results` of one audit, which need no manifest."""
-    return list(pages(list(audits(list(map(Run, results)), as_one=True)), []))
+    runs = list(map(Run, results))
+    return list(pages(list(audits(runs, as_one=True)), [], Floors(runs)))
 
 
 def verdict(results: list[Result], model: str) -> str:

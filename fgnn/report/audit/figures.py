@@ -28,13 +28,17 @@ def colours(audits: list[Audit]) -> dict[str, int]:
     return fixed | dict(zip(others, free, strict=False))
 
 
-def worst_cases(audit: Audit, colours: dict[str, int]) -> Iterator[Figure]:
-    """For each threat, a line for each model. One without an adaptive attack is dashed."""
+def worst_cases(audit: Audit, colours: dict[str, int], floor: float | None) -> Iterator[Figure]:
+    """For each threat, a line for each model. One without an adaptive attack is dashed.
+
+    The `floor`, in %, is drawn for the threats that leave the features alone.
+    """
     for threat in audit.threats:
         points = _points(audit.worst, threat, audit, colours)
         weak = points.model.isin([x for x, of in audit.without_adaptive if of == threat])
         lines = points.model.mask(weak, points.model + ", not adaptive")
         points = points.assign(panel=threat.capitalize(), line=lines, dash=weak.astype(int))
+        points["floor"] = None if threat == "features" else floor
         if charts.is_legible(points):
             draw = partial(
                 charts.draw_lines, points=points, x_label=_AXES[threat], y_label=_ACCURACY

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from fgnn.analysis.audit import TOLERANCE, Audit, budget_text
+from fgnn.analysis.floor import Floors
 from fgnn.analysis.frontier import gains_over_twin
 from fgnn.analysis.robustness import CELL, TRANSFERRED, adaptive_gaps
 from fgnn.analysis.summary import intervals, summarise
@@ -17,31 +18,50 @@ from fgnn.report.audit.checks import sanity_checks
 from fgnn.report.audit.terms import MEMBERS, glossary
 from fgnn.report.audit.verdicts import verdict_on, who_knew_labels
 from fgnn.report.document import Block, Figure, Note, Section, Table
-from fgnn.report.tables import interval_text, mean_text, origin, pivot, pool, remarks_on
+from fgnn.report.floor import floor_notes
+from fgnn.report.metrics import Metric
+from fgnn.report.tables import (
+    commands_for,
+    interval_text,
+    mean_text,
+    origin,
+    pivot,
+    pool,
+    remarks_on,
+)
 
 _SPREAD = "Test accuracy in %: mean ± sample standard deviation over the seeds."
 _INTERVAL = "In points, with the 95% interval of Student's t over the seeds."
 
 
-def pages(audits: list[Audit], commands: list[str]) -> Iterator[Section]:
-    """A section for each of the `audits`, which ends with the `commands` that started them."""
+def pages(audits: list[Audit], commands: list[str], floors: Floors) -> Iterator[Section]:
+    """A section for each audit.
+
+    Args:
+        audits: One for each dataset.
+        commands: Those that started them. A page ends with the ones that concern its dataset.
+        floors: The MLP's scores.
+    """
     colours = figures.colours(audits)
     for audit in audits:
         name = re.sub(r"\W+", "-", f"audit {audit.dataset}").strip("-")
-        title, notes = f"Audit on {audit.dataset}", origin(list(audit.runs.run), commands)
+        title, runs = f"Audit on {audit.dataset}", list(audit.runs.run)
+        notes = origin(runs, commands_for(runs, commands))
         terms = [glossary(audits)] * (audit is audits[0])
-        blocks = [*_findings(title, audit, colours), *terms, *_evidence(title, audit, colours)]
+        findings = _findings(title, audit, colours, floors)
+        blocks = [*findings, *terms, *_evidence(title, audit, colours)]
         yield Section(name, title, [*blocks, *map(Note, notes)])
 
 
-def _findings(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
+def _findings(title: str, audit: Audit, colours: dict[str, int], floors: Floors) -> Iterator[Block]:
     yield from (verdict_on(x, audit) for x in audit.models if x not in audit.controls)
     yield Note(who_knew_labels(audit))
-    yield _summary(f"{title}: worst cases", audit)
+    yield _summary(f"{title}: worst cases", audit, floors)
     yield from (notes := sanity_checks(audit))
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
-    yield from figures.worst_cases(audit, colours)
+    floor = floors.mean(audit.runs.run, "test_acc")
+    yield from figures.worst_cases(audit, colours, floor and 100 * floor)
 
 
 def _evidence(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
@@ -54,7 +74,7 @@ def _evidence(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Blo
         yield from _twins(f"{title}: model minus twin at equal clean accuracy", audit, colours)
 
 
-def _summary(title: str, audit: Audit) -> Table:
+def _summary(title: str, audit: Audit, floors: Floors) -> Table:
     columns = [("clean", _means(audit.clean, ["model"]))]
     columns += [(f"area: {threat}", _areas(audit, threat)) for threat in audit.threats]
     for (attack, budget), runs in audit.poisoning.groupby(["attack", "budget"]):
@@ -64,8 +84,10 @@ def _summary(title: str, audit: Audit) -> Table:
     rows = [[model, *(texts.get(model, "–") for _, texts in columns)] for model in audit.models]
     area = "An area is the mean of the worst case over the budgets, from 0 to the largest."
     shown = audit.runs[audit.runs.model.isin(audit.models)].query("status != 'not applicable'")
+    notes = [_SPREAD, area]
+    notes += floor_notes(shown.assign(dataset=audit.dataset), floors, Metric("test_acc"))
     # No cell of this table is marked.
-    notes = [_SPREAD, area, *(x for x in remarks_on(list(shown.run)) if not x.startswith("!"))]
+    notes += [x for x in remarks_on(list(shown.run)) if not x.startswith("!")]
     return Table(title, ["model", *(heading for heading, _ in columns)], 1, rows, notes)
 
 

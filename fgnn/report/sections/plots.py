@@ -7,6 +7,7 @@ import pandas as pd
 
 from fgnn.report import charts
 from fgnn.report.document import Figure
+from fgnn.report.floor import with_floor
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
 from fgnn.results.labels import label_runs, measure
@@ -33,7 +34,7 @@ def blocks(study: Study) -> Iterator[Figure]:
         lines = {key: measure(points, metric.key, metric.scale) for key, points in plots.items()}
         lines = {key: points for key, points in lines.items() if charts.is_legible(points)}
         for key, points in lines.items():
-            axis = _AXES.get(key, key)
+            axis, points = _AXES.get(key, key), with_floor(points, study.floors, metric)
             yield Figure(
                 f"{metric.key}-by-{short(key)}",
                 f"{metric.label} against {key}: {charts.SPREAD}.",
@@ -42,6 +43,7 @@ def blocks(study: Study) -> Iterator[Figure]:
         if not lines and (runs.row.any() or runs.column.any()):
             bars = study.measure(metric).assign(panel=runs.dataset, x=runs.condition)
             if charts.is_legible(bars := charts.by_model(bars, runs)):
+                bars = with_floor(bars, study.floors, metric)
                 draw = partial(charts.draw_bars, points=bars, y_label=metric.label)
                 yield Figure(metric.key, f"{metric.label}: {charts.SPREAD}.", draw)
 

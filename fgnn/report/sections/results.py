@@ -8,6 +8,7 @@ from fgnn.analysis.drop_rate import drop_rates, mean_drop_rates
 from fgnn.analysis.summary import rank_rows
 from fgnn.report import paper
 from fgnn.report.document import Table
+from fgnn.report.floor import floor_notes
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
 from fgnn.report.tables import origin, pivot, pool, remarks_on
@@ -48,7 +49,8 @@ def _table(study: Study, metric: Metric, title: str, remarks: list[str]) -> Tabl
     if metric.is_accuracy or metric.is_time:
         cells = rank_rows(cells, lowest=metric.is_time)
     comments, notes = _published(study, cells, metric)
-    notes.insert(0, f"{metric.label}: mean ± sample standard deviation over n seeds.")
+    spread = f"{metric.label}: mean ± sample standard deviation over n seeds."
+    notes = [spread, *floor_notes(study.frame, study.floors, metric), *notes]
     if metric.key == "val_acc" and any(x.value("attacked_val_acc") is not None for x in study.runs):
         notes.append("This is measured on the clean graph, before the attack.")
     if metric.is_time:

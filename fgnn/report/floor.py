@@ -1,0 +1,34 @@
+"""The MLP floor, as a note under a table and as a line in a plot."""
+
+import pandas as pd
+
+from fgnn.analysis.floor import FLOORS, Floors, attacks_features
+from fgnn.report.metrics import Metric
+
+
+def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]:
+    """The floor of each `dataset` in `runs`, or how to get it. Most metrics have none."""
+    if metric.key not in FLOORS:
+        return []
+    datasets = runs[runs.status == "ok"].groupby("dataset", sort=False).run
+    scores = {name: floors.mean(own, metric.key) for name, own in datasets}
+    notes = []
+    if known := [f"{100 * x:.2f} on {name}" for name, x in scores.items() if x is not None]:
+        caveat = " It is no floor under attacks on the features, which harm the MLP too."
+        notes.append(
+            f"MLP floor, from the clean features alone: {'; '.join(known)}. No attack on the edges "
+            f"or by injection lowers it.{caveat * any(map(attacks_features, runs.run))}"
+        )
+    if unknown := [str(name) for name, x in scores.items() if x is None]:
+        notes.append(
+            f"No MLP floor for {', '.join(unknown)}: add a run of model=mlp attack=none on each "
+            "split."
+        )
+    return notes
+
+
+def with_floor(points: pd.DataFrame, floors: Floors, metric: Metric) -> pd.DataFrame:
+    """Add each `panel`'s `floor` to a chart's points. One with a feature attack gets NaN."""
+    panels = (x for x in points.groupby("panel").run if not any(map(attacks_features, x[1])))
+    scores = {panel: floors.mean(runs, metric.key) for panel, runs in panels}
+    return points.assign(floor=metric.scale * points.panel.map(scores).astype(float))
