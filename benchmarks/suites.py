@@ -157,6 +157,29 @@ def large_attack(options: Namespace) -> Rows:
     yield [f"{measured['seconds']:.1f}", f"{measured['peak']:.0f}"]
 
 
+def nettack(options: Namespace) -> Rows:
+    """A flip of Nettack against DeepRobust's on the same surrogate, in processor time."""
+    from benchmarks.nettack import inputs, ours, theirs
+
+    yield ["graph", "DeepRobust ms", "fgnn ms", "faster by", "same flips at", "peak MB"]
+    given = inputs("cora", options.rounds)
+    (slow, expected), (fast, found) = theirs(*given), ours(*given)
+    same = f"{sum(map(list.__eq__, expected, found))} of {len(found)} targets"
+    yield ["Cora", ms(slow), ms(fast), f"{slow / fast:.0f}×", same, ""]
+    large = json.loads(python("-m", "benchmarks.nettack", "pubmed"))
+    peak = f"{large['peak']:.0f}, and {large['before']:.0f} before the flips"
+    yield ["Pubmed", "", ms(large["seconds"]), "", "", peak]
+
+
+def smoothing(options: Namespace) -> Rows:
+    """The votes of a certificate on Cora, in processor time on one thread."""
+    from benchmarks.smoothing import sample_seconds
+
+    yield ["model", "seconds for 10,000 samples"]
+    for model in ("gcn", "f_grand", "f_graphcon", "f_graphbel", "st_sparse_gcn", "rung"):
+        yield [model, f"{10_000 * sample_seconds(model, options.device):.0f}"]
+
+
 def injection(options: Namespace) -> Rows:
     """A step of PGD-GIA against GCN on Cora, against plain PyG that encodes all nodes anew."""
     from benchmarks.injection import step_seconds
@@ -215,6 +238,7 @@ def copy_results(folder: Path, count: int) -> None:
 
 _ALL = (
     *(epochs, layers, threads, scale, inference, solver),
-    *(attacks, prbcd, large_attack, injection, attack_memory, commands, growth),
+    *(attacks, prbcd, large_attack, nettack, smoothing),
+    *(injection, attack_memory, commands, growth),
 )
 SUITES = {suite.__name__: suite for suite in _ALL}

@@ -4,8 +4,20 @@ No call changes the caller's model, data or random state, and none writes anythi
 """
 
 from fgnn.api.auditing import Audit, audit
+from fgnn.api.certifying import CertifyResult, certify
 from fgnn.api.loading import load_dataset
 from fgnn.api.running import AttackResult, attack, train
-from fgnn.results.table import load_results
+from fgnn.results.table import load_nodes, load_results
 
-__all__ = ["AttackResult", "Audit", "attack", "audit", "load_dataset", "load_results", "train"]
+__all__ = [
+    "AttackResult",
+    "Audit",
+    "CertifyResult",
+    "attack",
+    "audit",
+    "certify",
+    "load_dataset",
+    "load_nodes",
+    "load_results",
+    "train",
+]

@@ -19,7 +19,7 @@ from fgnn.data.dataset import Dataset
 from fgnn.defenses.base import Defense
 from fgnn.defenses.compose import Compose, Defended
 from fgnn.errors import SettingError, check_choice, check_integer
-from fgnn.evaluation import compatibility, runtime
+from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import copy_of, is_foreign, seeded
 from fgnn.models.adapter import has_foreign_parts
@@ -93,7 +93,7 @@ def scenario(
         seed=seed,
         rerun=not is_ours,  # in a live interpreter, no hash sees all that a user's code reads
     )
-    compatibility.check(job, bare)
+    certification.check(job, bare)
     return job, bare
 
 
@@ -109,7 +109,7 @@ def with_attack(job: Scenario, bare: nn.Module, attack: Attack, seed: int) -> Sc
         check_targets(attack, dataset)
     if job.has_budget:
         attack.resolve_settings(Target.of(dataset, attack.sees_test_labels()))
-    compatibility.check(job, bare)
+    certification.check(job, bare)
     return job
 
 

@@ -13,6 +13,7 @@ from fgnn.api.arguments import Defenses, Model, scenario, session, training_of, 
 from fgnn.attacks import Attack
 from fgnn.attacks.targeted.selection import node_ids
 from fgnn.data.convert import to_data
+from fgnn.data.dataset import Dataset
 from fgnn.defenses.compose import Defended
 from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import protocols
@@ -20,6 +21,7 @@ from fgnn.evaluation.steps import Steps
 from fgnn.evaluation.targets import node_columns
 from fgnn.models import GraphModel
 from fgnn.models.adapter import unwrapped
+from fgnn.results.certificates import certified_accuracy
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class AttackResult:
         clean_target_accuracy: On the targets without the attack. None if it has no targets.
         target_accuracy: The same under the attack.
         success_rate: The share of the rightly classified targets that the attack has turned.
+        certificate: For a smoothed model under evasion, the `table` of `fgnn.api.certify`. The
+            `nodes` of targets then say which are right and `certified` against the attack.
     """
 
     clean_accuracy: float
@@ -56,6 +60,7 @@ class AttackResult:
     clean_target_accuracy: float | None = None
     target_accuracy: float | None = None
     success_rate: float | None = None
+    certificate: pd.DataFrame | None = field(default=None, repr=False)
 
 
 def train(
@@ -158,6 +163,7 @@ def attack(
         clean_target_accuracy=steps.metrics.get("clean_target_acc"),
         target_accuracy=steps.metrics.get("target_acc"),
         success_rate=steps.metrics.get("success_rate"),
+        certificate=certificate_table(steps),
     )
 
 
@@ -165,6 +171,14 @@ def warn(doubts: list[str]) -> None:
     """At the line that called fgnn."""
     for doubt in dict.fromkeys(doubts):
         warnings.warn(doubt, stacklevel=3)
+
+
+def certificate_table(steps: Steps) -> pd.DataFrame | None:
+    """The run's certified accuracy by additions and deletions, if it has one."""
+    if steps.certificate is None:
+        return None
+    accuracy = certified_accuracy(steps.curves)
+    return pd.DataFrame(accuracy).rename_axis(index="additions", columns="deletions")
 
 
 def _nodes(steps: Steps, unharmed: GraphModel) -> pd.DataFrame:
@@ -180,6 +194,11 @@ def _nodes(steps: Steps, unharmed: GraphModel) -> pd.DataFrame:
     frame = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
     if flips := steps.targeted:
         frame["partners"] = [flips.partners(node).tolist() for node in frame.node]
+    return with_ids(frame, dataset)
+
+
+def with_ids(frame: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """Add each `node`'s `id`, if the user's file has named them."""
     if ids := node_ids(dataset):
         frame.insert(1, "id", [ids[node] for node in frame.node])
     return frame

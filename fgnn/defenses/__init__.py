@@ -1,10 +1,20 @@
-"""Defences: filters of the graph, GNNGuard and adversarial training, alone or stacked."""
+"""Defences: graph filters, GNNGuard, adversarial training and smoothing, alone or stacked."""
 
 from fgnn.defenses.adversarial import AdversarialTraining
 from fgnn.defenses.base import Defense, GraphFilter
 from fgnn.defenses.compose import Compose
 from fgnn.defenses.gnnguard import GNNGuard
 from fgnn.defenses.jaccard import Jaccard
+from fgnn.defenses.smoothing import Smoothing
 from fgnn.defenses.svd import SVD
 
-__all__ = ["SVD", "AdversarialTraining", "Compose", "Defense", "GNNGuard", "GraphFilter", "Jaccard"]
+__all__ = [
+    "SVD",
+    "AdversarialTraining",
+    "Compose",
+    "Defense",
+    "GNNGuard",
+    "GraphFilter",
+    "Jaccard",
+    "Smoothing",
+]

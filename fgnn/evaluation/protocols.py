@@ -1,5 +1,6 @@
 """When the attack happens. A protocol is a function of a run's `Steps`."""
 
+from fgnn.evaluation.certification import certify
 from fgnn.evaluation.steps import Steps
 from fgnn.evaluation.targets import score_copies, score_targets
 from fgnn.models import GraphModel
@@ -15,22 +16,24 @@ def poisoning(steps: Steps) -> None:
         model, clean = steps.train_clean(), steps.defend(flips.clean)
         steps.test(model, clean)
         score_copies(steps, flips, steps.logits(model, clean), steps.trial_logits)
-        return
-    graph = steps.defend(attacked)
-    steps.test(model := steps.train(graph), graph)
-    if flips:
-        rehearsal, nodes = Steps(steps.job, steps.device), flips.targets.nodes
-        before = rehearsal.logits(rehearsal.train_clean(), rehearsal.defend(flips.clean))
-        score_targets(steps, flips, before[nodes], steps.logits(model, graph)[nodes])
+    else:
+        graph = steps.defend(attacked)
+        steps.test(model := steps.train(graph), graph)
+        if flips:
+            rehearsal, nodes = Steps(steps.job, steps.device), flips.targets.nodes
+            before = rehearsal.logits(rehearsal.train_clean(), rehearsal.defend(flips.clean))
+            score_targets(steps, flips, before[nodes], steps.logits(model, graph)[nodes])
+    certify(steps, model, is_poisoned=steps.job.has_budget)
 
 
 def evasion(steps: Steps) -> None:
     """The victim is trained and validated on clean data, and then meets the attacked graph."""
-    evade(steps, steps.train_clean())
+    evade(steps, model := steps.train_clean())
+    certify(steps, model)
 
 
 def evade(steps: Steps, model: GraphModel) -> None:
-    """The second half of `evasion`: attack the trained `model`, and score it before and after."""
+    """The middle of `evasion`: attack the trained `model`, and score it before and after."""
     split = steps.job.dataset.split
     clean = steps.defend(steps.job.dataset.graph)
     attacked, flips = steps.attack(model), steps.targeted

@@ -22,6 +22,8 @@ from fgnn.attacks.targeted.selection import select_targets
 from fgnn.attacks.victim import Pipeline, Victim
 from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.defenses import Compose
+from fgnn.defenses.certificate import Certificate
+from fgnn.defenses.smoothing import ATTACK_DRAWS, VALIDATION_DRAWS, averaging, smoothed_part
 from fgnn.errors import DivergedError
 from fgnn.evaluation import compatibility
 from fgnn.evaluation.scenario import OnEpoch, Scenario
@@ -29,7 +31,7 @@ from fgnn.foreign import digest, is_foreign, seeded
 from fgnn.graph import Graph
 from fgnn.limits import explaining_device_memory
 from fgnn.models import GraphModel, logits_of
-from fgnn.models.adapter import adapted, has_foreign_parts, settings_digest
+from fgnn.models.adapter import Adapter, adapted, has_foreign_parts, settings_digest
 from fgnn.training.auc import roc_auc
 from fgnn.training.loop import Examples, examples_of
 
@@ -56,6 +58,7 @@ class Steps:
         model: The model that was tested.
         targeted: The flips of an attack on single nodes.
         nodes: Columns with a row for each of its targets.
+        certificate: That of a smoothed model, for all nodes of the clean graph.
     """
 
     job: Scenario
@@ -69,6 +72,8 @@ class Steps:
     model: GraphModel | None = None
     targeted: TargetedFlips | None = None
     nodes: dict[str, Tensor] = field(default_factory=dict)
+    certificate: Certificate | None = None
+    _votes: dict[tuple[GraphModel, Graph], Tensor] = field(default_factory=dict, init=False)
     _defended: dict[Graph, Graph] = field(default_factory=dict, init=False)
     _effective: set[int] = field(default_factory=set, init=False)  # the defences, by their places
 
@@ -90,7 +95,8 @@ class Steps:
             # The cache cannot tell when a file has changed that the user's own one imports.
             cache_entry(attack, target, job.attack_seed).path.unlink(missing_ok=True)
         advice = getattr(attack, "memory_advice", "")
-        with self._seeded("evaluation"), explaining_device_memory("The attack", advice):
+        memory = explaining_device_memory("The attack", advice)
+        with self._seeded("evaluation"), memory, averaging(ATTACK_DRAWS):
             attacked = run_attack(attack, target, job.attack_seed)
         self.metrics["attack_seconds"] = time.perf_counter() - start
         self.perturbation.update(
@@ -125,7 +131,9 @@ class Steps:
                 )
         if any(x.pairs.numel() and not _has_edges(y) for x, y in self._defended.items()):
             yield "The defence deleted every edge, so the model sees only the features."
-        yield from compatibility.check_trained(model, graph, self.job)
+        with averaging(1):
+            found = list(compatibility.check_trained(model, graph, self.job))
+        yield from found
 
     def train(self, graph: Graph) -> GraphModel:
         """A fresh victim, trained on `graph`."""
@@ -151,15 +159,12 @@ class Steps:
 
     def test(self, model: GraphModel, graph: Graph) -> None:
         """The final evaluation: the test accuracy, the time of an inference, and the growth."""
-        graph, seconds = graph.to(self.device), []
-        self.warnings += self.doubts(model, graph)
-        for _ in range(TIMED_INFERENCES):
-            start = time.perf_counter()
-            self.logits(model, graph)
-            seconds.append(time.perf_counter() - start)
-        self.metrics["inference_seconds"] = statistics.median(seconds)
-        with self._seeded("evaluation"):
-            growth = self.metrics["growth"] = model.growth(graph)
+        on_device = graph.to(self.device)
+        self.warnings += self.doubts(model, on_device)
+        if smoothed_part(model) is None:  # a vote is timed as it is taken
+            self._timed_logits(model, graph := on_device, TIMED_INFERENCES)
+        with self._seeded("evaluation"), averaging(1):
+            growth = self.metrics["growth"] = model.growth(on_device)
         if growth is not None and math.isinf(growth):  # the decoder's ReLU would hide −∞
             raise DivergedError("The final state is not finite.")
         if growth is not None and growth > LARGE_GROWTH:
@@ -170,14 +175,20 @@ class Steps:
         self.score("test", model, graph, self.job.dataset.split.test)
         self.model = model
 
-    @torch.no_grad()
     def logits(self, model: GraphModel, graph: Graph) -> Tensor:
-        """[nodes, classes], on the CPU. What the model draws is the same in every evaluation."""
-        with self._seeded("evaluation"), explaining_device_memory("The model", MEMORY_ADVICE):
-            logits = logits_of(model.eval(), graph.to(self.device))
-        if not logits.isfinite().all():
-            raise DivergedError("The trained model's output is not finite.")
-        return logits.cpu()
+        """[nodes, classes], on the CPU. What the model draws is the same in every evaluation.
+
+        A smoothed model gives its shares of the votes, which are taken once for each graph.
+        """
+        if smoothed_part(model) is None:
+            return self._inferred(model, graph)
+        if (model, graph) not in self._votes:
+            if isinstance(model, Adapter):
+                with averaging(1):  # its first call tries the module many times
+                    self._inferred(model, graph)
+            with averaging(None):
+                self._votes[model, graph] = self._timed_logits(model, graph, 1)
+        return self._votes[model, graph]
 
     def trial_logits(self, graph: Graph, model: GraphModel | None = None) -> Tensor:
         """`logits` on an attacked `graph` after the defence, which leave no trace in this run.
@@ -200,6 +211,23 @@ class Steps:
         if self.job.dataset.num_classes == len(labels.unique()) == 2:
             self.metrics[f"{name}_auc"] = float(roc_auc(self.logits(model, graph)[nodes], labels))
 
+    @torch.no_grad()
+    def _inferred(self, model: GraphModel, graph: Graph) -> Tensor:
+        with self._seeded("evaluation"), explaining_device_memory("The model", MEMORY_ADVICE):
+            logits = logits_of(model.eval(), graph.to(self.device))
+        if not logits.isfinite().all():
+            raise DivergedError("The trained model's output is not finite.")
+        return logits.cpu()
+
+    def _timed_logits(self, model: GraphModel, graph: Graph, repeats: int) -> Tensor:
+        seconds = []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            logits = self._inferred(model, graph)
+            seconds.append(time.perf_counter() - start)
+        self.metrics["inference_seconds"] = statistics.median(seconds)
+        return logits
+
     def _transform(self, graph: Graph) -> Graph:
         """Apply the defences one by one, and note each that has an effect."""
         for place, defense in enumerate(self.job.defense.defenses):
@@ -209,7 +237,7 @@ class Steps:
         return graph
 
     def _train(self, training: Examples, validation: Examples, shared: bool) -> GraphModel:
-        with explaining_device_memory("Training", MEMORY_ADVICE):
+        with explaining_device_memory("Training", MEMORY_ADVICE), averaging(VALIDATION_DRAWS):
             model, history = self.job.trained_model(training, validation, self.on_epoch, shared)
         if history is None or self.job.defense.has("fit"):
             predicted = self.logits(model, validation.graph)[validation.nodes.cpu()].argmax(1)

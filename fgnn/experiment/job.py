@@ -15,7 +15,7 @@ from fgnn.attacks.targeted.selection import check_targets
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Compose
 from fgnn.errors import ModelError, NotApplicableError, SettingError
-from fgnn.evaluation import compatibility, runtime
+from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
 from fgnn.experiment import checks, parts
 from fgnn.experiment.advice import naming_keys
@@ -63,7 +63,7 @@ class Job(Scenario):
                 # Defences first, as adversarial training has keys that injection has too.
                 sections = parts.defense_parts(config) | parts.by_key(config)
                 with naming_keys(sections | {"train": config["train"]}):
-                    compatibility.check(job, model)
+                    certification.check(job, model)
                 if pretrained:
                     pretrained.check(job, job.config)
             except NotApplicableError as error:

@@ -22,6 +22,11 @@ def has_nodes(run: Run) -> bool:
 
 
 def nodes_of(run: Run) -> pd.DataFrame:
-    """A row for each of the run's targets, with the `COLUMNS`. Empty if it stored none."""
+    """A row for each of the run's targets, with the `COLUMNS`. Empty if it stored none.
+
+    A smoothed model under evasion also has `certified`.
+    """
     frame = pd.DataFrame({name: run.curve(PREFIX + name) for name in COLUMNS})
+    if certified := run.curve(f"{PREFIX}certified"):
+        frame["certified"] = list(map(bool, certified))
     return frame.astype({name: float if name in MARGINS else int for name in COLUMNS})

@@ -29,6 +29,7 @@ SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
     *("target_acc", "clean_target_acc"),
+    *("certified_score", "certified_target_acc", "certified_test_acc", "abstain_share"),
     *("epochs", "best_epoch", "growth"),
     *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run", "cpu")),
 )

@@ -53,6 +53,7 @@ DEFENSES += ["jaccard+gnnguard defense.jaccard.similarity=cosine"]
 DEFENSES += [
     f"adversarial_training defense.steps=1 defense.{x}" for x in ("edges=2", "attack=features")
 ]
+SMOOTHING = "smoothing defense.p_add=0.01 defense.samples=10 defense.votes=3"
 
 
 def finished(done, gpu):
@@ -68,7 +69,7 @@ def finished(done, gpu):
     [
         ("model", MODELS, []),
         ("attack", ATTACKS, ["none", "custom", "deeprobust"]),
-        ("defense", DEFENSES, ["none", "custom"]),
+        ("defense", [*DEFENSES, SMOOTHING], ["none", "custom"]),
     ],
 )
 def test_no_shipped_part_is_left_out(group, cases, elsewhere):
@@ -92,6 +93,16 @@ def test_an_attack_spends_its_budget(attack, fgnn, gpu):
 def test_a_defence_meets_a_white_box_attack(defense, attack, fgnn, gpu):
     done = fgnn(f"{RUN} model=gcn defense={defense} attack={attack} attack.white_box=true")
     assert finished(done, gpu)["perturbation"]["spent"] > 0
+
+
+@pytest.mark.parametrize(
+    "attack", [f"prbcd {BLOCK} model=gcn", f"grbcd {TARGETS} model=f_grand {SHORT}"]
+)
+def test_a_smoothed_model_is_attacked_and_certified(attack, fgnn, gpu):
+    result = finished(fgnn(f"{RUN} defense={SMOOTHING} attack={attack}"), gpu)
+    assert result["perturbation"]["spent"] > 0
+    assert result["metrics"]["cuda_graph"] == "not tried"  # or each epoch would have the same noise
+    assert 0 <= result["metrics"]["abstain_share"] < 1
 
 
 def test_the_bound_is_measured(fgnn, gpu):

@@ -1,0 +1,87 @@
+"""`fgnn.api.certify`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+from torch_geometric.data import Data
+
+from fgnn.api.arguments import Defenses, Model, scenario, session, training_of
+from fgnn.api.running import certificate_table, warn, with_ids
+from fgnn.defenses.smoothing import smoothed_part
+from fgnn.errors import SettingError
+from fgnn.evaluation import protocols
+from fgnn.evaluation.steps import Steps
+
+
+@dataclass(frozen=True)
+class CertifyResult:
+    """What `certify` found on `data.test_mask`. A certificate holds for each node separately.
+
+    Attributes:
+        accuracy: Of the majority vote, as a fraction.
+        abstentions: The share of the nodes whose majority is too narrow to be sure of.
+        score: The sum of `table` but for its first entry.
+        table: The share of the nodes that are right and certified, with a row for each number of
+            `additions` and a column for each number of `deletions`. Beyond it, that is 0.
+        nodes: A row for each test node: its `node` number, `label`, `degree` and `prediction`,
+            whether it `abstains`, and the most `additions` alone and `deletions` alone that cannot
+            change its prediction, or −1 if it abstains.
+    """
+
+    accuracy: float
+    abstentions: float
+    score: float
+    table: pd.DataFrame = field(repr=False)
+    nodes: pd.DataFrame = field(repr=False)
+
+
+def certify(
+    model: Model,
+    data: Data,
+    *,
+    seed: int = 0,
+    defense: Defenses = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> CertifyResult:
+    """Certify the predictions of a smoothed model against added and deleted edges.
+
+    Args:
+        model: As for `fgnn.attack`. One that is built here is trained under the noise.
+        data: As for `fgnn.attack`, without edge weights.
+        seed: Of the noise, and of the training if there is one.
+        defense: `Smoothing(...)`, or a list that ends with it, unless `model` has it from `train`.
+        device: As for `fgnn.train`.
+        **settings: Those of `fgnn.train`, for a model that is built here.
+    """
+    training = training_of(settings, needed=not isinstance(model, nn.Module))
+    with session(model, data, device) as (dataset, chosen):
+        job, _ = scenario(model, dataset, defense, training, seed)
+        if smoothed_part(job.new_model()) is None:
+            raise SettingError("Only a smoothed model has a certificate. Give defense=Smoothing().")
+        protocols.evasion(steps := Steps(job, chosen))
+        assert steps.model is not None
+        assert steps.certificate is not None
+        nodes = dataset.split.test.sort().values.numpy()
+        predicted = steps.logits(steps.model, job.dataset.graph).argmax(1)
+    warn(steps.warnings)
+    most = steps.certificate.max_deletions[nodes]
+    columns = {
+        "node": nodes,
+        "label": dataset.labels.numpy()[nodes],
+        "degree": dataset.graph.count_neighbours().numpy()[nodes],
+        "prediction": predicted.numpy()[nodes],
+        "abstains": most[:, 0] < 0,
+        "additions": (most >= 0).sum(1) - 1,
+        "deletions": most[:, 0],
+    }
+    return CertifyResult(
+        accuracy=steps.metrics["test_acc"],
+        abstentions=steps.metrics["abstain_share"],
+        score=steps.metrics["certified_score"],
+        table=certificate_table(steps),
+        nodes=with_ids(pd.DataFrame(columns), dataset),
+    )
