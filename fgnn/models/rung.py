@@ -10,6 +10,7 @@ from fgnn.models.base import GraphModel, rows
 from fgnn.models.gprgnn import perceptron
 
 SMOOTHING = 0.01  # under the root of a distance, so that equal neighbours get a finite weight
+SOFT_SMOOTHING = 0.5  # for an attack, which the sharp peak of W at equal neighbours misleads
 
 
 class RobustAggregation(nn.Module):
@@ -36,7 +37,7 @@ class RobustAggregation(nn.Module):
         super().__init__()
         check_choice("penalty", penalty, ("mcp", "l1"))
         check_number("lam", lam, 0, 1, above=True, below=True)
-        self.pull, self.cutoff = 1 / lam - 1, 0.0
+        self.pull, self.cutoff, self.smoothing = 1 / lam - 1, 0.0, SMOOTHING
         if penalty == "mcp":
             check_number("gamma", gamma, above=True)
             self.cutoff = 1 / (2 * float(gamma or 1))
@@ -54,7 +55,7 @@ class RobustAggregation(nn.Module):
             lengths = scaled.square().sum(1)
             squares = lengths.index_select(0, pattern.row) + lengths.index_select(0, pattern.col)
             squares = squares.sub(kernels.entry_dots(pattern, scaled), alpha=2).relu()
-            trust = (0.5 * (squares + SMOOTHING).rsqrt() - self.cutoff).relu()
+            trust = (0.5 * (squares + self.smoothing).rsqrt() - self.cutoff).relu()
         weights = trust * edges.values
         neighbours = scale * kernels.aggregate(edges.with_values(weights), scaled)
         total = pattern.sum_rows(weights).unsqueeze(1) * scale.square()
@@ -97,6 +98,10 @@ class RUNG(GraphModel):
 
     def unused_settings(self) -> list[str]:
         return ["gamma"] if self.penalty == "l1" else []
+
+    def soften(self) -> None:
+        """Become a smoother model, on which the ensemble finds better flips than on this one."""
+        self.aggregation.smoothing = SOFT_SMOOTHING
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         edges = without_loops(graph.adjacency)

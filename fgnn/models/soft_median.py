@@ -64,9 +64,8 @@ class SoftMedianGDC(GraphModel):
         held = graph.with_weights(weights.detach()) if is_attacked else graph
         nearest = gdc.nearest(held, self.alpha, self.neighbours)
 
-        def apply(layer: nn.Module, x: Features, wanted: Tensor | None) -> Tensor:
-            out: Tensor
-            out, h = layer(x, *(rows(part, wanted) for part in nearest))
+        def apply(layer: SoftMedianLayer, x: Features, wanted: Tensor | None) -> Tensor:
+            out, h = layer.forward(x, *(rows(part, wanted) for part in nearest))
             if not is_attacked:
                 return out
             return straight_through(out, rows(gdc.mean(graph, h.detach(), self.alpha), wanted))

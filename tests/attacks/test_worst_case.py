@@ -15,7 +15,7 @@ from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD, GNNGuard, GraphFilter, Jaccard
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
-from fgnn.models import GCN, MLP
+from fgnn.models import GCN, MLP, RobustAggregation
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -202,3 +202,19 @@ def test_the_rungs_of_a_budget_begin_those_of_a_larger_one_and_reach_it(edges):
         rungs = ladder.rungs(edges, budget)
         assert rungs == whole[: len(rungs)]
         assert rungs[-1][1] >= budget > max((flips for _, flips in rungs[:-1]), default=0)
+
+
+@pytest.mark.usefixtures("brief_attacks")
+def test_a_model_that_can_soften_itself_is_attacked_so_and_stays_as_it_was(fgnn, monkeypatch):
+    step, seen = RobustAggregation.step, []
+
+    def noting(self, edges, *states):
+        seen.append((self.smoothing, edges.values.requires_grad))
+        return step(self, edges, *states)
+
+    monkeypatch.setattr(RobustAggregation, "step", noting)
+    run = "run dataset.nodes=100 train.epochs=3 model=rung model.layers=1 attack=worst_case"
+    members = fgnn(run, "attack.rate=0.025").result["perturbation"]["members"]
+    assert members.keys() & {"softened", "student"} == {"softened"}
+    assert {(0.5, True), (0.01, True)} <= set(seen)
+    assert seen[-1] == (0.01, False)

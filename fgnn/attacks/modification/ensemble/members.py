@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fgnn.attacks.losses import MarginLoss, SoftmaxMarginLoss
 from fgnn.attacks.modification.block import EMPTY, Ascent, Block
@@ -69,7 +70,8 @@ class Members:
 
     def of_protocol(self, poisoning: bool) -> dict[str, Callable[[Rung], Proposal]]:
         """By their names, in the order in which they run."""
-        evading = self.prbcd_tanh, self.student, self.prbcd_softmax, self.grbcd, self.queries
+        indirect = self.softened if _softenable(self.victim.model) else self.student
+        evading = self.prbcd_tanh, indirect, self.prbcd_softmax, self.grbcd, self.queries
         training = self.meta_transfer, self.meta_pgd, self.prbcd_tanh, self.relabel
         return {member.__name__: member for member in (training if poisoning else evading)}
 
@@ -96,6 +98,14 @@ class Members:
         """Block ascent on a model that imitates the victim's answers."""
         objective = self._objective(Victim(self._student, edge_mask=self.victim.edge_mask))
         return Proposal(self._ascend(objective, rung, 100, EMPTY))
+
+    def softened(self, rung: Rung) -> Proposal:
+        """Block ascent on the victim after its `soften`, which needs no imitation."""
+        model = copy_of(self.victim.model)
+        for part in _softenable(model):
+            part.soften()
+        objective = self._objective(Victim(model, edge_mask=self.victim.edge_mask))
+        return Proposal(self._ascend(objective, rung, 120, EMPTY))
 
     def queries(self, rung: Rung) -> Proposal:
         """Local search from the best flips so far. It goes on longer where no gradient helped."""
@@ -166,6 +176,10 @@ class Members:
             except Exception as error:  # as when it calls numpy() on the weights, or refuses any
                 raise_if_device_fault(error)
                 return False
+
+
+def _softenable(model: nn.Module) -> list[Any]:
+    return [part for part in model.modules() if callable(getattr(type(part), "soften", None))]
 
 
 def _block_size(rung: Rung) -> int:
