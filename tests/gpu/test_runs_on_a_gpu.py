@@ -27,6 +27,7 @@ MODELS = {
     f"grand {SHORT} solver=rk4": "not tried",
     "grand solver=dopri5 solver.T=1": "not tried",
     f"f_custom {SHORT} {LAYER}": "not tried",
+    "soft_median_gdc model.neighbours=8": "captured",
     "custom model._target_=torch_geometric.nn.GCN +model.hidden_channels=8 +model.num_layers=2": (
         "not tried"
     ),
@@ -44,15 +45,16 @@ ATTACKS = [
     "worst_case attack.rate=0.025",
     "worst_case attack.rate=0.025 protocol=poisoning",
     f"nettack {TARGETS} attack.degree_constraint=false",
-    f"nettack {TARGETS} attack.degree_constraint=false attack.separate=false protocol=evasion",
+    "nettack attack.target_nodes=margin attack.flips=1 attack.separate=false protocol=evasion",
     *(f"{x} {TARGETS} attack.iterations=2" for x in ("prbcd", "grbcd", "lrbcd")),
-    "worst_case attack.target_nodes=margin attack.flips=1 dataset.nodes=30",
+    f"worst_case {TARGETS}",
 ]
 DEFENSES = ["jaccard defense.similarity=cosine", "svd defense.rank=5", "gnnguard"]
 DEFENSES += ["jaccard+gnnguard defense.jaccard.similarity=cosine"]
 DEFENSES += [
     f"adversarial_training defense.steps=1 defense.{x}" for x in ("edges=2", "attack=features")
 ]
+ON_EDGES = "adversarial_edges defense.steps=1 defense.block_size=100"
 SMOOTHING = "smoothing defense.p_add=0.01 defense.samples=10 defense.votes=3"
 
 
@@ -69,7 +71,7 @@ def finished(done, gpu):
     [
         ("model", MODELS, []),
         ("attack", ATTACKS, ["none", "custom", "deeprobust"]),
-        ("defense", [*DEFENSES, SMOOTHING], ["none", "custom"]),
+        ("defense", [*DEFENSES, ON_EDGES, SMOOTHING], ["none", "custom"]),
     ],
 )
 def test_no_shipped_part_is_left_out(group, cases, elsewhere):
@@ -103,6 +105,10 @@ def test_a_smoothed_model_is_attacked_and_certified(attack, fgnn, gpu):
     assert result["perturbation"]["spent"] > 0
     assert result["metrics"]["cuda_graph"] == "not tried"  # or each epoch would have the same noise
     assert 0 <= result["metrics"]["abstain_share"] < 1
+
+
+def test_adversarial_training_on_the_edges_runs(fgnn, gpu):
+    assert finished(fgnn(f"{RUN} model=gcn defense={ON_EDGES}"), gpu)["metrics"]["epochs"] == 6
 
 
 def test_the_bound_is_measured(fgnn, gpu):
