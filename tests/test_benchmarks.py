@@ -1,11 +1,13 @@
 """The benchmarks run, each side in a process that has imported nothing else. No time is judged."""
 
+import csv
 import json
 import subprocess
 import sys
 
 import pytest
 
+from benchmarks.__main__ import SUITES, main
 from fgnn.storage import ROOT
 
 
@@ -23,3 +25,20 @@ def test_a_side_is_measured(side, figure):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert {"seconds", "peak", figure} <= set(json.loads(done.stdout))
+
+
+def test_a_table_is_also_written_as_csv(monkeypatch, tmp_path, capsys):
+    table = [["case", "faster by"], ["Cora, 10%", "2.5×"]]
+    monkeypatch.setitem(SUITES, "epochs", lambda options: iter(table))
+    main(["epochs", "--rounds", "2", "--csv", str(tmp_path / "new")])
+    assert "| Cora, 10% | 2.5× |" in capsys.readouterr().out
+    with (tmp_path / "new/epochs.csv").open(newline="", encoding="utf-8") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["case"], row["faster by"], row["rounds"]) == ("Cora, 10%", "2.5×", "2")
+
+
+def test_a_file_in_place_of_the_folder_is_refused_before_any_run(tmp_path, capsys):
+    (tmp_path / "taken.csv").touch()
+    with pytest.raises(SystemExit):
+        main(["epochs", "--csv", str(tmp_path / "taken.csv")])
+    assert "--csv needs a folder" in capsys.readouterr().err
