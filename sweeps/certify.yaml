@@ -7,21 +7,16 @@ hydra:
     title: "Certified by smoothing"
     metric: certified_score
     report:
-      against: solver.beta
-      sections: [results, certificates, plots]
+      sections: [certificates]
     params:
       protocol: evasion
-      dataset: cora,citeseer
+      dataset: cora
       defense: smoothing
-      defense.samples: 1000
-      attack: none
-      seed: range(3)
+      defense.p_delete: 0.6  # above one half, few samples can certify an addition too
+      defense.samples: 500
     grids:
-      - model: gcn,f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,st_sparse_gcn,rung
-      - {model: f_grand, solver.beta: [0.2, 0.4, 0.8]}  # at the T of f_grand and grand above
-      # The same smoothed models under attack, with one flip at each of the original targets.
-      - model: gcn,f_grand,grand
-        attack: grbcd
-        attack.target_nodes: margin
-        attack.flips: 1
-        attack.knows_labels: true
+      - {model: [f_grand, grand, gcn, mlp], seed: range(5)}
+      # A lower order also diffuses less by the time T, and so does order 1 that stops earlier.
+      - {model: grand, solver.T: [1, 2, 3], seed: range(5)}
+      - {model: f_grand, solver.beta: 0.3, seed: range(5)}
+      - {model: [f_graphcon, graphcon, st_sparse_gcn, rung, f_graphbel, graphbel], seed: range(3)}

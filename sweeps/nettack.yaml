@@ -7,18 +7,11 @@ hydra:
     title: "Single nodes under attack"
     metric: target_acc
     params:
-      dataset: cora,citeseer
-      model: gcn,f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,st_sparse_gcn,rung
+      dataset: cora
+      model: gcn,f_grand,grand,f_graphcon,graphcon,st_sparse_gcn,rung,f_graphbel,graphbel
       seed: range(3)
     grids:
       # Pro-GNN's protocol, on its published graphs.
-      - {protocol: poisoning, attack: nettack, attack.flips: [0, 1, 3, 5]}
+      - {protocol: poisoning, attack: nettack, attack.flips: [0, 2, 5]}
       # The original targets, each on its own copy: transferred, and then adaptive.
-      - protocol: evasion
-        attack: nettack
-        attack.target_nodes: margin
-        attack.flips: 0,1,2
-      - protocol: evasion
-        attack: worst_case
-        attack.target_nodes: margin
-        attack.flips: 1,2
+      - {protocol: evasion, attack: nettack, attack.target_nodes: margin, attack.flips: [0, 1]}
