@@ -1,5 +1,6 @@
 # @package _global_
-# The models of Table 1 and the graph-free control, on a generated graph. Needs no network.
+# Table 1's models and the graph-free control, on a graph generated with Cora's statistics.
+# Needs no network.
 hydra:
   mode: MULTIRUN
   sweeper:
@@ -7,7 +8,7 @@ hydra:
     title: Quickstart
     params:
       protocol: poisoning
-      dataset: synthetic
+      dataset: cora_like
       attack: metattack
       attack.rate: 0,0.1
       model: f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,gcn,mlp

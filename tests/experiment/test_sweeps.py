@@ -174,7 +174,7 @@ def test_quickstart_ends_with_its_table_and_says_that_the_graph_is_generated(fgn
         "run +sweeps=quickstart train.epochs=2 seed=0 dataset.nodes=200 attack.inner_steps=2"
     )
     assert (done.status, len(done.results)) == (0, 16)
-    assert "synthetic (generated)" in done.out
+    assert "cora_like (generated)" in done.out
     assert "F-GraphCON" in done.out
     assert fgnn("report", done.results[0]["config"]["output_dir"]).out == done.out
 
