@@ -3,8 +3,12 @@
 import shlex
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from fgnn.console import say
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,12 @@ class Backlog:
         with self.path.open("a", encoding="utf-8") as file:
             file.write(shlex.quote(str(Path(folder).absolute())) + "\n")
 
-    @property
-    def advice(self) -> str:
-        command = f"xargs wandb sync --yes --include-online < {shlex.quote(str(self.path))}"
-        return f"Once W&B's server is back, this uploads what it has missed:\n  {command}"
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        """On leaving, say how to upload what was missed. So too after an error or an interrupt."""
+        try:
+            yield
+        finally:
+            if self.has_begun:
+                command = f"xargs wandb sync --yes --include-online < {shlex.quote(str(self.path))}"
+                say(f"Once W&B's server is back, this uploads what it has missed:\n  {command}")

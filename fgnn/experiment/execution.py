@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fgnn.errors import DataError
@@ -24,6 +24,7 @@ class PlannedRun:
         expected: The part of its result that is known beforehand.
         sweep: The sweep's name.
         backlog: The sweep's, for an outage of W&B.
+        swept: The overrides that its name needs to tell it from the sweep's other runs.
     """
 
     overrides: list[str]
@@ -31,6 +32,12 @@ class PlannedRun:
     expected: Result
     sweep: str | None
     backlog: Backlog
+    swept: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """What the progress lines call it."""
+        return " ".join([describe(self.config), *self.swept])
 
     @property
     def path(self) -> Path:
@@ -63,16 +70,16 @@ class RunStatus:
     seconds: float = 0
 
     @staticmethod
-    def of(result: Result, path: Path) -> "RunStatus":
-        """The status of a result that is stored at `path`."""
-        line = summary.one_line(result) + (f" ({path})" if result["status"] == "failed" else "")
+    def of(result: Result, path: Path, name: str) -> "RunStatus":
+        """The status of the run of that `name`, whose result is stored at `path`."""
+        line = summary.one_line(result, name) + f" ({path})" * (result["status"] == "failed")
         return RunStatus(result["status"], line, result["metrics"]["run_seconds"])
 
 
 def execute(run: PlannedRun) -> RunStatus:
     """Do the run in this process, and store whatever comes of it. Only a full disk raises."""
     if not run.is_due():
-        return RunStatus("skipped", f"{describe(run.config)}: finished meanwhile")
+        return RunStatus("skipped", f"{run.name}: finished meanwhile")
 
     from fgnn.experiment import runner  # imports torch, which the sweep's quick checks do without
     from fgnn.experiment.job import Job
@@ -84,8 +91,8 @@ def execute(run: PlannedRun) -> RunStatus:
         job = Job.prepare(run.config | {"threads": threads})
         if job.id != run.expected["id"]:
             raise DataError("Its data has changed since the sweep began. Repeat the sweep.")
-        outcome = runner.run(job, run.sweep, run.backlog)
-        return RunStatus.of(outcome.result, outcome.path)
+        outcome = runner.run(replace(job, title=run.name), run.sweep, run.backlog)
+        return RunStatus.of(outcome.result, outcome.path, run.name)
     except DiskFullError:
         raise
     except (Exception, SystemExit) as error:
@@ -106,4 +113,4 @@ def record_failure(run: PlannedRun, error: str, trace: str, start: float) -> Run
     result = run.expected | {"status": "failed", "error": error, "traceback": trace}
     metrics = {"run_seconds": time.monotonic() - start}
     result |= {"warnings": [], "metrics": metrics, "curves": {}, "perturbation": {}}
-    return RunStatus.of(result, store.write_result(result))
+    return RunStatus.of(result, store.write_result(result), run.name)

@@ -15,10 +15,23 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
+from fgnn.results.manifests import shipped_sweep
 from fgnn.storage import ROOT
 
-OmegaConf.register_new_resolver("fgnn_root", lambda: str(ROOT), replace=True)  # conf/ needs it
 _USERS = "command-line"  # Hydra's name for the provider of --config-dir
+
+
+def _list_sweeps() -> str:
+    """A line for each shipped sweep, with its title, for the template of --help."""
+    names = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
+    titles, width = [shipped_sweep(x).get("title") or "" for x in names], max(map(len, names))
+    lines = (f"{name:<{width}}  {title}" for name, title in zip(names, titles, strict=True))
+    return "\n".join(lines).replace("$", "$$")
+
+
+# conf/ needs these.
+OmegaConf.register_new_resolver("fgnn_root", lambda: str(ROOT), replace=True)
+OmegaConf.register_new_resolver("fgnn_sweeps", _list_sweeps, replace=True)
 
 
 class _UsersPartsFirst(ConfigRepository):

@@ -43,11 +43,8 @@ def run_alone(overrides: list[str], composer: Composer, backlog_name: str | None
         say(f"Dry run: {settings.describe(job.config)} would {verb} {path}")
         return
     backlog = Backlog.under(str(job.config["output_dir"]), backlog_name)
-    try:
+    with backlog.advising():
         outcome = runner.run(job, backlog=backlog)
-    finally:
-        if backlog.has_begun:
-            say(backlog.advice)
     result = outcome.result
     print(summary.one_screen(result, outcome.path, outcome.wandb))
     if result["status"] != "ok":

@@ -103,7 +103,7 @@ def submit(
             for number, submitted in list(pending.items()):
                 if path := submitted.new_result():
                     del pending[number]
-                    yield RunStatus.of(store.read_result(path), path)
+                    yield RunStatus.of(store.read_result(path), path, submitted.run.name)
     except KeyboardInterrupt:
         if array:  # submitit ignores the SIGTERM of a plain scancel, which only empties the queue
             subprocess.run(["scancel", "--quiet", "--signal=KILL", array], check=False)

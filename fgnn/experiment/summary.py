@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from fgnn.results.settings import Config, describe
+from fgnn.results.settings import Config, describe, flatten
 from fgnn.results.store import Result
 
 
-def one_line(result: Result) -> str:
+def one_line(result: Result, name: str | None = None) -> str:
+    """How a run ended, after its `name`, which is by default its configuration's short one."""
     generated = " (generated graph)" if result["provenance"]["generated"] else ""
-    name, metrics = describe(result["config"]) + generated, result["metrics"]
+    name, metrics = (name or describe(result["config"])) + generated, result["metrics"]
     if result["status"] != "ok":
         return f"{name}: {result['status']}: {result['error']}"
     epochs = f"{metrics['epochs']} epochs, " if "epochs" in metrics else ""
@@ -24,10 +25,9 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
     rows = {
         "dataset": config["dataset"]["name"] + (" (generated)" if origin["generated"] else ""),
         "model": f"{config['model']['name']}, seed {config['seed']}",
+        "defence": _defence(config["defense"]),
         "attack": f"{attack['name']}, {config['protocol']['name']}",
     }
-    if config["defense"]["name"] != "none":
-        rows["defence"] = config["defense"]["name"]
     if spent.get("budget"):
         rows["attack"] += ", white-box" * bool(attack.get("white_box")) + _size(attack, spent)
     if solver["name"] is not None:
@@ -41,6 +41,9 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
             f"{metrics['epochs']} epochs of {metrics['epoch_seconds'] * 1e3:.1f} ms, "
             f"best at {metrics['best_epoch']}"
         )
+    if chosen := [f"{key}={x}" for key, x in metrics.items() if key.startswith("chosen_")]:
+        values = [x.removeprefix("chosen_") for x in chosen]
+        rows["search"] = f"{', '.join(values)}, chosen by {config['train']['monitor']}"
     if result["status"] == "ok":
         rows["validation"] = f"{metrics['val_acc']:.2%}"
         if "clean_test_acc" in metrics:
@@ -48,6 +51,8 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         rows["test accuracy"] = f"{metrics['test_acc']:.2%}"
         if "test_auc" in metrics:
             rows["test ROC AUC"] = f"{metrics['test_auc']:.2%}"
+        if "target_acc" in metrics:
+            rows["on the targets"] = f"{metrics['target_acc']:.2%}"
         if "mlp_acc" in metrics:
             rows["MLP floor"] = _floor(metrics, attack)
     else:
@@ -55,6 +60,13 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
     rows["result"] = str(path)
     rows["W&B"] = wandb or "not logged"
     return "\n".join(f"{name:<15}{value}" for name, value in rows.items())
+
+
+def _defence(defense: Config) -> str:
+    """Its name, and then each setting that has an effect."""
+    own = {key: x for key, x in flatten(defense).items() if x is not None}
+    shown = (key for key in own if key.rpartition(".")[2] not in ("name", "_target_"))
+    return ", ".join([defense["name"], *(f"{key} {own[key]}" for key in shown)])
 
 
 def _floor(metrics: Config, attack: Config) -> str:

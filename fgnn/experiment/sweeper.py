@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -64,11 +64,8 @@ def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> S
         remove_leftovers(folder)
     store.write_manifest(output_dir, manifest)
     config.output_dir = str(output_dir)  # the launcher's folder for logs refers to it
-    try:
+    with backlog.advising():
         statuses = launching.launch(pending, config, composer.loader) if pending else []
-    finally:  # after an interruption too, as a repeat skips these runs
-        if backlog.has_begun:
-            say(backlog.advice)
     ended = Counter(x.status for x in statuses)
     done, skipped, results = ended["ok"] + ended["diverged"], skipped + ended["skipped"], []
     for run in runs:
@@ -109,7 +106,18 @@ def _plan(
             expected = {"id": run_id} | checked[cell] | {"config": config}
             runs.setdefault(run_id, PlannedRun(run.overrides, run.config, expected, sweep, backlog))
             advance(count, f"{count} of {len(composed)}")
-    return list(runs.values())
+    return _with_swept(list(runs.values()))
+
+
+def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
+    """Give each run the overrides that tell it from the others of the same short name."""
+    names, shared = [settings.describe(run.config) for run in runs], dict[str, set[str]]()
+    for name, run in zip(names, runs, strict=True):
+        shared.setdefault(name, set(run.overrides)).intersection_update(run.overrides)
+    return [
+        replace(run, swept=tuple(x for x in run.overrides if x not in shared[name]))
+        for name, run in zip(names, runs, strict=True)
+    ]
 
 
 def _check(run: Composed, remote: bool) -> Result:
