@@ -169,6 +169,12 @@ def other_warnings(run: Run) -> list[str]:
     return [" ".join(text.split())] if text.strip() else []
 
 
+def is_adaptive(run: Run) -> bool:
+    """Whether its attack was made for its own model, and a poison for that model's training."""
+    is_aimed = not _poisons(run) or run.settings["attack.name"] in _THROUGH_TRAINING
+    return _kind(run) == ADAPTIVE and is_aimed
+
+
 def is_measurable(gap: Any) -> bool:
     """Whether a row of `intervals` differs from 0 by more than the seeds explain."""
     if gap.n > 1:
@@ -187,8 +193,7 @@ def _label_attacks(runs: list[Run]) -> pd.DataFrame:
     frame = measure(identify(runs), "test_acc", 100).fillna({"budget": 0})
     frame["threat"] = list(map(_threat, runs))
     frame["kind"] = [_kind(run) for run in runs]
-    is_aimed = [not _poisons(x) or x.settings["attack.name"] in _THROUGH_TRAINING for x in runs]
-    frame["is_adaptive"] = (frame.kind == ADAPTIVE) & pd.Series(is_aimed)
+    frame["is_adaptive"] = list(map(is_adaptive, runs))
     return frame.assign(attack=attack_labels(runs))
 
 

@@ -24,6 +24,7 @@ class Choice:
         settings: The winner's values for the keys that were searched. None without a winner.
         score: The winner's mean validation accuracy.
         compared: How many settings finished all the runs that any other did.
+        second: The score of the second best of those.
     """
 
     run: Run
@@ -34,6 +35,7 @@ class Choice:
     settings: Config | None = None
     score: float | None = None
     compared: int = 0
+    second: float | None = None
 
 
 def choose(runs: list[Run], metrics: list[str]) -> list[Choice]:
@@ -67,7 +69,8 @@ def _choose(dataset: str, model: str, runs: list[Run], metrics: list[str]) -> Ch
     group = runs[0], dataset, model, trials.setting.nunique(), unfinished
     if scores.empty:
         return Choice(*group)
-    return Choice(*group, scores.chosen.iloc[0], scores.value.iloc[0], len(scores))
+    second = scores.value.iloc[1] if len(scores) > 1 else None
+    return Choice(*group, scores.chosen.iloc[0], scores.value.iloc[0], len(scores), second)
 
 
 def score_settings(trials: pd.DataFrame) -> pd.DataFrame:

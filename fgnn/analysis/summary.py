@@ -51,6 +51,12 @@ def clustered_intervals(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return by_graph.assign(margin=margin, **counts).reset_index()
 
 
+def gaps_from(runs: pd.DataFrame, model: str) -> pd.DataFrame:
+    """`clustered_intervals` for each other `model` minus that one, in each `row` of a table."""
+    own, on = runs.model == model, ["row", "seed", "attack_seed", "split_seed"]
+    return clustered_intervals(differences(runs[~own], runs[own], on), ["row", "model"])
+
+
 def rank_rows(cells: pd.DataFrame, lowest: bool = False) -> pd.DataFrame:
     """Add `rank`: the place of each `mean` in its `row`, from the highest or the `lowest`.
 

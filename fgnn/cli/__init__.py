@@ -1,10 +1,10 @@
-"""The commands: `fgnn run`, `fgnn report` and `fgnn data`."""
+"""The commands: `fgnn run`, `fgnn report`, `fgnn table` and `fgnn data`."""
 
 import argparse
 import sys
 
 import fgnn
-from fgnn.cli import data, report
+from fgnn.cli import data, report, table
 from fgnn.cli.sweeps import run, sweep
 from fgnn.console import say
 from fgnn.errors import FgnnError
@@ -39,7 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fgnn", description=fgnn.__doc__)
     parser.add_argument("--version", action="version", version=fgnn.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("run", help="train one model or a sweep; see fgnn run --help")
+    commands.add_parser("run", help="train one model or a sweep; its --help lists the sweeps")
     report.add_arguments(commands.add_parser("report", help="make tables from stored results"))
+    table.add_arguments(commands.add_parser("table", help="make one table for a paper"))
     data.add_arguments(commands.add_parser("data", help="list or download the published graphs"))
     return parser

@@ -17,7 +17,8 @@ class Table:
     """The first `labels` columns say what a row is; the others hold numbers.
 
     A row whose first label is empty comments on the row above it. `marks` gives the best cell of
-    a comparison a 1 and the second a 2, by their row and column.
+    a comparison a 1 and the second a 2, by their row and column. `label` is its key in LaTeX,
+    which is otherwise made from its section's name.
     """
 
     title: str
@@ -26,6 +27,7 @@ class Table:
     rows: list[list[str]]
     notes: list[str]
     marks: Marks = field(default_factory=dict)
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,13 @@ class Note:
     """A paragraph of text, which stands out if it is a `warning`.
 
     Under a `heading` it is a list instead, with an item of the form "Topic: text" on each line.
+    A `finding` is also listed at the top of the HTML page: its heading if it has one, or its text.
     """
 
     text: str
     warning: bool = False
     heading: str = ""
+    finding: bool = False
 
     def __str__(self) -> str:
         text = f"{self.heading}\n{self.text}" if self.heading else self.text

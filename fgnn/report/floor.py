@@ -5,6 +5,8 @@ import pandas as pd
 from fgnn.analysis.floor import FLOORS, Floors, attacks_features
 from fgnn.report.metrics import Metric
 
+NO_FLOOR = "No MLP floor"  # starts the note that says how to get one
+
 
 def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]:
     """The floor of each `dataset` in `runs`, or how to get it. Most metrics have none."""
@@ -21,7 +23,7 @@ def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]
         )
     if unknown := [str(name) for name, x in scores.items() if x is None]:
         notes.append(
-            f"No MLP floor for {', '.join(unknown)}: add a run of model=mlp attack=none on each "
+            f"{NO_FLOOR} for {', '.join(unknown)}: add a run of model=mlp attack=none on each "
             "split."
         )
     return notes

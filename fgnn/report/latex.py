@@ -7,6 +7,7 @@ leaves out characters that stop pdfTeX.
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby
 
 from fgnn.report.document import Block, Figure, Note, Section, Table
@@ -40,12 +41,20 @@ _SYMBOLS = {
 
 def latex(report: list[Section], links: Mapping[Figure, str] | None = None) -> str:
     """The whole document. A figure appears if `links` has its path, without the suffix."""
-    links, lines = links or {}, []
+    links, lines, tables = links or {}, [], Counter[str]()
+
+    def labelled(block: Block, section: Section) -> Block:
+        if not isinstance(block, Table) or block.label:
+            return block
+        name = re.sub(r"[^A-Za-z0-9]+", "-", section.name).strip("-")
+        tables[name] += 1
+        return replace(block, label=f"tab:{name}:{tables[name]}")
+
     for section in report:
         shown = [x for x in section.blocks if not isinstance(x, Figure) or x in links]
         if shown:
             lines += [rf"\section*{{{escape(section.title)}}}", ""]
-            lines += [line for block in shown for line in _block(block, links)]
+            lines += [line for x in shown for line in _block(labelled(x, section), links)]
             lines.append(r"\clearpage")
     body = "\n".join(lines)
     # pdfTeX stops at a character that it has no glyph for: there, print its number.
@@ -56,6 +65,12 @@ def latex(report: list[Section], links: Mapping[Figure, str] | None = None) -> s
         for x in foreign
     ]
     return "\n".join([_PREAMBLE, *fallbacks, r"\begin{document}", body, r"\end{document}", ""])
+
+
+def fragment(table: Table) -> str:
+    """One table alone, as a file for a paper's \\input."""
+    compact = replace(table, notes=[" ".join(table.notes)])
+    return "\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *_block(compact, {})])
 
 
 def escape(text: str) -> str:
@@ -108,12 +123,15 @@ def _pages(table: Table) -> list[list[int]]:
 def _table(
     table: Table, rows: list[int], columns: list[int], continued: bool, last: bool
 ) -> Iterator[str]:
-    # The commonest count goes into the caption.
+    # The commonest count is given once, below the table.
     cells = (table.rows[row][column] for row in rows for column in columns[table.labels :])
     counts = Counter(count for cell in cells for count in re.findall(r" \(n=\d+\)", cell))
     shared = counts.most_common(1)[0][0] if counts else ""
+    repeats = _repeated_labels(table, rows)
 
     def cell(row: int, column: int) -> str:
+        if column < repeats[row]:
+            return ""
         text = table.rows[row][column]
         text = escape(text.replace(shared, "") if column >= table.labels else text)
         if not table.rows[row][0]:
@@ -122,22 +140,32 @@ def _table(
 
     # LaTeX gives the table a number of its own.
     title = re.sub(r"^(Table|Figure) \d+: (.)", lambda x: x[2].upper(), table.title)
-    count = f"; {shared.strip(' ()')} unless shown" if shared else ""
-    caption = escape(title + ", continued" * continued + count)
-    yield from [r"\begin{table}[!htbp]", r"\centering", rf"\caption{{{caption}}}", r"\smallskip"]
+    caption = escape(f"{title.removesuffix('.')}, continued" if continued else title)
+    yield from [r"\begin{table}[!htbp]", r"\centering", rf"\caption{{{caption}}}"]
+    yield from [rf"\label{{{table.label}}}"] * (bool(table.label) and not continued)
+    yield r"\smallskip"
     yield _SHRINK
     yield rf"\begin{{tabular}}{{{''.join('l' if x < table.labels else 'r' for x in columns)}}}"
     yield r"\toprule"
     yield " & ".join(escape(table.header[column]) for column in columns) + r" \\"
-    above = None
     for row in rows:
-        if table.rows[row][0] not in ("", above):
-            above = table.rows[row][0]
+        starts_group = table.rows[row][0] and not repeats[row] and any(repeats.values())
+        if starts_group or row == rows[0]:
             yield r"\midrule"
         yield " & ".join(cell(row, column) for column in columns) + r" \\"
     yield from [r"\bottomrule", r"\end{tabular}}"]
-    if last:
-        notes = ["The best is in bold, and the second underlined."] * bool(table.marks)
-        yield r"\par\smallskip\raggedright\footnotesize"
-        yield from (rf"{escape(note)}\par" for note in notes + table.notes)
+    legend = [f"{shared.strip(' ()')} unless shown."] * bool(shared)
+    legend += ["The best is in bold, and the second underlined."] * bool(table.marks)
+    yield r"\par\smallskip\raggedright\footnotesize"
+    yield from (rf"{escape(note)}\par" for note in [*table.notes * last, " ".join(legend)])
     yield r"\end{table}"
+
+
+def _repeated_labels(table: Table, rows: list[int]) -> dict[int, int]:
+    """For each row, how many of its first labels repeat the row above. A group shows them once."""
+    repeats, above = dict.fromkeys(rows, 0), [""] * table.labels
+    for row in (x for x in rows if table.rows[x][0]):
+        labels = table.rows[row]
+        differing = (x for x in range(table.labels - 1) if labels[x] != above[x])
+        repeats[row], above = next(differing, max(table.labels - 1, 0)), labels
+    return repeats

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fgnn.analysis.audit import is_adaptive
 from fgnn.analysis.summary import summarise
 from fgnn.report.document import COMMAND, Table
 from fgnn.results.runs import Run
+
+CLUSTERS = "Where a cell has several attacked graphs or splits, each is one cluster."
 
 
 def pivot(
@@ -72,6 +75,23 @@ def interval_text(cell: Any) -> str:
     """The signed mean for a row of `intervals`, with its interval if it has one."""
     low, high = cell.mean - cell.margin, cell.mean + cell.margin
     return f"{cell.mean:+z.2f}" + (f" [{low:+z.2f}, {high:+z.2f}]" if pd.notna(low) else "")
+
+
+def gap_text(gap: Any) -> str:
+    """`interval_text` for a row of `clustered_intervals`, with what it rests on."""
+    graphs = f", {gap.graphs} graphs" if gap.graphs > 1 else ""
+    return f"{interval_text(gap)} (n={gap.n}{graphs})"
+
+
+def caveats(runs: list[Run]) -> list[str]:
+    """Short sentences that limit a finding which rests on these `runs`."""
+    is_aimed = all(run.is_clean or is_adaptive(run) for run in runs)
+    applies = {
+        "Some runs have no result.": any(x.status not in ("ok", "not applicable") for x in runs),
+        "Some runs have warnings.": any(x.record.get("warnings") for x in runs),
+        "The attack is not adaptive, so it may flatter a model.": not is_aimed,
+    }
+    return [text for text, holds in applies.items() if holds]
 
 
 def remarks_on(runs: list[Run]) -> list[str]:

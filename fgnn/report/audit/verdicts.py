@@ -26,7 +26,7 @@ def verdict_on(model: str, audit: Audit) -> Note:
         return Note(f"{model} has no result under an attack.")
     heading = _headline(model, gcn or "GCN", findings)
     heading += " This rests in part on flagged runs." * any(_FLAGGED in x for _, _, x in findings)
-    return Note("\n".join(line for _, _, line in findings), heading=heading)
+    return Note("\n".join(line for _, _, line in findings), heading=heading, finding=True)
 
 
 def who_knew_labels(audit: Audit) -> str:

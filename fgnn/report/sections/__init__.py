@@ -5,6 +5,8 @@ A module has a number `PLACE`, by which the modules are ordered, and one or both
     blocks(study: Study) -> Iterable[Block]               what it adds to a sweep's section
     sections(studies: list[Study]) -> Iterable[Section]   sections of its own, after the sweeps'
 
+A `Note(text, finding=True)` among its blocks is one of the findings that lead the HTML page.
+
 It yields nothing where it does not apply. A sweep whose hints have `sections: [names]` gets
 blocks from those modules only. Every module is imported for every report, so it imports Matplotlib
 and other slow libraries only inside a figure's `draw`.

@@ -42,10 +42,12 @@ def blocks(study: Study) -> Iterator[Block]:
 def _verdicts(points: pd.DataFrame) -> Iterator[Note]:
     if broken := points.exceeds.sum():
         text = f"The discrepancy exceeds the bound in {broken} of {len(points)} measurements."
-        yield Note(f"{text} There L is too low an estimate, or the solve is unstable.", True)
+        yield Note(
+            f"{text} There L is too low an estimate, or the solve is unstable.", True, finding=True
+        )
     elif len(points):
         least = f"{max(0, points.slack.min()):.1f} orders of magnitude or more"
-        yield Note(f"The bound holds in all {len(points)} measurements, by {least}.")
+        yield Note(f"The bound holds in all {len(points)} measurements, by {least}.", finding=True)
     if beyond := (points.lipschitz >= 1).sum():
         yield Note(f"Theorem 3 needs L < 1, which fails in {beyond} of {len(points)} measurements.")
 

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from fgnn.analysis.summary import clustered_intervals, differences
-from fgnn.report.document import Table
+from fgnn.report.document import Block, Note
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
-from fgnn.report.tables import headings, interval_text, pivot
+from fgnn.report.tables import CLUSTERS, caveats, gap_text, headings, pivot
 from fgnn.results.runs import VICTIM, varying
 
 PLACE = 20
@@ -18,12 +18,11 @@ PLACE = 20
 _NOTES = [
     "Test accuracy in points, with its 95% interval: Student's t over n runs paired by their seeds."
 ]
-_CLUSTERS = "Where a cell has several attacked graphs or splits, each is one cluster."
 _OF_ANY_TWINS = {"model.name", "model.twin_of", "solver.beta"}
 _CELL = ["row", "column"]
 
 
-def blocks(study: Study) -> Iterator[Table]:
+def blocks(study: Study) -> Iterator[Block]:
     cells = study.frame.drop_duplicates(_CELL)
     if "test_acc" not in study.metrics or not (twins := list(_twins(cells))):
         return
@@ -33,14 +32,15 @@ def blocks(study: Study) -> Iterator[Table]:
     if pairs.empty:
         return
     gains = clustered_intervals(pairs, _CELL)
-    texts = gains[_CELL].assign(text=list(map(_text, gains.itertuples())))
+    texts = gains[_CELL].assign(text=list(map(gap_text, gains.itertuples())))
     cells = cells.merge(links).merge(texts, how="left").fillna({"text": "no pair"})
-    notes = _NOTES + [_CLUSTERS] * any(gains.graphs > 1)
+    notes = _NOTES + [CLUSTERS] * any(gains.graphs > 1)
     unlike = {key for x, y in twins for key in varying([x.run.settings, y.run.settings], VICTIM)}
     if unlike := unlike - _OF_ANY_TWINS:
         notes.append(f"Besides β, some twins differ in {', '.join(sorted(unlike))}.")
     title = f"{study.title}: fractional minus integer order"
     yield pivot(title, cells, study.labels, headings(cells), notes)
+    yield from _finding(gains, runs)
 
 
 def _twins(cells: pd.DataFrame) -> Iterator[tuple[Any, Any]]:
@@ -62,6 +62,17 @@ def _twins(cells: pd.DataFrame) -> Iterator[tuple[Any, Any]]:
             yield cell, found[0]
 
 
-def _text(gain: Any) -> str:
-    graphs = f", {gain.graphs} graphs" if gain.graphs > 1 else ""
-    return f"{interval_text(gain)} (n={gain.n}{graphs})"
+def _finding(gains: pd.DataFrame, runs: pd.DataFrame) -> Iterator[Note]:
+    """A count of the attacked cells that have an interval, by the side of 0 on which it lies."""
+    gains = gains[[not run.is_clean for run in gains.run]].dropna(subset="margin")
+    if gains.empty:
+        return
+    ahead, behind = (sum((side * gains["mean"] - gains.margin).round(9) > 0) for side in (1, -1))
+    text = (
+        f"Under attack, the fractional model is measurably ahead of its integer-order twin in "
+        f"{ahead} of {len(gains)} comparisons, and behind it in {behind} (95% intervals, not "
+        "corrected for their number)."
+    )
+    columns = {*gains.column, *gains.twin}
+    compared = runs.run[runs.row.isin(gains.row) & runs.column.isin(columns)]
+    yield Note(" ".join([text, *caveats(list(compared))]), finding=True)

@@ -10,6 +10,7 @@ from fgnn.analysis.selection import Choice, choose
 from fgnn.report.document import Table
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
+from fgnn.results.manifests import shipped_sweep
 
 PLACE = 30
 
@@ -17,19 +18,28 @@ _VALIDATION = {"val_acc", "attacked_val_acc"}
 
 
 def blocks(study: Study) -> Iterator[Table]:
-    if set(study.metrics) <= _VALIDATION and (choices := choose(study.runs, study.metrics)):
-        yield table(study, choices)
+    """A user's sweep over settings gets the table too, lest its test accuracies choose."""
+    is_search = set(study.metrics) <= _VALIDATION
+    if is_search or not shipped_sweep(study.name):
+        choices = choose(study.runs, criteria(study))
+        if any(is_search or choice.score is not None for choice in choices):
+            yield table(study, choices)
 
 
 def criteria(study: Study) -> list[str]:
     """The metrics whose mean is a setting's score: the sweep's, if all are on validation nodes."""
-    return study.metrics if set(study.metrics) <= _VALIDATION else ["val_acc"]
+    if set(study.metrics) <= _VALIDATION:
+        return study.metrics
+    # Where one class is rare, accuracy tells settings apart no better than epochs.
+    by_auc = all(run.settings.get("train.monitor") == "val_auc" for run in study.runs)
+    return ["val_auc" if by_auc else "val_acc"]
 
 
 def table(study: Study, choices: list[Choice]) -> Table:
     """A row for each choice, with its setting and its score."""
     notes = [
-        f"Score in %: {_score(study)}, over the attacks and seeds.",
+        f"The validation score chose the setting. In %, it is {_score(study)}, over the attacks "
+        "and seeds.",
         "A setting is compared only if it finished all the runs that any other did.",
     ]
     if unfinished := sum(choice.unfinished for choice in choices):
@@ -37,9 +47,9 @@ def table(study: Study, choices: list[Choice]) -> Table:
     rows = []
     for x in choices:
         given = (f"{key}={value}" for key, value in (x.settings or {}).items() if value is not None)
-        score = "–" if x.score is None else f"{100 * x.score:.2f}"
-        rows.append([x.dataset, x.model, " ".join(given), score, f"{x.compared} of {x.tried}"])
-    header = ["dataset", "model", "best setting", "score", "compared"]
+        scores = ("–" if score is None else f"{100 * score:.2f}" for score in (x.score, x.second))
+        rows.append([x.dataset, x.model, " ".join(given), *scores, f"{x.compared} of {x.tried}"])
+    header = ["dataset", "model", "best setting", "validation score", "second best", "compared"]
     return Table(f"{study.title}: best settings", header, 3, rows, notes)
 
 
