@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import reduce
 from itertools import islice, product
 from math import prod
+from operator import or_
 
 from hydra.core.override_parser.types import Override, ValueType
 from hydra.errors import OverrideParseException
@@ -27,7 +29,8 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     weights, and a defence that they name.
 
     Args:
-        sweep: The keys of `hydra.sweeper`. All its `grids` and `controls` share its `params`.
+        sweep: The keys of `hydra.sweeper`. All its `grids` and `controls` share its `params`,
+            and each grid is crossed with one item from each of its `factors`.
         arguments: The overrides on the command line, without Hydra's own.
         composer: Parses the overrides, and knows which keys choose a part.
     """
@@ -36,7 +39,10 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
         return dict(_axis(key, _read_axis(key, value, composer)) for key, value in axes.items())
 
     shared = read(sweep["params"])
-    grids = [shared | read(axes) for axes in sweep["grids"] or [{}]]
+    factors = [sweep["grids"] or [{}], *sweep.get("factors", {}).values()]
+    grids = [
+        reduce(or_, items, shared.copy()) for items in product(*(map(read, x) for x in factors))
+    ]
     shared.pop("model.checkpoint", None)
     controls = [shared | read(axes) for axes in sweep["controls"]]
     given = dict(_axis(x.key_or_group, [x]) for x in map(composer.parse, arguments))

@@ -17,6 +17,7 @@ class FgnnSweeperConf:
     report: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
     grids: list[dict[str, Any]] = field(default_factory=list)
+    factors: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     controls: list[dict[str, Any]] = field(default_factory=list)
     max_jobs: int | None = None
     isolate: bool | None = None  # by default, only when fgnn is started from a shell

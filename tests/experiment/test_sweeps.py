@@ -36,6 +36,17 @@ def shipped(name):
     return OmegaConf.to_container(OmegaConf.load(ROOT / f"sweeps/{name}.yaml").hydra.sweeper)
 
 
+def test_factors_are_crossed_and_the_command_line_narrows_them(composer):
+    entries = [{"model": "gat"}, {"model": "gcn", "defense": "svd,jaccard"}]
+    graphs = [{"dataset": "cora", "seed": "0,1"}, {"dataset": "pubmed"}]
+    sweep = {"params": {"defense": "none"}, "factors": {"entries": entries, "graphs": graphs}}
+    assert len(set(expand(composer, sweep))) == 3 * 3
+    assert expand(composer, sweep, "dataset=pubmed model=sage defense=none") == [
+        "defense=none model=sage dataset=pubmed"
+    ]
+    assert len(expand(composer, sweep | {"grids": [{"threads": 1}, {"attack": "dice"}]})) == 18
+
+
 def test_the_command_line_replaces_or_narrows_an_axis(composer):
     sweep = {
         "params": {"seed": "range(2)"},
