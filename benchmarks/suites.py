@@ -72,6 +72,18 @@ def layers(options: Namespace) -> Rows:
     return against_plain(options, {x: f"dataset=cora model={x}" for x in ("gcn", "gat", "sage")})
 
 
+def robust_models(options: Namespace) -> Rows:
+    """An epoch of the leaderboard's newer models against GCN's, on the clean graph."""
+    yield ["dataset", "model", "ms", "times GCN's", "peak MB"]
+    models = ("gcn", "appnp", "gprgnn", "soft_median_gdc", "rung", "rung model.penalty=l1")
+    for dataset in ("cora", "pubmed"):
+        runs = (f"fgnn 20 dataset={dataset} model={x} threads=1" for x in models)
+        sides = in_turn(options, *runs)
+        for model, side in zip(models, sides, strict=True):
+            ratio = f"{side['seconds'] / sides[0]['seconds']:.1f}×"
+            yield [dataset, model, ms(side["seconds"]), ratio, f"{side['peak']:.0f}"]
+
+
 def threads(options: Namespace) -> Rows:
     """An epoch on two threads against one."""
     yield ["case", "one thread ms", "two threads ms", "faster by"]
@@ -237,7 +249,7 @@ def copy_results(folder: Path, count: int) -> None:
 
 
 _ALL = (
-    *(epochs, layers, threads, scale, inference, solver),
+    *(epochs, layers, robust_models, threads, scale, inference, solver),
     *(attacks, prbcd, large_attack, nettack, smoothing),
     *(injection, attack_memory, commands, growth),
 )

@@ -1,5 +1,5 @@
 name: adversarial_edges
-_target_: fgnn.defenses.adversarial_edges.AdversarialEdges
+_target_: fgnn.defenses.AdversarialEdges
 attack: prbcd  # or lrbcd
 rate: 0.2
 steps: 20

@@ -1,6 +1,7 @@
 """Defences: graph filters, GNNGuard, adversarial training and smoothing, alone or stacked."""
 
 from fgnn.defenses.adversarial import AdversarialTraining
+from fgnn.defenses.adversarial_edges import AdversarialEdges
 from fgnn.defenses.base import Defense, GraphFilter
 from fgnn.defenses.compose import Compose
 from fgnn.defenses.gnnguard import GNNGuard
@@ -10,6 +11,7 @@ from fgnn.defenses.svd import SVD
 
 __all__ = [
     "SVD",
+    "AdversarialEdges",
     "AdversarialTraining",
     "Compose",
     "Defense",

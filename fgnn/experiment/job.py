@@ -77,6 +77,10 @@ class Job(Scenario):
         return settings.run_id(self.config, self.dataset.fingerprints)
 
     @property
+    def is_poisoning(self) -> bool:
+        return self.config["protocol"]["name"] == "poisoning"
+
+    @property
     def origin(self) -> Config:
         """The provenance of the run's inputs. `user_code` has a hash for each such part."""
         origin = {"fingerprints": self.dataset.fingerprints, "generated": self.dataset.generated}

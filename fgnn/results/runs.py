@@ -19,6 +19,7 @@ MODELS = {
     "f_rung": "F-RUNG",
     "rung_ode": "RUNG-ODE",
     "rung": "RUNG",
+    "soft_median_gdc": "Soft Median GDC",
     "gprgnn": "GPRGNN",
     "appnp": "APPNP",
     "gat": "GAT",

@@ -33,6 +33,7 @@ MEMBERS = {
     "prbcd_softmax": "gradient ascent on its probabilities, from the best flips so far.",
     "grbcd": "greedy rounds by its gradient, from the best flips so far.",
     "student": "gradient ascent on a model that imitates it.",
+    "softened": "gradient ascent on a smoother copy that the model offers.",
     "queries": "a search without gradients, from the best flips so far.",
     "meta_transfer": "Meta-PGD on the attacker's own GCN.",
     "meta_pgd": "Meta-PGD through the model's own training.",
