@@ -17,6 +17,7 @@ from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.modification.topology import PGD, MinMax
+from fgnn.attacks.modification.transfer import Transfer
 from fgnn.attacks.targeted.base import TargetedAttack
 from fgnn.attacks.targeted.nettack import Nettack
 
@@ -42,5 +43,6 @@ __all__ = [
     "PGDInjection",
     "RandomFlips",
     "TargetedAttack",
+    "Transfer",
     "WorstCase",
 ]

@@ -1,10 +1,10 @@
-"""The commands: `fgnn run`, `fgnn report`, `fgnn table` and `fgnn data`."""
+"""The commands: `fgnn run`, `fgnn report`, `fgnn table`, `fgnn data` and `fgnn flips`."""
 
 import argparse
 import sys
 
 import fgnn
-from fgnn.cli import data, report, table
+from fgnn.cli import data, flips, report, table
 from fgnn.cli.sweeps import run, sweep
 from fgnn.console import say
 from fgnn.errors import FgnnError
@@ -43,4 +43,5 @@ def _parser() -> argparse.ArgumentParser:
     report.add_arguments(commands.add_parser("report", help="make tables from stored results"))
     table.add_arguments(commands.add_parser("table", help="make one table for a paper"))
     data.add_arguments(commands.add_parser("data", help="list or download the published graphs"))
+    flips.add_arguments(commands.add_parser("flips", help="keep runs' flips for attack=transfer"))
     return parser

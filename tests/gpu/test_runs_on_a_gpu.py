@@ -1,5 +1,7 @@
 """Every model, attack and defence that fgnn ships, as a whole run on a GPU."""
 
+import shutil
+
 import pytest
 
 from fgnn.storage import ROOT
@@ -70,7 +72,7 @@ def finished(done, gpu):
     ("group", "cases", "elsewhere"),
     [
         ("model", MODELS, []),
-        ("attack", ATTACKS, ["none", "custom", "deeprobust"]),
+        ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer"]),
         ("defense", [*DEFENSES, ON_EDGES, SMOOTHING], ["none", "custom"]),
     ],
 )
@@ -109,6 +111,14 @@ def test_a_smoothed_model_is_attacked_and_certified(attack, fgnn, gpu):
 
 def test_adversarial_training_on_the_edges_runs(fgnn, gpu):
     assert finished(fgnn(f"{RUN} model=gcn defense={ON_EDGES}"), gpu)["metrics"]["epochs"] == 6
+
+
+def test_stored_flips_are_scored(fgnn, gpu, output_dir, tmp_path):
+    fgnn(f"{RUN} model=mlp attack=random protocol=evasion save.graph=true")
+    assert fgnn("flips", output_dir, "--out", tmp_path / "flips.npz").status == 0
+    shutil.rmtree(output_dir)
+    done = fgnn(f"{RUN} model=gcn attack=transfer attack.file={tmp_path / 'flips.npz'}")
+    assert finished(done, gpu)["perturbation"]["spent"] > 0
 
 
 def test_the_bound_is_measured(fgnn, gpu):
