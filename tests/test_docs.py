@@ -1,6 +1,9 @@
 import re
+import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import fgnn
@@ -29,6 +32,36 @@ def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
     assert set(audit.runs.status) == {"ok"}
     assert audit.verdict in capsys.readouterr().out
     assert "<table" in (tmp_path / "audit.html").read_text()
+
+
+def test_the_notebook_goes_from_a_model_to_a_verdict_and_a_plot(tmp_path, monkeypatch, capsys):
+    """As it is shipped, with its attacks at full strength."""
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    names = runpy.run_path(str(ROOT / "examples/audit_pyg_model.py"))
+    plt.close(names["figure"])
+    audit, data = names["audit"], names["data"]
+    curves = {line.get_label(): np.array(line.get_ydata()) for line in names["axes"].lines}
+    random, transferred, adaptive, gcn = (
+        curves[label]
+        for label in (
+            "Net, random",
+            "Net, prbcd (transferred)",
+            "Net, worst_case (adaptive)",
+            "GCN, worst_case (adaptive)",
+        )
+    )
+    is_right = names["model"](data.x, data.edge_index).argmax(1) == data.y
+    assert adaptive[0] == pytest.approx(is_right[data.test_mask].double().mean())
+    assert adaptive[0] > curves["MLP"][0]
+    assert adaptive[-1] < transferred[-1] < random[-1]
+    assert set(audit.runs.status) == {"ok"}
+
+    # The verdict's margin is the mean distance between the two adaptive curves.
+    lead = 100 * np.trapezoid(adaptive - gcn) / (len(gcn) - 1)
+    assert f"{lead:+.1f} points of worst-case accuracy" in audit.verdict
+    assert audit.verdict in capsys.readouterr().out
+    assert plt.imread(tmp_path / "audit.png").std() > 0
 
 
 @pytest.mark.parametrize(

@@ -12,31 +12,23 @@ import torch
 
 from fgnn import cli, load_dataset, load_graph
 from fgnn.storage import ROOT
+from tests.manual import FILES, TEXT, working_in
 
-PAGE = (ROOT / "docs/extending.md").read_text()
-FILES = dict(re.findall(r"```(?:py|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 RUNS = {
     text.partition("\n")[0]: re.findall(r"^fgnn (run .*)", text, re.MULTILINE)
-    for text in re.split(r"^##+ ", PAGE, flags=re.MULTILINE)
+    for text in re.split(r"^##+ ", TEXT, flags=re.MULTILINE)
 }
-COMMANDS = [*RUNS["A model"], *RUNS["An attack"], *RUNS["A name of its own"]]
+COMMANDS = [*RUNS["A model"], *RUNS["An attack"], *RUNS["A config file"]]
 (OWN_DATASET,), (SAVING,) = RUNS["A dataset"], RUNS["A run's model and graph"]
 QUICK = "train.epochs=3 kernels=portable"
 SMALL = f"dataset.nodes=100 {QUICK}"
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path):
     """The working directory, with the manual's files in it."""
-    folder = tmp_path / "project"
-    for name, text in FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
-    yield folder
-    for name in FILES:
-        sys.modules.pop(name.removesuffix(".py"), None)
+    with working_in(tmp_path / "project") as folder:
+        yield folder
 
 
 def summary(result):
@@ -46,7 +38,6 @@ def summary(result):
 
 
 EXPECTED = [
-    ["custom none"],
     ["custom 0.1 dice 12", "custom 0.2 dice 12", "gcn dice 12"],
     ["gcn custom 50"],
     ["gcn custom 1 12", "gcn custom 3 12", "gcn none"],
@@ -89,7 +80,7 @@ def test_the_manuals_checkpoint(project, fgnn):
     [
         ("An auxiliary loss", "++model.strength=0"),
         ("A vector field", "++model.field.rate=0"),
-        ("Edges", "++defense.k=0"),
+        ("1. Write the defence", "++defense.k=0"),
         ("A loss", "+defense.strength=0"),
         ("A training loop", "train.lr=0.02"),
         ("A stack", "+defense.custom.strength=0"),
@@ -106,7 +97,7 @@ def test_the_manuals_seams_learn_and_decide_the_weights(section, switch, project
 
 def test_the_manuals_rewiring_meets_a_white_box(project, fgnn):
     attack = "attack=prbcd attack.rate=0.3 attack.iterations=5 attack.block_size=1000"
-    command = RUNS["Edges"][0].replace("attack=dice", attack)
+    command = RUNS["1. Write the defence"][0].replace("attack=dice", attack)
     metrics = fgnn(f"{command} {SMALL} train.epochs=20").result["metrics"]
     assert metrics["test_acc"] < metrics["clean_test_acc"]
 
