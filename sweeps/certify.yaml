@@ -12,7 +12,9 @@ hydra:
       protocol: evasion
       dataset: cora
       defense: smoothing
-      defense.p_delete: 0.6  # above one half, few samples can certify an addition too
+      # With so few samples, added noise would cost accuracy and certify nothing more.
+      defense.p_add: 0
+      defense.p_delete: 0.6
       defense.samples: 500
     grids:
       - {model: [f_grand, grand, gcn, mlp], seed: range(5)}
