@@ -9,7 +9,7 @@ from torch import nn
 from torch_geometric.data import Data
 
 from fgnn.api.arguments import Defenses, Model, scenario, session, training_of
-from fgnn.api.running import certificate_table, warn, with_ids
+from fgnn.api.running import certificate_table, warn
 from fgnn.defenses.smoothing import smoothed_part
 from fgnn.errors import SettingError
 from fgnn.evaluation import protocols
@@ -83,5 +83,5 @@ def certify(
         abstentions=steps.metrics["abstain_share"],
         score=steps.metrics["certified_score"],
         table=certificate_table(steps),
-        nodes=with_ids(pd.DataFrame(columns), dataset),
+        nodes=pd.DataFrame(columns),
     )

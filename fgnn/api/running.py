@@ -11,9 +11,7 @@ from torch_geometric.data import Data
 
 from fgnn.api.arguments import Defenses, Model, scenario, session, training_of, with_attack
 from fgnn.attacks import Attack
-from fgnn.attacks.targeted.selection import node_ids
 from fgnn.data.convert import to_data
-from fgnn.data.dataset import Dataset
 from fgnn.defenses.compose import Defended
 from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import protocols
@@ -194,11 +192,4 @@ def _nodes(steps: Steps, unharmed: GraphModel) -> pd.DataFrame:
     frame = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
     if flips := steps.targeted:
         frame["partners"] = [flips.partners(node).tolist() for node in frame.node]
-    return with_ids(frame, dataset)
-
-
-def with_ids(frame: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
-    """Add each `node`'s `id`, if the user's file has named them."""
-    if ids := node_ids(dataset):
-        frame.insert(1, "id", [ids[node] for node in frame.node])
     return frame

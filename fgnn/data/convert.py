@@ -20,6 +20,7 @@ def to_data(dataset: Dataset, graph: Graph | None = None) -> Data:
     """`dataset` as a `Data` of its own, or the same with an attacked `graph`.
 
     It has `edge_weight` only if the graph is weighted. Injected nodes come last, with the label −1.
+    A graph from files has their ids in `node_ids`, unless those are the nodes' numbers.
     """
     graph = graph or dataset.graph
     data = Data(x=graph.dense_x, edge_index=graph.edge_index)
@@ -31,6 +32,7 @@ def to_data(dataset: Dataset, graph: Graph | None = None) -> Data:
         data[f"{part}_mask"] = torch.isin(torch.arange(len(data.y)), getattr(dataset.split, part))
     data.published = dataset.published if graph is dataset.graph else None
     data.generated = dataset.generated or None
+    data.node_ids = list(dataset.node_ids) if dataset.node_ids and not injected else None
     return data.clone()
 
 

@@ -31,6 +31,7 @@ class Dataset:
         fixed_split: Whether the split came with the user's data. Every protocol then keeps it.
         inductive: Whether training sees only the graph among the training nodes.
         feature_names: For messages, if the features have names.
+        node_ids: What the user's file calls each node. Empty if that is its number from 0.
     """
 
     graph: Graph
@@ -41,6 +42,7 @@ class Dataset:
     fixed_split: bool = False
     inductive: bool = False
     feature_names: tuple[str, ...] = ()
+    node_ids: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_undirected(self.graph)

@@ -1,12 +1,13 @@
 """Score the targets of an attack on single nodes, on one graph or each on its own copy."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from fgnn.attacks.losses import margins
+from fgnn.attacks.target import TargetNodes
 from fgnn.attacks.targeted.budget import TargetedFlips
 from fgnn.console import progress
 from fgnn.data.dataset import Dataset
@@ -35,21 +36,33 @@ def score_targets(steps: Steps, flips: TargetedFlips, clean_logits: Tensor, logi
     spent = torch.tensor([len(flips.partners(node)) for node in nodes.tolist()])
     steps.nodes = columns | {"budget": flips.targets.budgets, "spent": spent}
     steps.curves |= as_curves({name: x.tolist() for name, x in steps.nodes.items()})
+    if dataset.node_ids:
+        steps.perturbation["target_ids"] = {str(x): dataset.node_ids[x] for x in nodes.tolist()}
     was_right, is_right = (columns[f"{x}prediction"] == columns["label"] for x in ("clean_", ""))
     steps.metrics["clean_target_acc"] = int(was_right.sum()) / len(nodes)
     steps.metrics["target_acc"] = int(is_right.sum()) / len(nodes)
     if was_right.any():
         steps.metrics["success_rate"] = int((was_right & ~is_right).sum()) / int(was_right.sum())
-    if trained := int(torch.isin(nodes, dataset.split.train).sum()):
-        steps.warnings.append(
-            f"Training nodes are {trained} of the {len(nodes)} targets. The model has learned "
-            "their labels, so they seem more robust than others."
+    steps.warnings += _doubts(steps, flips.targets, corrected=int((~was_right & is_right).sum()))
+
+
+def _doubts(steps: Steps, targets: TargetNodes, corrected: int) -> Iterator[str]:
+    """Why the accuracy on the `targets` may be too high. The attack has `corrected` so many."""
+    attack, count = steps.job.attack, len(targets.nodes)
+    if trained := int(torch.isin(targets.nodes, steps.job.dataset.split.train).sum()):
+        yield (
+            f"Training nodes are {trained} of the {count} targets. The model has learned their "
+            "labels, so they seem more robust than others."
         )
-    spared = int((flips.targets.budgets == 0).sum())
-    if spared and getattr(steps.job.attack, "degree_share", None):
-        steps.warnings.append(
-            f"The share of the degree is less than one flip for {spared} of the {len(nodes)} "
-            "targets, so they are not attacked."
+    if (spared := int((targets.budgets == 0).sum())) and getattr(attack, "degree_share", None):
+        yield (
+            f"The share of the degree is less than one flip for {spared} of the {count} targets, "
+            "so they are not attacked."
+        )
+    if corrected and not getattr(attack, "knows_labels", True):
+        yield (
+            f"The attack has corrected {corrected} of the {count} targets, as it aims at their "
+            "predictions, which were wrong. For the lowest accuracy, turn knows_labels on."
         )
 
 

@@ -25,6 +25,11 @@ _FIXED_KEYS = {
 
 def unknown_key(key: str, known: Iterable[str]) -> SettingError:
     known, section = list(known), key.rpartition(".")[0]
+    if key == "attack.target_nodes":
+        return SettingError(
+            f"Unknown key {key}: this attack takes no targets. Choose nettack, worst_case, prbcd, "
+            "grbcd or lrbcd."
+        )
     siblings = [each for each in known if section and each.startswith(f"{section}.")]
     if close := difflib.get_close_matches(key, siblings or known, n=1, cutoff=0.8):
         return SettingError(f"Unknown key {key}. Did you mean {close[0]}?")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fgnn.results.runs import Run
 from fgnn.results.settings import Config, describe, flatten
 from fgnn.results.store import Result
 
@@ -13,8 +14,9 @@ def one_line(result: Result, name: str | None = None) -> str:
     if result["status"] != "ok":
         return f"{name}: {result['status']}: {result['error']}"
     epochs = f"{metrics['epochs']} epochs, " if "epochs" in metrics else ""
+    targets = f"targets {metrics['target_acc']:.2%}, " if "target_acc" in metrics else ""
     return (
-        f"{name}: test {metrics['test_acc']:.2%}, validation {metrics['val_acc']:.2%}, "
+        f"{name}: {targets}test {metrics['test_acc']:.2%}, validation {metrics['val_acc']:.2%}, "
         f"{epochs}{metrics['run_seconds']:.1f} s"
     )
 
@@ -52,7 +54,9 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         if "test_auc" in metrics:
             rows["test ROC AUC"] = f"{metrics['test_auc']:.2%}"
         if "target_acc" in metrics:
-            rows["on the targets"] = f"{metrics['target_acc']:.2%}"
+            rows["on the targets"] = _targets(metrics, spent["targets"])
+        if "certified_score" in metrics:
+            rows["certified"] = _certified(Run(result))
         if "mlp_acc" in metrics:
             rows["MLP floor"] = _floor(metrics, attack)
     else:
@@ -69,6 +73,25 @@ def _defence(defense: Config) -> str:
     return ", ".join([defense["name"], *(f"{key} {own[key]}" for key in shown)])
 
 
+def _targets(metrics: Config, count: int) -> str:
+    text = f"{metrics['target_acc']:.2%} of {count}, and {metrics['clean_target_acc']:.2%} clean"
+    if "success_rate" in metrics:
+        text += f"; success rate {metrics['success_rate']:.2%}"
+    if "certified_target_acc" in metrics:
+        text += f"; {metrics['certified_target_acc']:.2%} certified"
+    return text
+
+
+def _certified(run: Run) -> str:
+    from fgnn.results.certificates import certified_at  # NumPy would slow every start
+
+    return (
+        f"{certified_at(run, 1, 0):.2%} against 1 addition, {certified_at(run, 0, 1):.2%} against "
+        f"1 deletion; score {run.value('certified_score'):.2f}; "
+        f"{run.value('abstain_share'):.2%} abstain"
+    )
+
+
 def _floor(metrics: Config, attack: Config) -> str:
     auc = f", ROC AUC {metrics['mlp_auc']:.2%}" if "mlp_auc" in metrics else ""
     caveat = "; no floor under this attack on the features" * bool(attack.get("epsilon"))
@@ -78,6 +101,8 @@ def _floor(metrics: Config, attack: Config) -> str:
 def _size(attack: Config, spent: Config) -> str:
     if attack.get("rate") is not None:
         return f", rate {attack['rate']}: {spent['spent']} flips ({spent['source']})"
+    if "targets" in spent:
+        return f": {spent['spent']} of {spent['budget']} flips ({spent['source']})"
     if "nodes" in spent:
         return f": {spent['nodes']} nodes with {spent['spent']} edges"
     return f": {spent['spent']:.3g} of a budget of {spent['budget']}"

@@ -24,9 +24,13 @@ def has_nodes(run: Run) -> bool:
 def nodes_of(run: Run) -> pd.DataFrame:
     """A row for each of the run's targets, with the `COLUMNS`. Empty if it stored none.
 
-    A smoothed model under evasion also has `certified`.
+    A smoothed model under evasion also has `certified`. A graph whose file names its nodes also has
+    `node_id`.
     """
     frame = pd.DataFrame({name: run.curve(PREFIX + name) for name in COLUMNS})
     if certified := run.curve(f"{PREFIX}certified"):
         frame["certified"] = list(map(bool, certified))
-    return frame.astype({name: float if name in MARGINS else int for name in COLUMNS})
+    frame = frame.astype({name: float if name in MARGINS else int for name in COLUMNS})
+    if ids := run.record.get("perturbation", {}).get("target_ids"):
+        frame.insert(1, "node_id", [ids[str(node)] for node in frame.node])
+    return frame

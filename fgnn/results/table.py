@@ -30,7 +30,8 @@ def load_results(*paths: str | Path) -> pd.DataFrame:
 def load_nodes(*paths: str | Path) -> pd.DataFrame:
     """A row for each target of each stored run, with the run's `id` from `load_results`.
 
-    The other columns are those of `fgnn.attack(...).nodes`. A run without targets has no row.
+    The other columns are those of `fgnn.attack(...).nodes` but `partners`, and `node_id` where the
+    user's file names the nodes. A run without targets has no row.
     """
     results, _ = collect([Path(path) for path in paths or ["outputs"]])
     frames = [nodes_of(Run(x)).assign(id=x["id"]) for x in results]

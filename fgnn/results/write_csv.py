@@ -33,7 +33,7 @@ COLUMNS = {
 }
 PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads", "finished")
 # The entries of a perturbation that are written as JSON.
-MAPPINGS = ("members", "flags", "wins")
+MAPPINGS = ("members", "flags", "wins", "target_ids")
 # A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
 FORMULA_STARTS = tuple("=+-@\t\r")
 

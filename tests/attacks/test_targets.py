@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import fgnn as package
+from fgnn.api import load_nodes
 from fgnn.attacks import GRBCD, LRBCD, PRBCD, Flips, Nettack, TargetedAttack, WorstCase
 from fgnn.attacks.base import ThreatModelError
 from fgnn.attacks.losses import margins
 from fgnn.attacks.targeted.selection import select_targets
+from fgnn.data import files
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
@@ -209,8 +213,49 @@ def test_the_command_line_refuses_a_rate_beside_targets_and_a_missing_node(fgnn)
     run = f"{RUN} attack=grbcd attack.flips=1"
     assert "attack.rate=0.1 would be" in fgnn(f"{run} attack.target_nodes=3 attack.rate=0.1").err
     assert "attack.target_nodes names 100" in fgnn(f"{run} attack.target_nodes=[3,100]").err
+    assert "takes no targets" in fgnn(f"{RUN} attack=dice attack.target_nodes=[3]").err
 
 
 def test_an_audit_refuses_targets(model, data):
     with pytest.raises(SettingError, match="all test nodes"):
         package.audit(model, data, attacks=[Nettack(target_nodes=[3])])
+
+
+def test_an_attack_without_labels_says_when_it_has_corrected_a_target(model, data, nodes):
+    """With the label of the class that the attack leads to, a wrong target becomes right."""
+    attack = GRBCD(target_nodes=nodes[:1], flips=8, white_box=True)
+    (row,) = package.attack(model, data, attack).nodes.itertuples()
+    assert row.prediction != row.clean_prediction
+    relabelled = data.clone()
+    relabelled.y[row.node] = row.prediction
+    with pytest.warns(UserWarning, match="corrected 1 of the 1 targets"):
+        assert package.attack(model, relabelled, attack).target_accuracy == 1
+
+
+def test_targets_in_a_users_files_go_by_their_ids(fgnn, data, tmp_path, output_dir):
+    """The ids are numbers too, and count down, so that a row's number names another node."""
+    ids, folder = [str(59 - row) for row in range(59)] + ["=ada"], tmp_path / "graph"
+    folder.mkdir()
+    table = pd.DataFrame(data.x.numpy()).add_prefix("x").assign(id=ids, label=data.y.numpy())
+    table.to_csv(folder / "nodes.csv", index=False)
+    ends = pd.DataFrame(data.edge_index.t().numpy(), columns=["source", "target"])
+    ends.map(ids.__getitem__).to_csv(folder / "edges.csv", index=False)
+    run = f"run dataset=files dataset.path={folder} model=gcn train.epochs=2 attack=nettack"
+
+    assert "no such node" in fgnn(f"{run} attack.target_nodes=[0]").err
+    done = fgnn(f"{run} attack.target_nodes=[3,'=ada'] attack.flips=1")
+    assert f"{done.result['metrics']['target_acc']:.2%} of 2, and" in done.out
+    assert fgnn("report", output_dir, "--out", tmp_path / "runs.csv").status == 0
+    for stored in (output_dir, tmp_path / "runs.csv"):
+        found = load_nodes(stored)[["node", "node_id"]]
+        assert found.to_numpy().tolist() == [[56, "3"], [59, "=ada"]]
+    assert package.load_dataset("files", path=folder).node_ids == ids
+
+
+def test_a_node_keeps_its_number_as_its_id_when_others_are_left_out(tmp_path):
+    path = torch.stack([torch.arange(2, 41), torch.arange(3, 42)])  # nodes 0 and 1 have no edge
+    np.savez(tmp_path / "g.npz", edge_index=path, x=torch.randn(42, 3), y=np.arange(42) % 2)
+    dataset = files.load(tmp_path / "g.npz", largest_component=True)
+    assert select_targets(Nettack(target_nodes=[2, 41]), dataset, 0).nodes.tolist() == [0, 39]
+    with pytest.raises(SettingError, match="no such node"):
+        select_targets(Nettack(target_nodes=[1]), dataset, 0)

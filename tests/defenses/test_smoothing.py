@@ -245,7 +245,9 @@ def test_an_output_that_is_not_finite_is_no_vote(dataset):
 def test_a_users_saved_model_comes_back_smoothed(fgnn, output_dir):
     run = "run dataset.nodes=60 train.epochs=3 defense=smoothing defense.samples=20 defense.votes=4"
     own = "model=custom model._target_=torch_geometric.nn.GCN +model.hidden_channels=8"
-    result = fgnn(f"{run} {own} +model.num_layers=2 save.model=true").result
+    done = fgnn(f"{run} {own} +model.num_layers=2 save.model=true")
+    result = done.result
+    assert f"; {result['metrics']['abstain_share']:.2%} abstain" in done.out
     assert result["curves"]["certified_with_additions_0"][0] <= result["metrics"]["test_acc"] + 1e-5
     data = package.load_dataset("synthetic")
     loaded = package.load_model(next(output_dir.rglob("model.pt")), kind=GCN)

@@ -48,13 +48,8 @@ def check_targets(attack: TargetedAttack, dataset: Dataset) -> None:
         select_targets(attack, dataset, 0)
 
 
-def node_ids(dataset: Dataset) -> tuple[str, ...]:
-    """Each node's id in the user's file. Empty if the nodes are known by their numbers from 0."""
-    return tuple(getattr(dataset, "node_ids", ()))
-
-
 def _named(dataset: Dataset, ids: tuple[int | str, ...]) -> Tensor:
-    known = node_ids(dataset) or range(dataset.graph.num_nodes)
+    known = dataset.node_ids or range(dataset.graph.num_nodes)
     numbers = {str(name): number for number, name in enumerate(known)}
     for place, name in enumerate(texts := list(map(str, ids))):
         if name not in numbers:

@@ -48,11 +48,19 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
             "Leave out `split_index` or `split_seed`."
         )
 
-    names = raw.nodes.feature_names
-    dataset = Dataset(graph, labels, split, generated, fixed_split=fixed, feature_names=names)
+    names, ids = raw.nodes.feature_names, _ids(raw, kept)
+    dataset = Dataset(
+        graph, labels, split, generated, fixed_split=fixed, feature_names=names, node_ids=ids
+    )
     summary = f"{raw.name}: {_sizes(dataset)}; left out: {listed(raw.left_out) or 'nothing'}"
     say("\n  ".join([summary, *raw.notes, *(f"warning: {x}" for x in dataset.warnings)]))
     return dataset
+
+
+def _ids(raw: RawGraph, kept: np.ndarray) -> tuple[str, ...]:
+    """What the file calls the `kept` nodes, unless that is each one's number in the dataset."""
+    ids = tuple(map(str, kept if raw.nodes.ids is None else raw.nodes.ids[kept]))
+    return () if ids == tuple(map(str, range(len(kept)))) else ids
 
 
 def _sizes(dataset: Dataset) -> str:

@@ -89,7 +89,8 @@ def read_nodes(table: GraphTable, layout: Layout) -> Nodes:
     """The labels, the split and the features in a table from `open_nodes`."""
     labels, masks = table.cells[table.roles["label"]].to_numpy(object), _take_masks(table)
     features, names = _read_features(table, layout) if table.others else (None, [])
-    return Nodes(table.locations, labels, masks, features, tuple(names))
+    ids = table.cells[table.roles["id"]].to_numpy(object)
+    return Nodes(table.locations, labels, masks, features, tuple(names), ids)
 
 
 def _take_masks(table: GraphTable) -> dict[str, np.ndarray]:

@@ -119,6 +119,7 @@ class Nodes(NamedTuple):
         masks: For each stored part of the split, [splits, nodes].
         features: [nodes, features], if there are any.
         feature_names: If the file has any.
+        ids: [nodes], as text. None if the file knows them by their numbers from 0.
     """
 
     locations: Locations
@@ -126,6 +127,7 @@ class Nodes(NamedTuple):
     masks: dict[str, np.ndarray]
     features: sp.csr_array | None
     feature_names: tuple[str, ...] = ()
+    ids: np.ndarray | None = None
 
 
 class Edges(NamedTuple):

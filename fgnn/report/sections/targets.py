@@ -55,7 +55,8 @@ def _threat_model(run: Run) -> str:
     if run.is_clean:
         return f"with 0 flips, {text} are scored on the clean graph."
     if share := settings.get("attack.degree_share"):
-        text += f", with {share:g} times their degree in flips besides any count"
+        count = f"{run.budget:g} + " if run.budget else ""
+        text += f", each with {count}{share:g} × its degree flips"
     if settings.get("attack.separate"):
         text += ". Each has its own copy of the graph, and test accuracy is the copies' mean."
     else:
