@@ -85,8 +85,8 @@ class _Compiled:
         # change to another module, such as simd.py. So the name carries both.
         loop = FunctionType(self._loop.__code__, self._loop.__globals__)
         loop.__qualname__ += f"_{'parallel' if self._parallel else 'serial'}_{_source_digest()}"
-        compile_ = numba.njit(parallel=self._parallel, error_model="numpy", fastmath={"contract"})
-        dispatcher = compile_(loop)
+        options = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+        dispatcher = numba.njit(loop, parallel=self._parallel, **options)
         try:
             dispatcher.enable_caching()  # beside the source, or else in the user's cache folder
         except RuntimeError:

@@ -13,7 +13,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
 
 _INT32 = ir.IntType(32)
 _FUSE = ("contract",)  # allows fused multiply-add, and nothing that would hide a NaN
@@ -190,15 +198,22 @@ def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 def _define(instruction: str, *operators: Any) -> None:
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
+    """Give vectors the `operators`. An `overload` would compile a function for each length."""
 
-    def implement(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        if isinstance(a, Vector) or isinstance(b, Vector):
-            return lambda a, b: apply(a, b)
-        return None
+    def result_type(a: Any, b: Any) -> Vector | None:
+        return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (
+            _broadcast(context, builder, value, kind, signature.return_type)
+            for value, kind in zip(args, signature.args, strict=True)
+        )
+        return getattr(builder, instruction)(left, right, flags=_FUSE)
 
     for each in operators:
-        overload(each)(implement)
+        type_callable(each)(lambda _: result_type)
+        for kinds in [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]:
+            lower_builtin(each, *kinds)(build)
 
 
 _define("fadd", operator.add, operator.iadd)
