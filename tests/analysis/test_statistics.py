@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from fgnn.analysis import robustness
-from fgnn.analysis.summary import intervals, rank_rows
+from fgnn.analysis.summary import clustered_intervals, intervals, rank_rows
 
 
 def attacked(*rows):
@@ -18,6 +18,22 @@ def test_an_interval_is_students_and_needs_two_values():
     expected = stats.ttest_1samp([1, 2, 6], 0).confidence_interval()
     assert (first.mean - first.margin, first.mean + first.margin) == pytest.approx(expected)
     assert (first.n, second.n, np.isnan(second.margin)) == (3, 1, True)
+
+
+@pytest.mark.parametrize(("seed_spread", "graph_spread"), [(1, 0), (0, 1), (1, 1)])
+def test_an_interval_covers_the_truth_when_some_graphs_met_fewer_seeds(seed_spread, graph_spread):
+    trials, rng = 2000, np.random.default_rng(0)
+    design = [(0, seed) for seed in range(10)] + [(g, seed) for g in (1, 2) for seed in range(3)]
+    graph, seed = np.array(design).T
+    values = (
+        rng.normal(0, seed_spread, (trials, 10))[:, seed]
+        + rng.normal(0, graph_spread, (trials, 3))[:, graph]
+    )
+    pairs = pd.DataFrame(design * trials, columns=["attack_seed", "seed"]).assign(
+        split_seed=0, trial=np.arange(trials).repeat(len(design)), value=values.ravel()
+    )
+    found = clustered_intervals(pairs, ["trial"])
+    assert (found["mean"].abs() <= found.margin).mean() > 0.9
 
 
 def test_a_worst_case_needs_every_attack_that_applies():
