@@ -15,3 +15,4 @@ hydra:
       - {protocol: poisoning, attack: nettack, attack.flips: [0, 2, 5]}
       # The original targets, each on its own copy: transferred, and then adaptive.
       - {protocol: evasion, attack: nettack, attack.target_nodes: margin, attack.flips: [0, 1]}
+      - {protocol: evasion, attack: worst_case, attack.target_nodes: margin, attack.flips: 1}
