@@ -12,7 +12,7 @@ hydra:
       protocol: evasion
       dataset: cora
       defense: smoothing
-      # Against deletions, few samples do. Added edges would cost accuracy and certify no more.
+      # Noise that deletes over half of the edges certifies one addition too, with few samples.
       defense.p_add: 0
       defense.p_delete: 0.6
       defense.samples: 500
@@ -22,12 +22,6 @@ hydra:
       - {model: grand, solver.T: [1, 2, 3], seed: range(5)}
       - {model: f_grand, solver.beta: 0.3, seed: range(5)}
       - {model: [f_graphcon, graphcon, st_sparse_gcn, rung, f_graphbel, graphbel], seed: range(3)}
-      # Against additions too, and with an attack on the same smoothed model.
-      - model: f_grand,grand,gcn
-        seed: range(3)
-        defense.p_add: 0.001
-        defense.p_delete: 0.4
-        defense.samples: 10000
-        attack: nettack
-        attack.target_nodes: margin
-        attack.flips: 1
+      # An attack on the same smoothed model bounds it from above.
+      - {model: [f_grand, grand, gcn], seed: 0, attack: nettack, attack.target_nodes: margin, attack.flips: 1}
+      - {model: gcn, seed: 0, attack: worst_case, attack.target_nodes: margin, attack.flips: 1}

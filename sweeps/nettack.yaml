@@ -12,7 +12,8 @@ hydra:
       seed: range(3)
     grids:
       # Pro-GNN's protocol, on its published graphs.
-      - {protocol: poisoning, attack: nettack, attack.flips: [0, 2, 5]}
+      - {protocol: poisoning, attack: nettack, attack.flips: [0, 5]}
+      - {protocol: poisoning, attack: nettack, attack.flips: [1, 2, 3, 4], model: gcn}
       # The original targets, each on its own copy: transferred, and then adaptive.
       - {protocol: evasion, attack: nettack, attack.target_nodes: margin, attack.flips: [0, 1]}
       - {protocol: evasion, attack: worst_case, attack.target_nodes: margin, attack.flips: 1}

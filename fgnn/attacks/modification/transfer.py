@@ -1,6 +1,5 @@
 """Flips that were made for other models, kept in a file and tried on this one."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,12 +46,13 @@ class Transfer(FlipAttack):
         return True
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        if not self._offers(target):
+        if not (offers := self._offers(target)):
             raise NotApplicableError(
                 f"{self.path.name} has no flips for this graph and split within rate={self.rate}. "
                 "Store some with `fgnn flips`, and name that `file`."
             )
-        return {"file_hash": hashlib.sha256(self.path.read_bytes()).hexdigest()[:16]}
+        # Of the offers alone, so that flips for other graphs can join the file without a rerun.
+        return {"flips_hash": fingerprint(*offers.values())}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         if target.victim is None or (pipeline := target.victim.pipeline) is None:
