@@ -38,7 +38,7 @@ def test_a_model_meets_the_worst_stored_flips_within_its_budget(fgnn, output_dir
     assert "no flips for this graph and split" in other_split.err
 
     # More flips make the run due again, but only if they are for its graph.
-    add_flips(file, [(("another graph", 1, "GCN"), torch.tensor([[0], [1]]))])
+    add_flips(file, [(("elsewhere", 1, "GCN"), torch.tensor([[0], [1]]))])
     same = fgnn(f"{RUN} -m model=gcn attack=transfer attack.file={file} attack.rate=0.2").results
     assert len(of(same, "transfer")) == 2
     fgnn(f"{RUN} model=gat attack=random save.graph=true")
