@@ -127,9 +127,11 @@ class Smoothed(GraphModel):
     def count_votes(self, graph: Graph, samples: int, nodes: Tensor | None = None) -> Tensor:
         """[nodes, classes]: how often the model predicts each class on so many noisy copies."""
         graph, votes = self._with_shared_features(graph), None
+        # Drawn first, or a model that sets PyTorch's seed would meet one copy again and again.
+        seeds = [new_seed() for _ in range(samples)]
         with _frozen(self.model), progress("Smoothing", samples) as advance:
-            for done in range(1, samples + 1):
-                logits = logits_of(self.model, self._noisy(graph), nodes)
+            for done, seed in enumerate(seeds, 1):
+                logits = logits_of(self.model, self.settings.noise.sample(graph, seed), nodes)
                 best, classes = logits.max(1, keepdim=True)
                 if not best.isfinite().all():  # NaN would pass for a vote
                     raise DivergedError("The model's output is not finite on a noisy graph.")

@@ -154,6 +154,19 @@ def test_a_users_module_meets_every_copy_although_it_caches_its_graph(data):
     assert plain.nodes.deletions.nunique() > 1
 
 
+class Reseeding(Net):
+    def forward(self, x, edge_index):
+        torch.manual_seed(0)
+        return super().forward(x, edge_index)
+
+
+def test_a_module_that_sets_the_seed_in_its_forward_gets_the_same_certificate(data):
+    plain, reseeding = package.train(Net, data, epochs=10), Reseeding(16, 4)
+    reseeding.load_state_dict(plain.state_dict())
+    expected, found = (certify(x, data, defense=QUICK) for x in (plain, reseeding))
+    assert found.nodes.equals(expected.nodes)
+
+
 def test_the_table_counts_the_nodes_that_are_right_and_certified(model, data):
     result = certify(model, data)
     nodes = result.nodes
