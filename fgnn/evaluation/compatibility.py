@@ -12,6 +12,7 @@ from fgnn.attacks.victim import EdgeMask
 from fgnn.data.dataset import Dataset
 from fgnn.defenses.compose import Compose, Defended
 from fgnn.defenses.gnnguard import Guarded
+from fgnn.defenses.smoothing import Smoothed, smoothed_part
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import attributes_of, copy_of, seeded
@@ -91,8 +92,8 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
     if not isinstance(model, Adapter):
         return
     module = unwrapped(model)
-    while isinstance(module, Guarded):
-        module = module.model
+    while isinstance(module, Guarded | Smoothed):
+        module = unwrapped(module.model)
     name = type(module).__name__
     if job.training and not job.defense.has("fit") and (owner := _unused_loss(module)):
         yield (
@@ -107,7 +108,8 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
     reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
     if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
         yield f"The graph has edge weights, and {name} ignores them."
-    if not job.has_budget or isinstance(job.attack, FeatureAttack):
+    attacks_edges = job.has_budget and not isinstance(job.attack, FeatureAttack)
+    if not attacks_edges and smoothed_part(model) is None:
         return
     if stored := _stored_graph(module, job.dataset.graph.num_nodes, any_rows=not reads_edges):
         message = (

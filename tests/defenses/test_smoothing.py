@@ -167,6 +167,20 @@ def test_a_module_that_sets_the_seed_in_its_forward_gets_the_same_certificate(da
     assert found.nodes.equals(expected.nodes)
 
 
+class Holding(Net):
+    def __init__(self, edges):
+        super().__init__(16, 4)
+        self.register_buffer("edges", edges)
+
+    def forward(self, x, edge_index):
+        return super().forward(x, self.edges)
+
+
+def test_a_module_that_holds_its_own_graph_gets_no_certificate(data):
+    with pytest.raises(SettingError, match="Holding holds a graph of its own in edges"):
+        certify(Holding(data.edge_index), data, defense=QUICK)
+
+
 def test_the_table_counts_the_nodes_that_are_right_and_certified(model, data):
     result = certify(model, data)
     nodes = result.nodes
