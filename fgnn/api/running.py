@@ -1,7 +1,7 @@
 """`fgnn.train` and `fgnn.attack`."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 
 from fgnn.api.arguments import Defenses, Model, scenario, session, training_of, with_attack
 from fgnn.attacks import Attack
+from fgnn.attacks.targeted.base import is_targeted
 from fgnn.data.convert import to_data
 from fgnn.defenses.compose import Defended
 from fgnn.errors import SettingError, check_choice
@@ -128,6 +129,7 @@ def attack(
     is_trained = isinstance(model, nn.Module)
     training = training_of(settings, needed=not is_trained)
     with session(model, data, device) as (dataset, chosen):
+        attack = _with_targets_as_rows(attack, data)
         job = with_attack(*scenario(model, dataset, defense, training, seed), attack, seed)
         can_poison = attack.can_poison and not is_trained
         if protocol == "poisoning" and not can_poison:
@@ -177,6 +179,22 @@ def certificate_table(steps: Steps) -> pd.DataFrame | None:
         return None
     accuracy = certified_accuracy(steps.curves)
     return pd.DataFrame(accuracy).rename_axis(index="additions", columns="deletions")
+
+
+def _with_targets_as_rows(attack: Attack, data: Data) -> Attack:
+    """A target that is a text is one of `data.node_ids`, even if it looks like a row's number."""
+    if not (is_targeted(attack) and isinstance(attack.target_nodes, tuple)):
+        return attack
+    names = [x for x in attack.target_nodes if isinstance(x, str)]
+    if not names or data.get("node_ids") is None:
+        return attack
+    rows = {str(name): row for row, name in enumerate(data.node_ids)}
+    if unknown := [x for x in names if x not in rows]:
+        raise SettingError(
+            f"`target_nodes` names {unknown[0]!r}, which is not among data.node_ids. Give one of "
+            "those as a text, or a row of the data as a number."
+        )
+    return replace(attack, target_nodes=[rows.get(x, x) for x in attack.target_nodes])
 
 
 def _nodes(steps: Steps, unharmed: GraphModel) -> pd.DataFrame:

@@ -252,6 +252,15 @@ def test_targets_in_a_users_files_go_by_their_ids(fgnn, data, tmp_path, output_d
     assert package.load_dataset("files", path=folder).node_ids == ids
 
 
+def test_in_python_a_text_is_a_files_id_and_a_number_a_row(model, data, nodes):
+    named = data.clone()
+    named.node_ids = [str(59 - row) for row in range(60)]
+    attack = Nettack(target_nodes=[named.node_ids[nodes[0]], nodes[1]], flips=1)
+    assert package.attack(model, named, attack).nodes.node.tolist() == nodes[:2]
+    with pytest.raises(SettingError, match="'60', which is not among"):
+        package.attack(model, named, Nettack(target_nodes=["60"]))
+
+
 def test_a_node_keeps_its_number_as_its_id_when_others_are_left_out(tmp_path):
     path = torch.stack([torch.arange(2, 41), torch.arange(3, 42)])  # nodes 0 and 1 have no edge
     np.savez(tmp_path / "g.npz", edge_index=path, x=torch.randn(42, 3), y=np.arange(42) % 2)

@@ -63,11 +63,11 @@ class TargetedAttack(FlipAttack):
     the attack as `Target.target_nodes`, and the first node of each flip is the target that pays.
 
     Attributes:
-        target_nodes: The ids of some nodes, or a rule. An id is a row of a `Data`, and on the
-            command line what the user's file calls a node. `high_degree`, the default, takes the
-            test nodes of degree above 10 (Jin et al., 2020). `margin` takes 40 of those that a GCN
-            classifies rightly: the 10 of highest margin, the 10 of lowest, and 20 at random
-            (Zügner et al., 2018).
+        target_nodes: The ids of some nodes, or a rule. In Python a number is a row of the `Data`,
+            and a text is one of its `node_ids`. On the command line an id is what the user's file
+            calls a node. `high_degree`, the default, takes the test nodes of degree above 10 (Jin
+            et al., 2020). `margin` takes 40 of those that a GCN classifies rightly: the 10 of
+            highest margin, the 10 of lowest, and 20 at random (Zügner et al., 2018).
         flips: Each target's budget, as a count.
         degree_share: Each target's budget, as a share of its degree. If neither is given,
             `high_degree` has 5 flips, and other targets their degree.
