@@ -32,6 +32,7 @@ def test_a_model_meets_the_worst_stored_flips_within_its_budget(fgnn, output_dir
         assert left["GCN"] == pytest.approx(own[made_at]["metrics"]["test_acc"], abs=1e-6)
         assert met[rate]["metrics"]["test_acc"] == pytest.approx(min(left.values()), abs=1e-6)
         assert 0 < told["spent"] <= own[made_at]["perturbation"]["budget"]
+        assert any("a lower rate" in x for x in met[rate]["warnings"]) == (made_at < rate)
 
     other_split = fgnn(f"{RUN} model=gcn attack=transfer attack.file={file} dataset.split_seed=5")
     assert other_split.status == 1

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fgnn.attacks.modification.ensemble.flags import SPENT
 from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
 from fgnn.attacks.target import Target
 from fgnn.data.dataset import fingerprint
@@ -63,7 +64,14 @@ class Transfer(FlipAttack):
             is_right = pipeline.logits(graph)[nodes].argmax(1) == target.labels[nodes]
             left[source] = round(int(is_right.sum()) / len(nodes), 6)
         worst = min(left, key=left.__getitem__)
-        return Flips(offers[worst], "stored", {"member": worst, "members": left})
+        notes: dict[str, Any] = {"member": worst, "members": left}
+        most, budget = max(x.shape[1] for x in offers.values()), self.budget(target.graph)
+        if most < SPENT * budget:
+            notes["flags"] = {
+                "budget_unspent": f"The largest set in {self.path.name} that fits has only "
+                f"{most:,} of {budget:,} flips, so the accuracy is that of a lower rate."
+            }
+        return Flips(offers[worst], "stored", notes)
 
     def _offers(self, target: Target) -> dict[str, Tensor]:
         budget, offers = self.budget(target.graph), {}
