@@ -16,10 +16,11 @@ def add_arguments(flips: argparse.ArgumentParser) -> None:
 
 def _store(options: argparse.Namespace) -> None:
     import numpy as np
+    from torch import Tensor
 
     from fgnn.analysis.leaderboard import entry_names
     from fgnn.attacks.modification.flips import symmetric_difference
-    from fgnn.attacks.modification.transfer import add_flips, setting_of
+    from fgnn.attacks.modification.transfer import Key, add_flips, setting_of
     from fgnn.data.matrices import stored_matrix, undirected_pairs
     from fgnn.experiment.parts import build_dataset
     from fgnn.results import store
@@ -41,7 +42,7 @@ def _store(options: argparse.Namespace) -> None:
             f"No run under {options.folder} has saved a graph with flips made for evasion. "
             "Repeat the runs with save.graph=true."
         )
-    found = {}
+    found: dict[Key, tuple[float, Tensor]] = {}
     for run, source in entry_names(usable).items():
         dataset = build_dataset(run.record["config"])
         if dataset.fingerprints != run.record["provenance"]["fingerprints"]:
@@ -53,8 +54,9 @@ def _store(options: argparse.Namespace) -> None:
         pairs = symmetric_difference(dataset.graph.pairs, attacked, dataset.graph.num_nodes)
         key = setting, run.record["perturbation"]["budget"], source
         # Of runs that differ in nothing that the key has, the most harmful counts.
-        if key not in found or run.value("test_acc") < found[key][0]:
-            found[key] = run.value("test_acc"), pairs
+        accuracy = run.value("test_acc") or 0.0
+        if key not in found or accuracy < found[key][0]:
+            found[key] = accuracy, pairs
     add_flips(options.out, ((key, pairs) for key, (_, pairs) in found.items()))
     say(f"{len(found):,} sets of flips added to {options.out}")
 

@@ -47,7 +47,7 @@ class Certificate:
     @staticmethod
     def of_bounds(share: np.ndarray, rival: np.ndarray, noise: EdgeNoise) -> "Certificate":
         """From a lower bound on each prediction's `share`, and an upper one on any `rival`'s."""
-        columns = []
+        columns: list[np.ndarray] = []
         for additions in range(MAX_RADIUS + 1):
             most = np.full(len(share), -1)
             for deletions in range(MAX_RADIUS + 1):

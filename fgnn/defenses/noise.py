@@ -100,4 +100,4 @@ def _uniform(counters: Tensor, seed: int) -> Tensor:
 
 def _shifted(bits: Tensor, places: int) -> Tensor:
     """To the right, with zeros coming in."""
-    return (bits >> places) & (2 ** (64 - places) - 1)
+    return (bits >> places) & ((1 << (64 - places)) - 1)

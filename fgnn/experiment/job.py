@@ -78,7 +78,7 @@ class Job(Scenario):
 
     @property
     def is_poisoning(self) -> bool:
-        return self.config["protocol"]["name"] == "poisoning"
+        return bool(self.config["protocol"]["name"] == "poisoning")
 
     @property
     def origin(self) -> Config:

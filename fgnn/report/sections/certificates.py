@@ -114,9 +114,9 @@ def _plots(victims: pd.DataFrame) -> Iterator[Figure]:
         changes = [(0, x) if axis else (x, 0) for x in points.x]
         points["value"] = list(map(_certified, points.run, changes))
         if charts.is_legible(points := charts.by_model(points, victims)):
-            labels = {"x_label": f"Edge {kind}", "y_label": "Certified accuracy in %"}
+            x_label, y_label = f"Edge {kind}", "Certified accuracy in %"
             caption = f"The test nodes that are right and certified, by {kind}: {charts.SPREAD}."
-            draw = partial(charts.draw_lines, points=points, **labels)
+            draw = partial(charts.draw_lines, points=points, x_label=x_label, y_label=y_label)
             yield Figure(f"certified-by-{kind}", caption, draw)
 
 
