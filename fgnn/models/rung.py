@@ -46,6 +46,10 @@ class RobustAggregation(nn.Module):
         edges = without_loops(Graph.from_edges(x, edge_index, edge_weight).adjacency)
         return self.step(edges, x, x) - x
 
+    def soften(self) -> None:
+        """Become a smoother layer, on which the ensemble finds better flips than on this one."""
+        self.smoothing = SOFT_SMOOTHING
+
     def step(self, edges: SparseMatrix, x: Tensor, anchor: Tensor) -> Tensor:
         """The next state [nodes, width] after `x`. `edges` is A, with no weight on its diagonal."""
         pattern = edges.pattern
@@ -98,10 +102,6 @@ class RUNG(GraphModel):
 
     def unused_settings(self) -> list[str]:
         return ["gamma"] if self.penalty == "l1" else []
-
-    def soften(self) -> None:
-        """Become a smoother model, on which the ensemble finds better flips than on this one."""
-        self.aggregation.smoothing = SOFT_SMOOTHING
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         edges = without_loops(graph.adjacency)

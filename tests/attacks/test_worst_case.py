@@ -205,7 +205,10 @@ def test_the_rungs_of_a_budget_begin_those_of_a_larger_one_and_reach_it(edges):
 
 
 @pytest.mark.usefixtures("brief_attacks")
-def test_a_model_that_can_soften_itself_is_attacked_so_and_stays_as_it_was(fgnn, monkeypatch):
+@pytest.mark.parametrize("model", ["rung model.layers=1", "f_rung solver.T=1"])
+def test_a_model_that_can_soften_itself_is_attacked_so_and_stays_as_it_was(
+    model, fgnn, monkeypatch
+):
     step, seen = RobustAggregation.step, []
 
     def noting(self, edges, *states):
@@ -213,7 +216,7 @@ def test_a_model_that_can_soften_itself_is_attacked_so_and_stays_as_it_was(fgnn,
         return step(self, edges, *states)
 
     monkeypatch.setattr(RobustAggregation, "step", noting)
-    run = "run dataset.nodes=100 train.epochs=3 model=rung model.layers=1 attack=worst_case"
+    run = f"run dataset.nodes=100 train.epochs=3 model={model} attack=worst_case"
     members = fgnn(run, "attack.rate=0.025").result["perturbation"]["members"]
     assert members.keys() & {"softened", "student"} == {"softened"}
     assert {(0.5, True), (0.01, True)} <= set(seen)
