@@ -67,9 +67,11 @@ class Certificate:
             return np.zeros(len(self.max_deletions), bool)
         return self.max_deletions[:, additions] >= deletions
 
-    def holds_for_flips(self, node: int, flips: int) -> bool:
-        """Whether the prediction of `node` survives any so many `flips`, of either kind."""
-        return all(self.holds(added, flips - added)[node] for added in range(flips + 1))
+    def holds_for_flips(self, flips: np.ndarray | int) -> np.ndarray:
+        """[nodes]: whose prediction survives any `flips` of either kind: one count, or [nodes]."""
+        additions = np.arange(self.max_deletions.shape[1])
+        least = (self.max_deletions + additions).min(1)  # an uncertified r gives r − 1
+        return np.asarray((least >= flips) & (len(additions) > flips))
 
 
 def lower_bound(successes: np.ndarray, trials: np.ndarray, alpha: float) -> np.ndarray:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from fgnn import seeds
 from fgnn.attacks import FlipAttack
-from fgnn.attacks.modification.flips import pair_keys
 from fgnn.cache import Arrays, Entry
 from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.defenses.certificate import Certificate
@@ -18,7 +17,6 @@ from fgnn.evaluation import compatibility
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.steps import MEMORY_ADVICE, Steps
 from fgnn.foreign import digest, seeded
-from fgnn.graph import Graph
 from fgnn.limits import explaining_device_memory
 from fgnn.models import GraphModel
 from fgnn.models.adapter import Adapter, settings_digest
@@ -63,7 +61,7 @@ def certify(steps: Steps, model: GraphModel, is_poisoned: bool = False) -> None:
     if steps.targeted:
         _compare_at_targets(steps, certificate, is_right)
     elif steps.job.has_budget and isinstance(steps.job.attack, FlipAttack):
-        holds = certificate.holds(*_changes(dataset.graph, steps.attacked))
+        holds = certificate.holds_for_flips(steps.job.attack.budget(dataset.graph))
         steps.metrics["certified_test_acc"] = float((holds & is_right)[test].mean())
     elif steps.job.has_budget:
         steps.warnings.append(
@@ -117,15 +115,13 @@ def _fresh_votes(steps: Steps, smoothed: Smoothed) -> np.ndarray:
 
 
 def _compare_at_targets(steps: Steps, certificate: Certificate, is_right: np.ndarray) -> None:
-    """On its own copy a target must withstand its budget, and on a shared graph all flips."""
+    """On its own copy a target must withstand its budget, and on a shared graph all budgets."""
     assert steps.targeted is not None
     chosen = steps.targeted.targets
     targets = chosen.nodes.tolist()
-    if chosen.separate:
-        holds = np.array(list(map(certificate.holds_for_flips, targets, chosen.budgets.tolist())))
-    else:
-        holds = certificate.holds(*_changes(steps.targeted.clean, steps.attacked))[targets]
-    certified: Tensor = torch.from_numpy(holds & is_right[targets])
+    flips = np.zeros(len(is_right), int)
+    flips[targets] = chosen.budgets.numpy() if chosen.separate else int(chosen.budgets.sum())
+    certified: Tensor = torch.from_numpy((certificate.holds_for_flips(flips) & is_right)[targets])
     steps.nodes["certified"] = certified
     steps.curves |= nodes.as_curves({"certified": certified.long().tolist()})
     steps.metrics["certified_target_acc"] = int(certified.sum()) / len(targets)
@@ -134,10 +130,3 @@ def _compare_at_targets(steps: Steps, certificate: Certificate, is_right: np.nda
             f"The attack has turned {broken} of the certified targets. The certificate is for the "
             "exact majority, which few votes can miss: raise the defence's votes, or lower alpha."
         )
-
-
-def _changes(clean: Graph, attacked: Graph | None) -> tuple[int, int]:
-    """How many edges the attack has added, and how many it has deleted."""
-    before, after = (pair_keys(x.pairs, clean.num_nodes) for x in (clean, attacked or clean))
-    kept = int(torch.isin(after, before).sum())
-    return len(after) - kept, len(before) - kept

@@ -11,7 +11,7 @@ from torch_geometric.nn import GCN, GCNConv
 import fgnn as package
 from fgnn import models
 from fgnn.api import certify
-from fgnn.attacks import GRBCD, PRBCD, FeatureAttack, RandomFlips
+from fgnn.attacks import GRBCD, LRBCD, PRBCD, FeatureAttack, RandomFlips
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.defenses import GNNGuard, Jaccard, Smoothing
@@ -212,6 +212,20 @@ def test_an_attack_harms_the_smoothed_model_but_no_certified_target(data):
     assert nodes.margin.abs().max() <= 1  # shares of the votes
     assert (nodes.margin[nodes.certified] > 0).all()
     assert 0 < nodes.certified.sum() < len(nodes)
+
+
+def test_flips_are_certified_only_if_they_are_so_however_they_are_split():
+    certificate = Certificate(np.array([[9, 9, 9], [9, 0, -1], [9, -1, -1], [1, 0, 0], [-1] * 3]))
+    most = sum(certificate.holds_for_flips(flips).astype(int) for flips in range(5)) - 1
+    assert most.tolist() == [2, 1, 0, 1, -1]
+
+
+def test_an_attack_that_spends_nothing_does_not_get_its_budget_certified(model, data):
+    targets = data.test_mask.nonzero().flatten()[:8]
+    attack = LRBCD(target_nodes=targets, flips=3, separate=False, local_rate=0.01)
+    result = package.attack(model, data, attack)
+    assert result.perturbation["spent"] == 0
+    assert not result.nodes.certified.any()
 
 
 def test_an_attack_through_the_noise_beats_random_flips(model, data):

@@ -99,7 +99,7 @@ def _beside_attacks(study: Study, runs: pd.DataFrame) -> Iterator[Table]:
             f"Accuracy in % on {words}, of one smoothed model: {_SPREAD}.",
             "A target with its own copy of the graph counts as certified if it withstands its "
             "whole budget, split in any way between additions and deletions. On a shared graph a "
-            "node must withstand all of the attack's flips, as if each were aimed at it. That is "
+            "node must withstand the attack's whole budget, as if all were aimed at it. That is "
             "far more than the attack does to it, so the bounds lie far apart.",
         ]
         title = f"{study.title}: certificate and attack on {words}"
