@@ -46,6 +46,7 @@ class AttackResult:
         success_rate: The share of the rightly classified targets that the attack has turned.
         certificate: For a smoothed model under evasion, the `table` of `fgnn.api.certify`. The
             `nodes` of targets then say which are right and `certified` against the attack.
+        auc: With two classes, the ROC AUC that goes with `accuracy`.
     """
 
     clean_accuracy: float
@@ -60,6 +61,7 @@ class AttackResult:
     target_accuracy: float | None = None
     success_rate: float | None = None
     certificate: pd.DataFrame | None = field(default=None, repr=False)
+    auc: float | None = None
 
 
 def train(
@@ -164,6 +166,7 @@ def attack(
         target_accuracy=steps.metrics.get("target_acc"),
         success_rate=steps.metrics.get("success_rate"),
         certificate=certificate_table(steps),
+        auc=steps.metrics.get("test_auc"),
     )
 
 

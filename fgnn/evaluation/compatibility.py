@@ -129,7 +129,8 @@ def _check_self_training(job: Scenario) -> None:
         raise SettingError(
             "self_training=True is not allowed under transductive evasion: the model would learn "
             "its own answers for the test nodes on the clean graph, and could seem robust by "
-            "memorising them. Run it with protocol=gosch, or set self_training=False."
+            "memorising them. Set self_training=False, or use protocol=gosch or protocol=poisoning "
+            "on the command line. In Python it is always refused, as the protocol is not yet known."
         )
 
 
