@@ -5,6 +5,8 @@ from fgnn.evaluation.steps import Steps
 from fgnn.evaluation.targets import score_copies, score_targets
 from fgnn.models import GraphModel
 
+CHANCE = 0.05  # of accuracy, which a small test set may gain by luck
+
 
 def poisoning(steps: Steps) -> None:
     """The victim is trained, validated and tested on the attacked graph.
@@ -47,3 +49,14 @@ def evade(steps: Steps, model: GraphModel) -> None:
     elif flips:
         before, after = (steps.logits(model, x)[flips.targets.nodes] for x in (clean, graph))
         score_targets(steps, flips, before, after)
+    else:
+        _warn_if_helped(steps)
+
+
+def _warn_if_helped(steps: Steps) -> None:
+    before, after = steps.metrics["clean_test_acc"], steps.metrics["test_acc"]
+    if after > before + CHANCE and not getattr(steps.job.attack, "knows_labels", True):
+        steps.warnings.append(
+            f"The attack has raised the accuracy from {before:.1%} to {after:.1%}, as it aims at "
+            "the predictions, many of which were wrong. Turn knows_labels on."
+        )

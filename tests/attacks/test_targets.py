@@ -232,6 +232,14 @@ def test_an_attack_without_labels_says_when_it_has_corrected_a_target(model, dat
         assert package.attack(model, relabelled, attack).target_accuracy == 1
 
 
+def test_so_does_one_on_the_whole_graph_that_has_raised_the_accuracy(model, data):
+    attack, relabelled = GRBCD(0.3, iterations=5, white_box=True), data.clone()
+    nodes = package.attack(model, data, attack).nodes
+    relabelled.y[nodes.node.tolist()] = torch.tensor(nodes.prediction.tolist())
+    with pytest.warns(UserWarning, match="raised the accuracy from .* to 100.0%"):
+        package.attack(model, relabelled, attack)
+
+
 def test_targets_in_a_users_files_go_by_their_ids(fgnn, data, tmp_path, output_dir):
     """The ids are numbers too, and count down, so that a row's number names another node."""
     ids, folder = [str(59 - row) for row in range(59)] + ["=ada"], tmp_path / "graph"
