@@ -1,6 +1,7 @@
 """Graph diffusion by personalised PageRank (Gasteiger et al., 2019, arXiv 1911.05485)."""
 
 import math
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import torch
@@ -54,14 +55,15 @@ def _largest(matrix: SparseMatrix, alpha: float, count: int) -> tuple[Tensor, Te
         return columns, rows.t().gather(1, columns)
 
     values = (1 - alpha) * matrix.values.index_select(0, order)
-    blocks = [
-        checkpoint(block, values, first, use_reentrant=False)  # or autograd would keep all of S
-        if values.requires_grad
-        else block(values, first)
-        for first in range(0, nodes, ROWS_AT_ONCE)
-    ]
-    columns, entries = (torch.cat(parts)[:nodes] for parts in zip(*blocks, strict=True))
-    return columns, entries.clamp(min=0)
+    # Without a checkpoint, autograd would keep all of S.
+    solve = partial(checkpoint, block, use_reentrant=False) if values.requires_grad else block
+    # A list of small results would pin the large freed blocks between them in the heap.
+    shape = nodes + ROWS_AT_ONCE, min(count, nodes)
+    columns, entries = order.new_empty(shape), values.new_empty(shape)
+    for first in range(0, nodes, ROWS_AT_ONCE):
+        place = slice(first, first + ROWS_AT_ONCE)
+        columns[place], entries[place] = solve(values, first)
+    return columns[:nodes], entries[:nodes].clamp(min=0)
 
 
 def _momenta(matrix: SparseMatrix, alpha: float) -> Tensor:
