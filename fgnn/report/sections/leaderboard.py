@@ -230,11 +230,12 @@ def _plot(dataset: str, board: Board) -> Iterator[Figure]:
     place, floor = points.model.map(models.index), 100 * board.floors.mean()
     points = points.assign(x=100 * points.x.astype(float), panel=dataset, line=points.model)
     if charts.is_legible(points := points.assign(colour=place, column=place, dash=0, floor=floor)):
-        labels = {"x_label": "Edges flipped, in %", "y_label": "Test accuracy in %"}
+        x_label, y_label = "Edges flipped, in %", "Test accuracy in %"
         caption = (
             f"The leaders on {dataset}, and GCN: mean ± one standard deviation over the splits."
         )
-        yield Figure(dataset, caption, partial(charts.draw_lines, points=points, **labels))
+        draw = partial(charts.draw_lines, points=points, x_label=x_label, y_label=y_label)
+        yield Figure(dataset, caption, draw)
 
 
 def _gap(gaps: pd.DataFrame, model: str, other: str, digits: int) -> str:
