@@ -107,10 +107,9 @@ def describe(config: Config) -> str:
     attack, defense = config["attack"], config["defense"]["name"]
     words = [config["dataset"]["name"], config["model"]["name"]]
     words += [defense] if defense != "none" else []
-    words += (
-        [attack["name"], *map(attack.get, ("rate", "epsilon"))] if attack["name"] != "none" else []
-    )
-    words += [f"{x}={attack[x]}" for x in ("flips", "degree_share") if attack.get(x) is not None]
+    if attack["name"] != "none":
+        own = [f"{x}={attack[x]}" for x in ("flips", "degree_share") if attack.get(x) is not None]
+        words += [attack["name"], *(own or map(attack.get, ("rate", "epsilon")))]
     words += ["white-box"] if attack.get("white_box") else []
     return " ".join(str(word) for word in [*words, f"seed={config['seed']}"] if word is not None)
 
