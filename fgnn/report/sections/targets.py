@@ -21,7 +21,7 @@ MAX_FIGURES = 8
 _SPREAD = "mean ± sample standard deviation over n seeds."
 _RULES = {
     "high_degree": "the nodes of degree above 10",
-    "margin": "up to 40 nodes that the attacker's GCN classifies rightly, chosen by their margins",
+    "margin": "up to 40 nodes chosen by margin among those that the attacker's GCN gets right",
 }
 
 
