@@ -216,8 +216,8 @@ def _transfers(title: str, board: Board) -> Iterator[Table | Note]:
         for x in met[met.own - met.value > LEAST_GAIN].itertuples()
     ]
     count = (
-        f"In {len(rows) or 'none'} of {len(met):,} cases, flips made for another model left over "
-        f"{100 * LEAST_GAIN:g} points less than the ensemble did."
+        f"Flips made for another model beat the ensemble by over {100 * LEAST_GAIN:g} points in "
+        f"{len(rows) or 'none'} of {len(met):,} cases."
     )
     header = ["model", "budget", "split", "made for", "ensemble", "transfer"]
     yield Table(f"{title}: transfers", header, 4, rows, [count]) if rows else Note(count)
