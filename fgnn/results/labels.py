@@ -15,6 +15,7 @@ _ATTACKS = ("none", "pgd_gia", "tdgia", "metagia")
 # These change what a number means, so a label names them even where all runs agree.
 _ALWAYS_NAMED = {"attack.white_box": True, "attack.target": "val", "attack.limits": "reference"}
 _SURROGATE = "attack.surrogate_hidden"
+FLIPS_HASH = "attack.flips_hash"
 
 
 def label_runs(runs: list[Run], pooled: str | None = None) -> pd.DataFrame:
@@ -102,6 +103,8 @@ def details(
         # A white-box attack has no surrogate, which is no news.
         if _SURROGATE in keys and len({x.settings.get(_SURROGATE) for x in group} - {None}) < 2:
             keys.remove(_SURROGATE)
+        if FLIPS_HASH in keys and not _has_rival_flips(group):
+            keys.remove(FLIPS_HASH)
         for run in group:
             named = (x for x in keys if x not in (run.budget_key, pooled))
             settings = run.cell_settings
@@ -127,6 +130,15 @@ def graph_details(runs: list[Run], pooled: str | None = None) -> dict[Run, list[
             named.insert(0, f"source={run.settings['dataset.source']}")
         named[:0] = sorted(files[run.cell_settings["dataset.fingerprint"]] - {""})[:1]
     return found
+
+
+def _has_rival_flips(runs: list[Run]) -> bool:
+    """Each split and budget has stored flips of its own. Only two sets for one of them are news."""
+    hashes = defaultdict(set)
+    for run in runs:
+        place = str(sorted(run.record["provenance"]["fingerprints"].items()))
+        hashes[place, run.budget, run.settings.get("attack.file")].add(run.settings.get(FLIPS_HASH))
+    return any(len(found) > 1 for found in hashes.values())
 
 
 def _attack_group(run: Run) -> Hashable:

@@ -69,6 +69,38 @@ def test_a_transfer_that_beats_the_ensemble_counts_at_its_budget_and_above(board
     assert [(x[0], x[3]) for x in tables()[1].rows] == [("RUNG", "GCN")] * 3
 
 
+@pytest.fixture
+def transfer(enter):
+    def write(model, split, rate, left, release="first"):
+        clean = FLOOR if model == "mlp" else 0.8
+        flips = {
+            "attack__flips_hash": f"{release} {split} {rate}",
+            "perturbation": {"member": "GCN"},
+        }
+        enter(model, split, rate, min(left, clean), "transfer", clean, **flips)
+
+    return write
+
+
+def test_each_split_has_its_own_stored_flips_and_the_worst_release_counts(board, transfer):
+    for split in SPLITS:
+        for model in ["mlp", *FALLS]:
+            transfer(model, split, 0.05, 0.7)
+        transfer("rung", split, 0.05, 0.65, release="second")
+    rows = board()
+    assert [rows[x]["5%"] for x in ("RUNG", "GCN")] == ["65.0", "70.0"]
+    assert sorted(x["rank"] for x in rows.values()) == list("1234")
+
+
+def test_a_plain_table_pools_transfers_over_splits_but_not_over_releases(transfer, tables):
+    for split in SPLITS:
+        for rate in (0.05, 0.1):
+            transfer("gcn", split, rate, 0.7)
+    assert len(tables()[0].rows) == 2
+    transfer("gcn", 1, 0.1, 0.6, release="second")
+    assert "flips_hash=second 1 0.1" in str(tables()[0].rows)
+
+
 def test_an_entry_that_skips_an_attack_or_a_split_has_no_rank(board, enter):
     for rate in (0.05, 0.1, 0.15):
         for split in SPLITS:

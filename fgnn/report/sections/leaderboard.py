@@ -13,7 +13,7 @@ from fgnn.report import charts
 from fgnn.report.document import Block, Figure, Note, Section, Table
 from fgnn.report.study import Study
 from fgnn.report.tables import origin, remarks_on
-from fgnn.results.labels import label_runs, measure
+from fgnn.results.labels import FLIPS_HASH, label_runs, measure
 from fgnn.results.read_csv import read_runs
 from fgnn.results.runs import Run
 from fgnn.storage import ROOT
@@ -108,13 +108,16 @@ def _with_published(runs: list[Run]) -> list[Run]:
 
 
 def _frame(runs: list[Run]) -> pd.DataFrame:
-    frame = measure(label_runs(runs), "test_acc")
-    return frame.assign(
+    frame = measure(label_runs(runs, pooled=FLIPS_HASH), "test_acc")
+    frame = frame.assign(
         model=frame.run.map(entry_names(runs)),
         split=frame.split_seed,
         clean=measure(frame, "clean_test_acc").value,
         poisoned=[run.settings["protocol.name"] == "poisoning" for run in frame.run],
     )
+    # An entry may have met two releases of the stored flips, and then the more harmful counts.
+    same = ["row", "column", "model", "poisoned", "seed", "attack_seed", "split"]
+    return frame.sort_values("value").drop_duplicates(same).sort_index()
 
 
 def _finding(dataset: str, board: Board) -> Iterator[Note]:
