@@ -28,16 +28,23 @@ def test_the_report_is_what_the_csv_files_give(fgnn, tmp_path):
 
 
 def test_every_cell_of_the_paper_is_measured_and_no_seed_is_left_out():
-    reported, seeds = rows(ROOT / "fgnn/report/reported.csv"), defaultdict(list)
+    reported = rows(ROOT / "fgnn/report/reported.csv")
+    seeds = defaultdict(lambda: defaultdict(list))  # by cell, and then by attacked graph
     for table in {row["table"] for row in reported}:
         for row in rows(RESULTS / f"table{table}.csv"):
             assert row["status"] == "ok"
-            seeds[table, cell(row)].append(int(row["seed"]))
+            seeds[table, cell(row)][int(row["attack_seed"] or 0)].append(int(row["seed"]))
     assert len(reported) == 334
     for row in reported:
-        found = sorted(seeds[row["table"], cell(row)])
-        assert len(found) >= (1 if row["table"] == "3" else SEEDS[row["dataset"]]), row
-        assert found == list(range(len(found))), row
+        graphs = seeds[row["table"], cell(row)]
+        assert len(graphs[0]) >= (1 if row["table"] == "3" else SEEDS[row["dataset"]]), row
+        assert all(sorted(found) == list(range(len(found))) for found in graphs.values()), row
+        if (
+            row["table"] == "2"
+            and row["dataset"] in ("cora", "citeseer")
+            and row["attack"] != "none"
+        ):
+            assert min(len(graphs[x]) for x in range(3)) >= 3, row
 
 
 @pytest.mark.parametrize("table", ["1", "2", "3", "7", "8"])
