@@ -6,7 +6,6 @@ python -m benchmarks.epoch fgnn|plain EPOCHS OVERRIDE…
 import cProfile
 import importlib
 import json
-import resource
 import statistics
 import sys
 import time
@@ -16,6 +15,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from benchmarks import plain
+from benchmarks.memory import peak_megabytes
 from fgnn.evaluation import runtime
 from fgnn.evaluation.steps import Steps
 from fgnn.experiment import parts
@@ -90,11 +90,6 @@ def shares(epoch: Callable[[], object], seconds: float, repeats: int = 5) -> dic
         part: sum(x for name, x in natives.items() if word in name) / (repeats * seconds)
         for part, word in (("in dense products", "addmm"), ("in kernels", "fgnn.kernels.cpu"))
     }
-
-
-def peak_megabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
 def main(side: str, epochs: str, *overrides: str) -> None:

@@ -5,7 +5,6 @@ python -m benchmarks.growth report|table FOLDER   measures one, and prints one l
 
 import json
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,8 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from benchmarks.memory import peak_megabytes
 
 ONE_RUN = "run model=f_grand dataset.nodes=100 train.epochs=1 kernels=portable wandb.mode=disabled"
 
@@ -77,15 +78,12 @@ def measure(work: str, folder: str) -> dict[str, float]:
         import fgnn.report.sections  # noqa: F401  (so that the import is not measured)
         from fgnn.cli import main
 
-    def peak() -> float:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-    before, start = peak(), time.process_time()
+    before, start = peak_megabytes(), time.process_time()
     if work == "table":
         load(folder)
     elif main(["report", folder, "--out", f"{folder}/report.md"]):
         raise SystemExit("The report failed.")
-    return {"seconds": time.process_time() - start, "megabytes": peak() - before}
+    return {"seconds": time.process_time() - start, "megabytes": peak_megabytes() - before}
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch_geometric.nn.models import GCN as PlainGCN
 
-from benchmarks.epoch import median_seconds, peak_megabytes
+from benchmarks.epoch import median_seconds
+from benchmarks.memory import peak_megabytes
 from fgnn import cli
 from fgnn.attacks import surrogate
 from fgnn.attacks.injection.nodes import inject

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks.epoch import peak_megabytes
+from benchmarks.memory import peak_megabytes
 from benchmarks.structure import one_thread_on
 from fgnn.attacks.modification import deeprobust
 from fgnn.attacks.modification.flips import no_pairs

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
-from benchmarks.epoch import peak_megabytes
+from benchmarks.memory import peak_megabytes
 from fgnn.attacks import PRBCD
 from fgnn.attacks.base import call_checked
 from fgnn.attacks.modification.flips import apply_flips

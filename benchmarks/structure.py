@@ -11,7 +11,8 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from benchmarks.epoch import median_seconds, peak_megabytes, prepare
+from benchmarks.epoch import median_seconds, prepare
+from benchmarks.memory import peak_megabytes
 from fgnn.attacks import surrogate
 from fgnn.attacks.modification import deeprobust
 from fgnn.attacks.modification.flips import no_pairs
