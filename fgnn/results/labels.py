@@ -136,8 +136,8 @@ def _has_rival_flips(runs: list[Run]) -> bool:
     """Each split and budget has stored flips of its own. Only two sets for one of them are news."""
     hashes = defaultdict(set)
     for run in runs:
-        place = str(sorted(run.record["provenance"]["fingerprints"].items()))
-        hashes[place, run.budget, run.settings.get("attack.file")].add(run.settings.get(FLIPS_HASH))
+        place = run.graph_and_split, run.budget, run.settings.get("attack.file")
+        hashes[place].add(run.settings.get(FLIPS_HASH))
     return any(len(found) > 1 for found in hashes.values())
 
 

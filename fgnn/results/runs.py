@@ -64,6 +64,12 @@ class Run:
             shared["dataset.fingerprint"] += f"/{fingerprints['split']}"
         return shared
 
+    @property
+    def graph_and_split(self) -> tuple[str, str]:
+        """The fingerprints of its data and of its split."""
+        fingerprints = self.record["provenance"]["fingerprints"]
+        return fingerprints["data"], fingerprints["split"]
+
     @cached_property
     def budget_key(self) -> str:
         """The setting that holds the attack's budget. Empty if it has none."""

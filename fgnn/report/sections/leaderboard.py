@@ -95,14 +95,10 @@ def sections(studies: list[Study]) -> Iterator[Section]:
 
 def _with_published(runs: list[Run]) -> list[Run]:
     """These runs, and the published ones on the same graphs and splits that they lack."""
-
-    def place(run: Run) -> str:
-        return str(sorted(run.record["provenance"]["fingerprints"].items()))
-
-    places, found = set(map(place, runs)), {run.record["id"]: run for run in runs}
+    places, found = {run.graph_and_split for run in runs}, {run.record["id"]: run for run in runs}
     for run in map(Run, read_runs(PUBLISHED)[0]):
         known = found.get(run.record["id"])
-        if place(run) in places and (known is None or known.status == "missing"):
+        if run.graph_and_split in places and (known is None or known.status == "missing"):
             found[run.record["id"]] = run
     return [run for run in found.values() if run.budget and run.budget_key == "attack.rate"]
 
