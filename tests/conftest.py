@@ -54,7 +54,7 @@ def compose_shipped_configs_once():
         return call
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("load_configuration", "get_group_options"):
+        for name in ("load_configuration", "load_job", "get_group_options"):
             patch.setattr(Loader, name, remembered(getattr(Loader, name)))
         yield
 

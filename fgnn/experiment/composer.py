@@ -45,7 +45,7 @@ class Composed:
 class Composer:
     """Composes the configurations of many runs.
 
-    Hydra takes about 0.1 s to compose, so it is asked once for each choice of parts. The other
+    Hydra is slow to compose, so it is asked once for each choice of parts. The other
     overrides are merged into those defaults a section at a time, as a sweep's runs share most.
     """
 
@@ -105,9 +105,8 @@ class Composer:
         return override.is_delete() or self._is_choice(override)
 
     def _load_defaults(self, choices: tuple[str, ...]) -> tuple[Config, Config]:
-        config = self.loader.load_configuration(self._config_name, list(choices), RunMode.RUN)
-        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        plain = cast(Config, OmegaConf.to_container(own))
+        config = self.loader.load_job(self._config_name, list(choices))
+        plain = cast(Config, OmegaConf.to_container(config))
         return plain, flatten(plain)
 
     def _merge_section(self, choices: tuple[str, ...], name: str, lines: tuple[str, ...]) -> Any:

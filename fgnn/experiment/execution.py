@@ -8,6 +8,7 @@ from pathlib import Path
 from fgnn.errors import DataError
 from fgnn.experiment import summary
 from fgnn.experiment.backlog import Backlog
+from fgnn.experiment.startup import importing_torch
 from fgnn.results import store
 from fgnn.results.settings import Config, describe
 from fgnn.results.store import Result
@@ -81,8 +82,9 @@ def execute(run: PlannedRun) -> RunStatus:
     if not run.is_due():
         return RunStatus("skipped", f"{run.name}: finished meanwhile")
 
-    from fgnn.experiment import runner  # imports torch, which the sweep's quick checks do without
-    from fgnn.experiment.job import Job
+    with importing_torch():  # which the sweep's quick checks do without
+        from fgnn.experiment import runner
+        from fgnn.experiment.job import Job
 
     # Each launcher offers another number of cores, and each number of threads rounds differently.
     threads = 1 if run.config["threads"] == "auto" else run.config["threads"]

@@ -2,16 +2,23 @@
 
 import os
 import re
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import hydra.version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
+from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
@@ -47,6 +54,8 @@ class _UsersPartsFirst(ConfigRepository):
 class Loader(ConfigLoaderImpl):
     """Composes configurations without `hydra.main`, which reads `sys.argv` and exits on errors.
 
+    Unlike Hydra's loader, it reads each file only once.
+
     Args:
         config_dir: A folder with the user's own parts, as given to --config-dir, or several.
         config_path: A folder that takes the place of conf/, as given to --config-path.
@@ -67,22 +76,46 @@ class Loader(ConfigLoaderImpl):
             search_path.prepend(_USERS, f"file://{folder}", anchor=last)
         super().__init__(search_path)
         self.repository = _UsersPartsFirst(search_path)
+        self._files: dict[tuple[str | None, ...], CachingConfigRepository] = {}
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any
     ) -> DictConfig:
         """As Hydra's, except that each member of a stack of defences gets a section of its own."""
-        load, overrides = super().load_configuration, list(map(normalize_stack, overrides))
+        load = partial(super().load_configuration, config_name)
+        return self._with_stack(lambda lines: load(lines, *args, **kwargs), overrides)
+
+    def load_job(self, config_name: str, overrides: list[str]) -> DictConfig:
+        """As `load_configuration`, without the section `hydra`, which takes most of its time."""
+
+        def load(lines: list[str]) -> DictConfig:
+            parsed, files = self._parse_overrides_and_create_caching_repo(config_name, lines)
+            chosen = create_defaults_list(
+                files, config_name, parsed, prepend_hydra=True, skip_missing=False
+            )
+            own = [x for x in chosen.defaults if not str(x.config_path).startswith("hydra/")]
+            config = self._compose_config_from_defaults_list(own, files)
+            config.pop("hydra", None)
+            OmegaConf.set_struct(config, True)
+            self._apply_overrides_to_config(chosen.config_overrides, config)
+            return config
+
+        return self._with_stack(load, overrides)
+
+    def _with_stack(
+        self, load: Callable[[list[str]], DictConfig], overrides: list[str]
+    ) -> DictConfig:
+        overrides = list(map(normalize_stack, overrides))
         choice = next((x for x in reversed(overrides) if x.startswith("defense=")), "")
         if not re.fullmatch(r"defense=[\w/-]+(\+[\w/-]+)+", choice):
-            return load(config_name, overrides, *args, **kwargs)
+            return load(overrides)
 
         name = choice.removeprefix("defense=")
         settings = [x for x in overrides if x.lstrip("+~").startswith("defense.")]
         rest = [x for x in overrides if x not in settings and not x.startswith("defense=")]
 
         def with_defense(value: str) -> DictConfig:
-            return load(config_name, [*rest, f"defense={value}"], *args, **kwargs)
+            return load([*rest, f"defense={value}"])
 
         members = {member: with_defense(member).defense for member in name.split("+")}
         # Given a list, Hydra merges the files. That keeps what they set outside their section.
@@ -91,6 +124,19 @@ class Loader(ConfigLoaderImpl):
             config.defense = {"name": name, "_target_": "fgnn.defenses.Compose", **members}
         self._apply_overrides_to_config(OverridesParser.create().parse_overrides(settings), config)
         return config
+
+    def _parse_overrides_and_create_caching_repo(
+        self, config_name: str | None, overrides: list[str]
+    ) -> tuple[list[Override], CachingConfigRepository]:
+        paths = [x for x in overrides if "hydra.searchpath" in x]
+        if (key := (config_name, *paths)) not in self._files:
+            self._files[key] = super()._parse_overrides_and_create_caching_repo(key[0], paths)[1]
+        return OverridesParser.create().parse_overrides(overrides), self._files[key]
+
+    def _load_single_config(self, *args: Any, **kwargs: Any) -> ConfigResult:
+        """A copy, as Hydra's merge changes what it is given."""
+        loaded = super()._load_single_config(*args, **kwargs)
+        return replace(loaded, config=deepcopy(loaded.config))
 
 
 def normalize_stack(line: str) -> str:

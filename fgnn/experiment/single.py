@@ -8,6 +8,7 @@ from fgnn.experiment import checks, summary
 from fgnn.experiment.advice import override_for_shell
 from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composer
+from fgnn.experiment.startup import importing_torch
 from fgnn.results import settings, store
 from fgnn.results.settings import Config
 
@@ -29,8 +30,9 @@ def run_alone(overrides: list[str], composer: Composer, backlog_name: str | None
         raise error
     checks.check(composed.config)
 
-    from fgnn.experiment import runner  # imports torch, so it comes after the quick checks
-    from fgnn.experiment.job import Job
+    with importing_torch():  # after the quick checks
+        from fgnn.experiment import runner
+        from fgnn.experiment.job import Job
 
     job = Job.prepare(composed.config)
     if job.not_applicable:

@@ -15,6 +15,7 @@ from fgnn.experiment import checks, grids, launching
 from fgnn.experiment.backlog import Backlog
 from fgnn.experiment.composer import Composed, Composer
 from fgnn.experiment.execution import PlannedRun
+from fgnn.experiment.startup import importing_torch
 from fgnn.results import settings, store
 from fgnn.results.settings import Config
 from fgnn.results.store import Manifest, Result
@@ -122,7 +123,8 @@ def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
 
 def _check(run: Composed, remote: bool) -> Result:
     """The run's settled `config` and `provenance`, and its `status` if it does not apply."""
-    from fgnn.experiment.job import Job  # imports torch, so it comes after the quick checks
+    with importing_torch():  # after the quick checks
+        from fgnn.experiment.job import Job
 
     where = f"In the run: {' '.join(run.overrides)}"
     try:
