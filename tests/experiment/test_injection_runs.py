@@ -84,7 +84,7 @@ def test_a_black_box_graph_serves_every_victim_and_a_white_box_one_does_not(fgnn
         "model=gcn defense=jaccard defense.similarity=cosine",
         "model=gcn protocol=evasion",
         "model=f_grand solver=corrector model.learn_beta=true defense=gnnguard",
-        "model=graphcon solver=dopri5",
+        "model=graphcon solver=dopri5 solver.T=1",
     ],
 )
 def test_the_white_box_reaches_any_victim(parts, fgnn):

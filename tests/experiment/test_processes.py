@@ -106,25 +106,19 @@ def test_a_stopped_sweep_loses_only_the_runs_in_flight(
     assert figures() == resumed
 
 
-def test_a_run_whose_process_dies_stops_no_other(start):
-    process = start(f"{TROUBLE} +model.fate=exit,SIGSEGV,fine,SIGKILL")
+def test_a_run_whose_process_dies_or_whose_card_fails_stops_no_other(start):
+    process = start(f"{TROUBLE} +model.fate=exit,SIGSEGV,cuda,fine,SIGKILL")
     errors = process.communicate()[1]
-    assert "1 done, 0 skipped, 3 failed" in errors
-    assert sum(str(path) in errors for path in stored()) == 3
+    assert "1 done, 0 skipped, 4 failed" in errors
+    assert sum(str(path) in errors for path in stored()) == 4
     assert process.returncode == 1
     results = {x["config"]["model"]["fate"]: x for x in map(json.loads, stored().values())}
     assert results["fine"]["status"] == "ok"
     assert "SystemExit" in results["exit"]["error"]
     assert "signal 11" in results["SIGSEGV"]["error"]
+    assert "device-side assert" in results["cuda"]["error"]
     assert "memory" in results["SIGKILL"]["error"]
     assert all("meet_fate" in results[fate]["traceback"] for fate in ("exit", "SIGSEGV"))
-
-
-def test_after_a_cuda_error_the_other_runs_get_a_new_process(fgnn):
-    done = fgnn(f"{TROUBLE} +model.fate=cuda,fine hydra.sweeper.isolate=true")
-    by_fate = {x["config"]["model"]["fate"]: x for x in done.results}
-    assert "device-side assert" in by_fate["cuda"]["error"]
-    assert by_fate["fine"]["status"] == "ok"
 
 
 @pytest.mark.parametrize("launcher", ["hydra.sweeper.isolate=true", JOBLIB])
@@ -164,26 +158,29 @@ def test_two_workers_on_an_empty_cache_download_and_attack_once(start, troublema
     assert first == second
 
 
-@pytest.mark.parametrize("launcher", [JOBLIB, LOCAL])
-def test_a_parallel_sweep_equals_the_serial_one(launcher, fgnn, monkeypatch, tmp_path):
-    sweep = f"run -m {SMALL} model=gcn,f_grand attack=random attack.seed=0,1 seed=0,1"
-    parallel = fgnn(f"{sweep} {launcher}")
-    assert "8 done, 0 skipped, 0 failed" in parallel.err
-    assert "[8/8]" in parallel.err
+@pytest.mark.parametrize(("launcher", "kernels"), [(JOBLIB, "auto"), (LOCAL, "portable")])
+def test_a_parallel_sweep_shares_out_the_users_gpus_and_equals_the_serial_one(
+    launcher, kernels, fgnn, monkeypatch, tmp_path
+):
+    sweep = (
+        f"run -m {SMALL} kernels={kernels} model=custom,gcn,f_grand "
+        "model._target_=troublemakers.Model +model.fate=gpu attack=random attack.seed=0,1 seed=0,1"
+    )
+    Path("meet").touch()
+    with monkeypatch.context() as patch:
+        # Only this process believes in the cards. The workers are told of them, and use the CPU.
+        patch.setenv("CUDA_VISIBLE_DEVICES", "13,15")
+        patch.setattr(runtime, "choose_device", lambda setting: torch.device("cpu"))
+        patch.setattr(torch.cuda, "is_available", lambda: True)
+        patch.setattr(torch.cuda, "device_count", lambda: 2)
+        assert launching._visible_gpus("cuda:1", 2) == ["13,15", "13,15"]
+        parallel = fgnn(f"{sweep} device=auto {launcher}")
+    assert "12 done, 0 skipped, 0 failed" in parallel.err
+    assert "[12/12]" in parallel.err
+    assert sorted(path.read_text() for path in Path().glob("gpu-*")) == ["13", "15"]
+
+    Path("meet").unlink()
     Path("outputs").rename("parallel")
     monkeypatch.setenv("FGNN_CACHE", str(tmp_path / "another cache"))
-    assert fgnn(sweep).out == parallel.out
+    assert fgnn(sweep).out.replace("{ a line that is no reply\n", "") == parallel.out
     assert figures("parallel") == figures()
-
-
-@pytest.mark.parametrize("launcher", [JOBLIB, LOCAL])
-def test_each_worker_gets_another_of_the_users_gpus(launcher, fgnn, monkeypatch):
-    # Only this process believes in the cards. The workers are told of them, and use the CPU.
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "13,15")
-    monkeypatch.setattr(runtime, "choose_device", lambda setting: torch.device("cpu"))
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert launching._visible_gpus("cuda:1", 2) == ["13,15", "13,15"]
-    Path("meet").touch()
-    assert fgnn(f"{TROUBLE} +model.fate=gpu seed=0,1,2 device=auto {launcher}").status == 0
-    assert sorted(path.read_text() for path in Path().glob("gpu-*")) == ["13", "15"]

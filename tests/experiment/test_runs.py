@@ -72,7 +72,7 @@ def test_evasion_trains_on_the_clean_graph(fgnn):
     assert evaded["test_acc"] != clean["test_acc"]
 
 
-def test_a_seed_gives_one_result_alone_in_a_sweep_and_in_a_worker(fgnn):
+def test_a_seed_gives_one_result_alone_and_in_a_sweep(fgnn):
     def by_id(command):
         return {x["id"]: measured(x) for x in fgnn(f"{SMALL} attack=random {command}").results}
 
@@ -81,7 +81,6 @@ def test_a_seed_gives_one_result_alone_in_a_sweep_and_in_a_worker(fgnn):
     assert len(serial) == 2
     assert alone.items() <= serial.items()
     assert len({metrics["growth"] for metrics in serial.values()}) == 2
-    assert by_id("-m rerun=true seed=1,0 hydra/launcher=joblib hydra.launcher.n_jobs=2") == serial
 
 
 def test_equal_seeds_give_different_streams():
@@ -267,9 +266,10 @@ def test_quick_commands_import_neither_torch_nor_wandb(command, fgnn, output_dir
 
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     reader, terminal = pty.openpty()
-    arguments = [sys.executable, ROOT / "run.py", *SMALL.split()[1:]]
+    arguments = [sys.executable, ROOT / "run.py", *SMALL.split()[1:], "kernels=portable"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     subprocess.run(arguments, cwd=tmp_path, stderr=terminal, env=environment, check=True)
     shown = os.read(reader, 2**16).decode()
     assert "━" in shown
     assert "synthetic f_grand seed=0" in shown
+    assert "leak" not in shown  # as Triton says at exit, if the collector is kept from it

@@ -22,7 +22,7 @@ SMALL = "run -m dataset.nodes=200 train.epochs=2"
 SWEEPS = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def composer():
     return Composer(Loader())
 
@@ -98,12 +98,14 @@ def test_table1_has_every_cell_ten_times(composer):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_shipped_sweeps_name_their_protocol_and_have_valid_settings(name, composer):
-    seen = set()
-    for run in expand(composer, shipped(name), "seed=0"):
-        assert "protocol=" in run
-        if not (pairs := set(combinations(run.split(), 2))) <= seen:  # any two settings, once
-            checks.check(composer.compose(run.split()).config)
-            seen |= pairs
+    runs = expand(composer, shipped(name), "seed=0")
+    assert all("protocol=" in run for run in runs)
+    # As few runs as have any two settings together, chosen greedily.
+    unseen = {run: set(combinations(run.split(), 2)) for run in runs}
+    while unseen:
+        run = max(unseen, key=lambda x: len(unseen[x]))
+        checks.check(composer.compose(run.split()).config)
+        unseen = {x: left for x, pairs in unseen.items() if (left := pairs - unseen[run])}
 
 
 @pytest.mark.parametrize(
@@ -127,6 +129,20 @@ def test_each_cell_of_table1_loads_its_settings(dataset, dynamics, beta, rest, c
         assert [flat[key] for key in keys] == [order, *rest]
         assert (flat["model.name"], flat["train.lr"], flat["train.patience"]) == (model, 0.005, 100)
         assert (flat.get("model.gated") is False) == ((dataset, dynamics) == ("cora", "graphbel"))
+
+
+def test_a_loader_that_has_read_the_files_before_agrees_with_hydra():
+    loader = Loader()
+    for lines in (
+        "dataset=cora model=f_graphcon protocol=inductive attack=pgd_gia",
+        "+sweeps=table1 dataset=citeseer model=grand solver=rk4 ~train.lr",
+        "dataset=cora model=f_graphcon defense=svd",
+        "",
+    ):
+        with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+            hydras = hydra.compose("config", lines.split())
+        ours = loader.load_job("config", lines.split())
+        assert OmegaConf.to_container(ours) == OmegaConf.to_container(hydras)
 
 
 def test_the_composer_agrees_with_hydra(composer):

@@ -10,7 +10,7 @@ import yaml
 from fgnn.results.settings import flatten
 from fgnn.storage import ROOT
 
-SMALL = "dataset.nodes=200 train.epochs=3"
+SMALL = "dataset.nodes=200 train.epochs=3 kernels=portable"
 
 
 def leet(*arguments):

@@ -90,6 +90,8 @@ def each_tensor(function, value):
     """`value`, with `function` applied to each tensor in it."""
     if isinstance(value, torch.Tensor):
         return function(value)
+    if value is None or isinstance(value, int | float):  # most arguments
+        return value
     if isinstance(value, list | tuple) and not isinstance(value, torch.Size):
         return type(value)([each_tensor(function, x) for x in value])
     if isinstance(value, dict):
@@ -226,6 +228,8 @@ def launch(kernel, *args):
 
 class Factories(dispatching.TorchDispatchMode):
     """Catches what makes a tensor on the card from none, as torch.zeros does."""
+
+    _should_skip_dynamo = classmethod(lambda cls: False)  # nothing is compiled, and it costs time
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         return execute(operation, args, kwargs or {})

@@ -102,9 +102,10 @@ WORKER = """
 import sys, torch
 from fgnn.kernels.cpu import recurrence
 torch.set_num_threads(1)
-states = torch.ones(2, 1, int(sys.argv[1]))
-recurrence.sum_earlier(states, torch.full((2, 2), 3.0), 1, [1, 1])
-assert (states[1] == 3).all()
+for width in sys.argv[1].split():
+    states = torch.ones(2, 1, int(width))
+    recurrence.sum_earlier(states, torch.full((2, 2), 3.0), 1, [1, 1])
+    assert (states[1] == 3).all()
 misses = recurrence._own_group._serial._dispatcher.stats.cache_misses
 print(sum(misses.values()), recurrence.__file__)
 """
@@ -125,8 +126,8 @@ def test_workers_share_one_compilation_when_the_install_cannot_be_written(tmp_pa
         assert all(str(package) in line for line in lines)
         return sum(int(line.split()[0]) for line in lines)
 
-    assert compilations("64", "64", "3") == 2
-    assert compilations("64", "3") == 0
+    assert compilations("64 3", "3 64") == 2
+    assert compilations("64 3") == 0
 
 
 @pytest.mark.parametrize("levels", [3, 10**6])

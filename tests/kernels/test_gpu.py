@@ -30,8 +30,9 @@ def test_kernels_match_portable_in_the_interpreter(pytestconfig):
 
 
 @needs_triton
-def test_kernels_compile_for_ampere_and_hopper(pytestconfig, tmp_path):
-    out = without_a_card("compile", pytestconfig.rootpath, TRITON_CACHE_DIR=str(tmp_path))
+def test_kernels_compile_for_ampere_and_hopper(pytestconfig):
+    kept = pytestconfig.cache.mkdir("triton")  # Triton compiles again what has changed
+    out = without_a_card("compile", pytestconfig.rootpath, TRITON_CACHE_DIR=str(kept))
     names = ["_aggregate", "_backward_columns", "_backward_rows", "_entry_dots", "_forward"]
     assert out.splitlines() == [f"{name} sm_{card}" for name in names for card in (80, 90)]
 

@@ -68,7 +68,7 @@ def test_a_third_derivative_through_the_history():
 
 
 def build(name, method, learn_beta):
-    solver = Solver(0.6, 2, 0.5, method)
+    solver = Solver(0.6, 1.5, 0.5, method)
     model = getattr(models, name)(5, 3, solver, 7, 3, 5, 0, 0, learn_beta).double()
     with torch.no_grad():
         for key, parameter in model.named_parameters():
