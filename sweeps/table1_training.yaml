@@ -11,7 +11,7 @@ hydra:
       protocol: poisoning
       attack: metattack
       attack.source: published
-      seed: range(3)
+      seed: range(10)
     grids:
       - dataset: cora,citeseer
         model: grand,graphcon
@@ -26,3 +26,4 @@ hydra:
         model: f_graphcon
         attack.rate: 0
         solver.T: 4,10
+        seed: range(3)
