@@ -1,8 +1,7 @@
-"""The benchmarks run. No time is judged."""
+"""The benchmarks run, each side in a process that has imported nothing else. No time is judged."""
 
 import csv
 import json
-import runpy
 import subprocess
 import sys
 
@@ -11,22 +10,21 @@ import pytest
 from benchmarks.__main__ import SUITES, main
 from fgnn.storage import ROOT
 
-SMALL = "dataset.nodes=200 threads=1 device=cpu"
 
-
-@pytest.mark.parametrize(("side", "figure"), [("fgnn", "in kernels"), ("plain", "above_import")])
-def test_an_epoch_is_measured(side, figure, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", f"epoch {side} 1 model=f_grand {SMALL}".split())
-    runpy.run_module("benchmarks.epoch", run_name="__main__")
-    assert {"seconds", "peak", figure} <= set(json.loads(capsys.readouterr().out))
-
-
-def test_a_side_runs_in_a_process_that_has_imported_nothing_else():
-    side = "benchmarks.prbcd pyg 1 train.epochs=5 attack.iterations=5 attack.block_size=500"
-    command = [sys.executable, "-m", *f"{side} {SMALL}".split()]
+@pytest.mark.parametrize(
+    ("side", "figure"),
+    [
+        ("epoch fgnn 1 model=f_grand", "in kernels"),
+        ("epoch plain 1 model=f_grand", "above_import"),
+        ("prbcd pyg 1 train.epochs=5 attack.iterations=5 attack.block_size=500", "accuracy"),
+    ],
+)
+def test_a_side_is_measured(side, figure):
+    run = f"benchmarks.{side} dataset.nodes=200 threads=1 device=cpu".split()
+    command = [sys.executable, "-m", *run]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert {"seconds", "peak", "accuracy"} <= set(json.loads(done.stdout))
+    assert {"seconds", "peak", figure} <= set(json.loads(done.stdout))
 
 
 def test_a_table_is_also_written_as_csv(monkeypatch, tmp_path, capsys):

@@ -82,7 +82,7 @@ def execute(run: PlannedRun) -> RunStatus:
     if not run.is_due():
         return RunStatus("skipped", f"{run.name}: finished meanwhile")
 
-    with importing_torch():  # which the sweep's quick checks do without
+    with importing_torch():  # only here, as the sweep's quick checks do without torch
         from fgnn.experiment import runner
         from fgnn.experiment.job import Job
 

@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
+from copy import copy, deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,12 @@ from hydra._internal.config_repository import CachingConfigRepository, ConfigRep
 from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.default_element import ResultDefault
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
@@ -26,6 +27,7 @@ from fgnn.results.manifests import shipped_sweep
 from fgnn.storage import ROOT
 
 _USERS = "command-line"  # Hydra's name for the provider of --config-dir
+_SHIPPED = (f"file://{ROOT / 'conf'}", f"file://{ROOT}")  # the second is for sweeps/
 
 
 def _list_sweeps() -> str:
@@ -86,25 +88,33 @@ class Loader(ConfigLoaderImpl):
         return self._with_stack(lambda lines: load(lines, *args, **kwargs), overrides)
 
     def load_job(self, config_name: str, overrides: list[str]) -> DictConfig:
-        """As `load_configuration`, without the section `hydra`, which takes most of its time."""
+        """The configuration without its section `hydra`, from overrides of the other sections."""
+        config = self._with_stack(partial(self._load_job, config_name), overrides)
+        return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
-        def load(lines: list[str]) -> DictConfig:
-            parsed, files = self._parse_overrides_and_create_caching_repo(config_name, lines)
-            chosen = create_defaults_list(
-                files, config_name, parsed, prepend_hydra=True, skip_missing=False
-            )
-            own = [x for x in chosen.defaults if not str(x.config_path).startswith("hydra/")]
-            config = self._compose_config_from_defaults_list(own, files)
-            config.pop("hydra", None)
-            OmegaConf.set_struct(config, True)
-            self._apply_overrides_to_config(chosen.config_overrides, config)
-            return config
-
-        return self._with_stack(load, overrides)
+    def _load_job(self, config_name: str, overrides: list[str]) -> DictConfig:
+        """Merging Hydra's own files takes most of the time, and fgnn's files do without them."""
+        parsed, files = self._parse_overrides_and_create_caching_repo(config_name, overrides)
+        chosen = create_defaults_list(
+            files, config_name, parsed, prepend_hydra=True, skip_missing=False
+        )
+        loaded = [(x, files.load_config(str(x.config_path))) for x in chosen.defaults]
+        needed = [
+            (default, file.path)
+            for default, file in loaded
+            if file and file.provider != "hydra" and str(default.package).split(".")[0] != "hydra"
+        ]
+        if any(path not in _SHIPPED for _, path in needed):  # a user's file may rely on Hydra's
+            return super().load_configuration(config_name, overrides, RunMode.RUN)
+        config = self._compose_config_from_defaults_list([x for x, _ in needed], files)
+        OmegaConf.set_struct(config, True)
+        self._apply_overrides_to_config(chosen.config_overrides, config)
+        return config
 
     def _with_stack(
         self, load: Callable[[list[str]], DictConfig], overrides: list[str]
     ) -> DictConfig:
+        """`load(overrides)`, with a section for each member if they choose a stack of defences."""
         overrides = list(map(normalize_stack, overrides))
         choice = next((x for x in reversed(overrides) if x.startswith("defense=")), "")
         if not re.fullmatch(r"defense=[\w/-]+(\+[\w/-]+)+", choice):
@@ -128,15 +138,17 @@ class Loader(ConfigLoaderImpl):
     def _parse_overrides_and_create_caching_repo(
         self, config_name: str | None, overrides: list[str]
     ) -> tuple[list[Override], CachingConfigRepository]:
-        paths = [x for x in overrides if "hydra.searchpath" in x]
+        paths = [x for x in overrides if "hydra.searchpath" in x]  # they decide which files exist
         if (key := (config_name, *paths)) not in self._files:
-            self._files[key] = super()._parse_overrides_and_create_caching_repo(key[0], paths)[1]
+            _, files = super()._parse_overrides_and_create_caching_repo(config_name, paths)
+            self._files[key] = files
         return OverridesParser.create().parse_overrides(overrides), self._files[key]
 
-    def _load_single_config(self, *args: Any, **kwargs: Any) -> ConfigResult:
-        """A copy, as Hydra's merge changes what it is given."""
-        loaded = super()._load_single_config(*args, **kwargs)
-        return replace(loaded, config=deepcopy(loaded.config))
+    def _load_single_config(self, default: ResultDefault, repo: Any) -> ConfigResult:
+        """Hydra changes the file that it merges, so it gets a copy."""
+        copying = copy(repo)
+        copying.load_config = lambda config_path: deepcopy(repo.load_config(config_path))
+        return super()._load_single_config(default, copying)
 
 
 def normalize_stack(line: str) -> str:

@@ -1,5 +1,6 @@
-"""Shorten the start and the end of a process that runs jobs."""
+"""Shorten the start of a process that runs jobs."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -8,10 +9,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing_torch() -> Iterator[None]:
-    """Keep the garbage collector away from what the block imports, now and later.
+    """Pause the garbage collector for the block, and then keep it from all that exists so far.
 
-    PyTorch's modules never become garbage, and walking through them takes a quarter of a short
-    run. The block must not import Triton, which reports a leak at exit unless it is collected.
+    PyTorch's modules never become garbage, and walking through them takes a sixth of a short run.
     A program that has imported torch or paused the collector itself is left alone.
     """
     if "torch" in sys.modules or not gc.isenabled():
@@ -23,3 +23,4 @@ def importing_torch() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or a file that a user's object holds is never flushed

@@ -2,10 +2,13 @@
 
 import json
 import sys
+from dataclasses import make_dataclass
 from typing import ClassVar
 
 import pytest
 import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.errors import ConfigCompositionException
 from hydra.experimental.callback import Callback
 
 from fgnn import cli
@@ -20,6 +23,9 @@ FILES = {
     "defense/blank.yaml": "name: blank\n_target_: ???",
     "defense/slow.yaml": "# @package _global_\ndefense: {name: slow, k: 1}\ntrain: {lr: 0.5}",
     "model/framed.yaml": "name: framed\n_target_: a.Frame\nfield:\n  _target_: ???",
+    "hydra/site/cluster.yaml": "# @package _global_\ntrain: {epochs: 7}",
+    "study/on_cluster.yaml": "# @package _global_\ndefaults: [{/hydra/site: cluster}, _self_]",
+    "study/typo.yaml": "# @package _global_\nhydra: {sweeper: {typo: 1}}",
     "my_layers.py": "",
 }
 
@@ -55,6 +61,23 @@ def test_each_member_of_a_stack_has_its_own_section(stack, composer, fgnn):
     }
     assert composer.compose(lines.split()).config["defense"] == expected
     assert yaml.safe_load(fgnn(f"run --cfg job {lines}").out)["defense"] == expected
+
+
+def test_a_users_files_may_mix_hydras_settings_with_the_runs(composer):
+    assert composer.compose(["+study=on_cluster"]).config["train"]["epochs"] == 7
+    with pytest.raises(ConfigCompositionException, match="typo"):
+        composer.compose(["+study=typo"])
+
+
+def test_a_users_dataclass_may_be_the_schema_of_the_whole_config(tmp_path, monkeypatch):
+    store = ConfigStore.instance()
+    monkeypatch.setattr(store, "repo", store.repo.copy())
+    store.store("schema", make_dataclass("Schema", [("seed", int, 0)]))
+    (tmp_path / "typed.yaml").write_text(
+        "defaults: [schema, _self_]\nseed: 3\nhydra: {verbose: true}"
+    )
+    loader = Loader(config_path=str(tmp_path))
+    assert loader.load_job("typed", []) == loader.load_job("typed", []) == {"seed": 3}
 
 
 def test_stacks_are_values_of_an_axis(composer):

@@ -72,13 +72,13 @@ def server(monkeypatch, tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize(("outage", "isolate"), [("always", False), ("after init", True)])
+@pytest.mark.parametrize("outage", ["always", "after init"])
 def test_an_outage_is_paid_for_once_and_the_printed_command_uploads_every_run(
-    outage, isolate, server, tmp_path
+    outage, server, tmp_path
 ):
     server.outage, folder = outage, tmp_path / "Ada's runs"
     folder.mkdir()
-    command = [sys.executable, "-m", "fgnn", *SWEEP.split(), f"hydra.sweeper.isolate={isolate}"]
+    command = [sys.executable, "-m", "fgnn", *SWEEP.split()]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=200)
     assert "3 done, 0 skipped, 0 failed" in done.stderr
     assert done.stderr.count("its server failed") == 1

@@ -3,13 +3,15 @@
 import json
 import re
 import runpy
+import shlex
+import subprocess
 import sys
-from contextlib import chdir
 
 import pytest
 import torch
 
 from fgnn import cli, load_dataset, load_graph
+from fgnn.storage import ROOT
 from tests.manual import FILES, TEXT, working_in
 
 RUNS = {
@@ -50,13 +52,17 @@ def test_the_manuals_commands(command, expected, project, fgnn):
 
 
 @pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
-def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, fgnn, tmp_path):
+def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, tmp_path):
     (project / "my_attack.py").rename(project / "my_conf/my_attack.py")
-    sweep = f"run --config-dir project/my_conf -m model=appnp attack=low_degree {SMALL}"
-    with chdir(tmp_path):
-        done = fgnn(f"{sweep} hydra/launcher={launcher}")
-    assert done.status == 0, done.err
-    assert summary(done.result) == "appnp 0.1 low_degree 2 12"
+    command = (
+        f"--config-dir project/my_conf -m model=appnp attack=low_degree {SMALL} device=cpu "
+        f"hydra/launcher={launcher}"
+    )
+    words = [sys.executable, ROOT / "run.py", *shlex.split(command)]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (path,) = tmp_path.rglob("result.json")
+    assert summary(json.loads(path.read_text())) == "appnp 0.1 low_degree 2 12"
 
 
 def test_the_manuals_checkpoint(project, fgnn):

@@ -182,5 +182,6 @@ def test_a_parallel_sweep_shares_out_the_users_gpus_and_equals_the_serial_one(
     Path("meet").unlink()
     Path("outputs").rename("parallel")
     monkeypatch.setenv("FGNN_CACHE", str(tmp_path / "another cache"))
+    # The troublemaker prints, and only a worker keeps that out of the table.
     assert fgnn(sweep).out.replace("{ a line that is no reply\n", "") == parallel.out
     assert figures("parallel") == figures()

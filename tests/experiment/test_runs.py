@@ -272,4 +272,14 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     shown = os.read(reader, 2**16).decode()
     assert "━" in shown
     assert "synthetic f_grand seed=0" in shown
-    assert "leak" not in shown  # as Triton says at exit, if the collector is kept from it
+
+
+def test_a_file_that_a_users_program_leaves_open_is_flushed(tmp_path):
+    script = (
+        "import gc; from fgnn.experiment.startup import importing_torch\n"
+        "class Log: file = open('jobs.log', 'w')\n"
+        "with importing_torch(): Log.file.write('done')\n"
+        "assert gc.isenabled() and gc.get_freeze_count()"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "jobs.log").read_text() == "done"

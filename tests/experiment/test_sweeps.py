@@ -100,7 +100,7 @@ def test_table1_has_every_cell_ten_times(composer):
 def test_shipped_sweeps_name_their_protocol_and_have_valid_settings(name, composer):
     runs = expand(composer, shipped(name), "seed=0")
     assert all("protocol=" in run for run in runs)
-    # As few runs as have any two settings together, chosen greedily.
+    # Check enough runs to cover every pair of settings, chosen greedily.
     unseen = {run: set(combinations(run.split(), 2)) for run in runs}
     while unseen:
         run = max(unseen, key=lambda x: len(unseen[x]))
