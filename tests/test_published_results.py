@@ -37,7 +37,7 @@ def test_every_cell_of_the_paper_is_measured_and_no_seed_is_left_out():
     assert len(reported) == 334
     for row in reported:
         graphs = seeds[row["table"], cell(row)]
-        assert len(graphs[0]) >= (1 if row["table"] == "3" else SEEDS[row["dataset"]]), row
+        assert len(graphs[0]) >= SEEDS[row["dataset"]], row
         assert all(sorted(found) == list(range(len(found))) for found in graphs.values()), row
         if (
             row["table"] == "2"
