@@ -69,7 +69,9 @@ def epochs(options: Namespace) -> Rows:
 
 def layers(options: Namespace) -> Rows:
     """An epoch of the baselines on Cora against PyG's layers."""
-    return against_plain(options, {x: f"dataset=cora model={x}" for x in ("gcn", "gat", "sage")})
+    cases = {x: f"dataset=cora model={x}" for x in ("gcn", "gat", "sage")}
+    # The shares count only the products that the fractional models make.
+    return (row[: -len(SHARES)] for row in against_plain(options, cases))
 
 
 def robust_models(options: Namespace) -> Rows:
