@@ -8,7 +8,7 @@ from fgnn.errors import FgnnError
 
 
 def run(arguments: list[str]) -> None:
-    """Do one run or a outcome. After a sweep, print its table and its counts."""
+    """Do one run or a sweep. After a sweep, print its table and its counts."""
     from fgnn.experiment import app  # the other commands do without Hydra
 
     outcome = app.main(arguments)

@@ -1,7 +1,6 @@
 """Find a feature that gives the label away, and so makes every model look robust."""
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
 MIN_NODES = 20  # among fewer labelled ones, chance can do it
@@ -29,7 +28,7 @@ def telltale_feature(x: sp.csr_array, labels: np.ndarray) -> int | None:
     varies = (squares - centre > 1e-9 * squares) & ((x != 0).sum(0) >= MIN_NODES // 2)
     explained = varies * (class_sums.power(2).sum(0) - centre) / (squares - centre + ~varies)
     best = int(explained.argmax())
-    ranges = pd.Series(x[:, [best]].toarray().ravel()).groupby(y).agg(["min", "max"])
-    low, high = ranges.sort_values("min").to_numpy().T
+    by_class = np.split(x[:, [best]].toarray()[y.argsort()], sizes.cumsum()[:-1])
+    low, high = np.array(sorted((values.min(), values.max()) for values in by_class)).T
     is_copy = explained[best] >= MIN_EXPLAINED or (low[1:] > high[:-1]).all()
     return best if varies[best] and is_copy else None

@@ -15,7 +15,6 @@ from torch import nn
 
 from fgnn.attacks.base import Attack
 from fgnn.attacks.targeted.base import TARGET_SETTINGS
-from fgnn.data import files
 from fgnn.data.dataset import Dataset
 from fgnn.defenses import Compose, Defense
 from fgnn.errors import FgnnError, SettingError
@@ -125,8 +124,18 @@ def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
 def build_dataset(config: Config) -> Dataset:
     """The jobs of a sweep share the dataset, and with it all that its graph has derived."""
     part = config["dataset"]
-    stamp = tuple(files.stamp(*map(part.get, ("path", "nodes_file", "edges_file"))))
-    return _dataset(json.dumps(part, sort_keys=True), config["protocol"].get("prepare"), stamp)
+    prepare = config["protocol"].get("prepare")
+    return _dataset(json.dumps(part, sort_keys=True), prepare, _stamp(part))
+
+
+def _stamp(dataset: Config) -> tuple[object, ...]:
+    """What changes when one of the user's files is saved again."""
+    names = [dataset.get(key) for key in ("path", "nodes_file", "edges_file")]
+    if all(name is None for name in names):
+        return ()
+    from fgnn.data import files  # it imports pandas, which other runs do without
+
+    return tuple(files.stamp(*names))
 
 
 @lru_cache(maxsize=4)

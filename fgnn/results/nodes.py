@@ -1,8 +1,11 @@
 """The results for single nodes. A run stores each column as a curve, with a point for a target."""
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from fgnn.results.runs import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PREFIX = "target_"
 MARGINS = ("clean_margin", "margin")
@@ -21,12 +24,14 @@ def has_nodes(run: Run) -> bool:
     return bool(run.curve(f"{PREFIX}node"))
 
 
-def nodes_of(run: Run) -> pd.DataFrame:
+def nodes_of(run: Run) -> "pd.DataFrame":
     """A row for each of the run's targets, with the `COLUMNS`. Empty if it stored none.
 
     A smoothed model under evasion also has `certified`. A graph whose file names its nodes also has
     `node_id`.
     """
+    import pandas as pd  # only here, as a run stores its curves without it
+
     frame = pd.DataFrame({name: run.curve(PREFIX + name) for name in COLUMNS})
     if certified := run.curve(f"{PREFIX}certified"):
         frame["certified"] = list(map(bool, certified))

@@ -18,6 +18,7 @@ from fgnn.graph import Graph
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import has_foreign_parts
 from fgnn.models.base import auxiliary_losses, loss_of
+from fgnn.training.adam import Adam
 from fgnn.training.auc import roc_auc
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
@@ -170,13 +171,7 @@ def epoch_step(
     # Users' code and an adversary may do Python work in each call, which a replay would skip.
     is_eager = not training.nodes.is_cuda or adversary or extra_loss or has_foreign_parts(model)
     auxiliary = auxiliary_losses(model)
-    optimizer = torch.optim.Adam(
-        model.parameters(),
-        lr=settings.lr,
-        weight_decay=settings.weight_decay,
-        fused=True,
-        capturable=not is_eager,
-    )
+    optimizer = Adam(model.parameters(), settings.lr, settings.weight_decay)
 
     def step() -> Tensor:
         examples = training if adversary is None else adversary(model, training)

@@ -34,9 +34,7 @@ class Replay:
         cuda: Any = torch.cuda
         stream = _side_stream(cuda.current_device())
         stream.wait_stream(cuda.current_stream())
-        with cuda.stream(stream), warnings.catch_warnings():
-            # Adam warns once if it can be captured and is not, as in these steps.
-            warnings.filterwarnings("ignore", ".*capturable=True")
+        with cuda.stream(stream):
             out = self._step() if self._calls < WARM_UP else self._rehearse()
         cuda.current_stream().wait_stream(stream)
         return out

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import subprocess
@@ -249,19 +250,28 @@ def test_a_run_on_the_card(fgnn):
     assert result["metrics"]["test_acc"] > 0.6
 
 
+def imported_by(command, folder):
+    script = (
+        "import sys, atexit, fgnn.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
+    )
+    arguments = [sys.executable, "-c", script, *command.split()]
+    done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
+    return set(done.stdout.splitlines()[-1].split())
+
+
 @pytest.mark.parametrize(
     "command", ["run --help", "run solver.bta=1", "run solver.beta=2", "report"]
 )
 def test_quick_commands_import_neither_torch_nor_wandb(command, fgnn, output_dir):
     fgnn(SMALL)
-    script = (
-        "import sys, atexit, fgnn.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
-    )
-    arguments = [sys.executable, "-c", script, *command.split()]
-    done = subprocess.run(arguments, cwd=output_dir.parent, capture_output=True, text=True)
-    modules = set(done.stdout.splitlines()[-1].split())
-    assert modules & {"fgnn.cli", "torch", "wandb"} == {"fgnn.cli"}
-    assert "Traceback" not in done.stderr
+    assert imported_by(command, output_dir.parent) & {"fgnn.cli", "torch", "wandb"} == {"fgnn.cli"}
+
+
+def test_a_plain_run_imports_no_slow_library_that_it_does_not_use(tmp_path):
+    modules = imported_by(f"{SMALL} device=cpu", tmp_path)
+    assert json.loads(next(tmp_path.rglob("result.json")).read_text())["status"] == "ok"
+    assert not modules & {"pandas", "scipy.optimize", "torch._dynamo", "torch_geometric"}
 
 
 def test_a_terminal_gets_a_progress_bar(tmp_path):

@@ -6,7 +6,6 @@ import pytest
 
 from fgnn.storage import ROOT
 
-# Only a real card can raise the warning about `capturable`.
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*(portable path|captur)")]
 
 RUN = "run device=cuda dataset.nodes=60 dataset.features=32 train.epochs=6"

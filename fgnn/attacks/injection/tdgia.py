@@ -12,6 +12,7 @@ from fgnn.attacks.injection.objective import EarlyStop, Objective
 from fgnn.attacks.target import Target
 from fgnn.console import progress
 from fgnn.errors import check_choice
+from fgnn.training.adam import Adam
 
 LOSS_CEILING = 5
 
@@ -79,7 +80,7 @@ class TDGIA(InjectionAttack):
         """
         losses_at, stop = objective.loss_fn(injection), EarlyStop()
         angles = to_angles(injection.features, box).requires_grad_()
-        optimizer = torch.optim.Adam([angles], lr=self.step_size, fused=True)
+        optimizer = Adam([angles], self.step_size)
         for _ in range(self.steps):
             losses = losses_at(to_box(angles, box))
             loss = (LOSS_CEILING - losses.of_targets - losses.homophily).relu().square().mean()

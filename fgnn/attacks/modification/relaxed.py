@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 
 from fgnn.graph import Graph
@@ -106,6 +105,8 @@ def _find_shift(values: Tensor, total: float, guess: float) -> float:
 
     Only the values above a lower bound on μ matter, and `guess` is probably such a bound.
     """
+    from scipy.optimize import brentq  # slow to import, and most runs do without it
+
     array: Any = values.numpy() if values.is_cpu else values  # NumPy selects several times faster
     large = torch.as_tensor(array[array > guess])
 
