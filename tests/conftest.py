@@ -1,19 +1,13 @@
-import copy
+"""Nothing slow is imported at the top: the workers start only once their parent has read this."""
+
 import gc
 import json
 import os
 from dataclasses import dataclass
 
 import pytest
-import torch
 
 from fgnn import cli
-from fgnn.attacks.modification import meta_pgd
-from fgnn.attacks.modification.ensemble import members, queries, student
-from fgnn.attacks.modification.meta import unrolled
-from fgnn.data.synthetic import generate
-from fgnn.experiment.loader import Loader
-from tests.gpu import simulation
 
 # Nothing listens here, so no test can reach beyond this machine.
 CLOSED_PORT = "http://127.0.0.1:9"
@@ -23,15 +17,21 @@ def pytest_addoption(parser):
     parser.addoption("--simulate-gpu", action="store_true", help="for tests/gpu alone")
 
 
-def pytest_configure(config):
-    if config.getoption("--simulate-gpu"):
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session):
+    """The collector would spend a third of the time on walking through the imported modules."""
+    gc.disable()
+    is_parent = session.config.pluginmanager.has_plugin("dsession")  # xdist's, which runs no test
+    if session.config.getoption("--simulate-gpu") and not is_parent:
+        from tests.gpu import simulation
+
         simulation.install()
-
-
-def pytest_collection_finish():
-    """Or the collector spends a third of the time on walking through the imported modules."""
-    gc.freeze()
-    gc.set_threshold(20_000)
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 def pytest_sessionfinish():
@@ -40,26 +40,16 @@ def pytest_sessionfinish():
 
 @pytest.fixture(scope="session", autouse=True)
 def compose_shipped_configs_once():
-    """Hydra takes longer to compose than a small run takes, and the shipped files never change."""
-    shipped, answers = str(Loader().config_search_path), {}
-
-    def remembered(method):
-        def call(self, *args, **kwargs):
-            if str(self.config_search_path) != shipped:
-                return method(self, *args, **kwargs)
-            if (key := repr([method, args, kwargs])) not in answers:
-                answers[key] = method(self, *args, **kwargs)
-            return copy.deepcopy(answers[key])
-
-        return call
+    from tests import quick_hydra
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("load_configuration", "load_job", "get_group_options"):
-            patch.setattr(Loader, name, remembered(getattr(Loader, name)))
+        quick_hydra.install(patch)
         yield
 
 
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("real_data") and not os.environ.get("FGNN_DATA"):
         pytest.skip("FGNN_DATA is not set")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
@@ -68,6 +58,8 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
+    import torch
+
     environment = {
         "FGNN_CACHE": str(tmp_path / "cache"),
         "FGNN_MIRROR": CLOSED_PORT,
@@ -88,12 +80,18 @@ def isolated(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def small():
+    from fgnn.data.synthetic import generate
+
     return generate(nodes=200)
 
 
 @pytest.fixture
 def brief_attacks(monkeypatch):
     """The ensemble has no settings, and the same code runs in 3 steps as in 100."""
+    from fgnn.attacks.modification import meta_pgd
+    from fgnn.attacks.modification.ensemble import members, queries, student
+    from fgnn.attacks.modification.meta import unrolled
+
     ascent, search = members.Ascent, queries.LocalSearch.run
     for module in (members, meta_pgd):
         monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(min(steps, 3), *rest))

@@ -1,18 +1,19 @@
 import pytest
 
-from fgnn.evaluation import runtime
-from tests.gpu.simulation import card
-
 
 @pytest.fixture
 def gpu():
     """The real card, or with --simulate-gpu the simulated one."""
+    from fgnn.evaluation import runtime
+
     return runtime.choose_device("cuda")
 
 
 @pytest.fixture
 def simulated():
     """The simulation's state, for what a real card cannot be made to do."""
+    from tests.gpu.simulation import card
+
     if card.device is None:
         pytest.skip("needs --simulate-gpu")
     return card

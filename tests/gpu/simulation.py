@@ -12,7 +12,7 @@ import sys
 import warnings
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields, is_dataclass, replace
-from functools import partial
+from functools import cache, partial
 from types import ModuleType, SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -26,6 +26,7 @@ INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 WAITING = {aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose, aten.bincount}
 WAITING |= {aten.nonzero, aten.masked_select, aten._unique2, aten.unique_dim, aten.isin}
 WAITING |= {aten.unique_consecutive, aten._linalg_check_errors}
+PLAIN = {type(None), bool, int, float, str, torch.dtype, torch.device, torch.layout}
 
 card = SimpleNamespace(
     device=None,  # until it is installed
@@ -88,10 +89,10 @@ class DeviceTensor(torch.Tensor):
 
 def each_tensor(function, value):
     """`value`, with `function` applied to each tensor in it."""
+    if type(value) in PLAIN:
+        return value
     if isinstance(value, torch.Tensor):
         return function(value)
-    if value is None or isinstance(value, int | float):  # most arguments
-        return value
     if isinstance(value, list | tuple) and not isinstance(value, torch.Size):
         return type(value)([each_tensor(function, x) for x in value])
     if isinstance(value, dict):
@@ -136,15 +137,20 @@ def check_rules(operation, args, kwargs, strangers, is_moved):
 
 
 def execute(operation, args, kwargs):
-    tensors = tensors_in((args, kwargs))
-    strangers = [x for x in tensors if not isinstance(x, DeviceTensor)]
-    is_from_card = len(strangers) < len(tensors)
+    strangers, residents = [], []
+
+    def unwrap(tensor):
+        is_resident = isinstance(tensor, DeviceTensor)
+        (residents if is_resident else strangers).append(tensor)
+        return tensor.host if is_resident else tensor
+
+    inputs = each_tensor(unwrap, args), each_tensor(unwrap, kwargs) if kwargs else {}
+    is_from_card = bool(residents)
     is_to_card = is_from_card if kwargs.get("device") is None else kwargs["device"] != CPU
     if not is_from_card and not is_to_card:
         return operation(*args, **kwargs)
     check_rules(operation, args, kwargs, strangers, is_from_card != is_to_card)
 
-    inputs = each_tensor(lambda x: getattr(x, "host", x), (args, kwargs))
     inputs[1].update({"device": CPU} if "device" in kwargs else {})
     if operation.overloadpacket in (aten.index_add, aten.index_add_):
         inputs = shuffled_sum(*inputs[0]), inputs[1]
@@ -154,9 +160,15 @@ def execute(operation, args, kwargs):
     if not is_to_card or out is None:
         return out
     out = each_tensor(allocate, out)
-    if not any(x.alias_info for x in operation._schema.returns):
+    if not returns_an_input(operation):
         return out
     return dispatching.return_and_correct_aliasing(operation, args, kwargs, out)
+
+
+@cache
+def returns_an_input(operation):
+    """Or a view of one."""
+    return any(x.alias_info for x in operation._schema.returns)
 
 
 def shuffled_sum(total, dim, index, terms):
