@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-# Idle threads sleep, as the workers share the cores, and the tests' processes reuse bytecode.
-PYTEST := OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q
+# No idle thread spins, as the workers share the cores, and the tests' processes reuse bytecode.
+PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/python -m pytest -q
 PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 FAST := tests/analysis tests/data tests/models tests/solvers tests/training tests/test_graph.py \
 	tests/attacks/test_flips.py tests/experiment/test_advice.py tests/report/test_verdicts.py
 
-.PHONY: run lint check test test-gpu bench
+.PHONY: run lint check test test-cpu test-simulated-gpu test-gpu bench
 
 # The quickstart sweep, offline.
 run: .venv/.runtime
@@ -24,8 +25,14 @@ check: lint
 	$(PYTEST) $(PARALLEL) -m "not real_data" $(FAST)
 
 test: lint
+	$(MAKE) --jobs 2 test-cpu test-simulated-gpu
+
+test-cpu: .venv/.dev
 	$(PYTEST) $(PARALLEL)
-	$(PYTEST) $(PARALLEL) --simulate-gpu tests/gpu
+
+# The simulation cannot be undone, so it has a process of its own.
+test-simulated-gpu: .venv/.dev
+	$(PYTEST) --simulate-gpu tests/gpu
 
 # The cases of the simulated GPU, and the kernels' parity, on a real card.
 test-gpu: .venv/.dev

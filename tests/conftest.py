@@ -21,8 +21,7 @@ def pytest_addoption(parser):
 def pytest_collection(session):
     """The collector would spend a third of the time on walking through the imported modules."""
     gc.disable()
-    is_parent = session.config.pluginmanager.has_plugin("dsession")  # xdist's, which runs no test
-    if session.config.getoption("--simulate-gpu") and not is_parent:
+    if session.config.getoption("--simulate-gpu"):
         from tests.gpu import simulation
 
         simulation.install()
@@ -86,18 +85,27 @@ def small():
 
 
 @pytest.fixture
-def brief_attacks(monkeypatch):
-    """The ensemble has no settings, and the same code runs in 3 steps as in 100."""
+def shorten_attacks(monkeypatch):
+    """The ensemble has no settings. This gives each of its loops `fewer(steps)` steps."""
     from fgnn.attacks.modification import meta_pgd
     from fgnn.attacks.modification.ensemble import members, queries, student
     from fgnn.attacks.modification.meta import unrolled
 
-    ascent, search = members.Ascent, queries.LocalSearch.run
-    for module in (members, meta_pgd):
-        monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(min(steps, 3), *rest))
-    monkeypatch.setattr(queries.LocalSearch, "run", lambda self, rounds: search(self, 2))
-    monkeypatch.setattr(student, "EPOCHS", 3)
-    monkeypatch.setattr(unrolled, "MAX_EPOCHS", 3)
+    def shorten(fewer):
+        ascent, search = members.Ascent, queries.LocalSearch.run
+        for module in (members, meta_pgd):
+            monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(fewer(steps), *rest))
+        monkeypatch.setattr(queries.LocalSearch, "run", lambda self, n: search(self, fewer(n)))
+        monkeypatch.setattr(student, "EPOCHS", fewer(student.EPOCHS))
+        monkeypatch.setattr(unrolled, "MAX_EPOCHS", fewer(unrolled.MAX_EPOCHS))
+
+    return shorten
+
+
+@pytest.fixture
+def brief_attacks(shorten_attacks):
+    """The same code runs in 3 steps as in 100."""
+    shorten_attacks(lambda steps: min(steps, 3))
 
 
 @dataclass

@@ -76,11 +76,13 @@ def test_meta_gradient(small, data):
 
 
 @needs_extra
-@pytest.mark.parametrize(("kind", "method"), [(PGD, "PGDAttack"), (MinMax, "MinMax")])
-def test_topology_attacks_reach_deeprobusts_loss(kind, method, small, data):
+@pytest.mark.parametrize(
+    ("kind", "method", "trials"), [(PGD, "PGDAttack", 2), (MinMax, "MinMax", 5)]
+)
+def test_topology_attacks_reach_deeprobusts_loss(kind, method, trials, small, data):
     """Each graph is scored on the GCN that its attack ends with, as the attack itself does.
 
-    Dropout is off during the attacks: with it, one trial of Min-Max varies by a quarter.
+    Dropout is off during the attacks. Even so, Min-Max varies far more between trials than PGD.
     """
     nodes, losses = kind(0.05).nodes(Target.of(small)), []
 
@@ -88,7 +90,7 @@ def test_topology_attacks_reach_deeprobusts_loss(kind, method, small, data):
         logits = model(small.graph.dense_x, edge_index)
         return cross_entropy(logits[nodes], small.labels[nodes]).item()
 
-    for _ in range(5):
+    for _ in range(trials):
         gcn = data.gcn()
         model, gcn.dropout = as_ours(gcn), 0
         clean = loss(model, small.graph.edge_index)

@@ -95,7 +95,9 @@ def test_the_worst_member_stands_and_is_named(bare, gcn, data):
 
 
 @pytest.mark.parametrize("name", WRAPPERS)
-def test_hiding_the_gradient_gains_at_most_two_points(name, bare, gcn, data):
+def test_hiding_the_gradient_gains_at_most_two_points(name, bare, gcn, data, shorten_attacks):
+    """Even if it is attacked for half as long as the bare model."""
+    shorten_attacks(lambda steps: steps // 2)
     wrap, flag = WRAPPERS[name]
     result = library.attack(wrap(gcn), data, WorstCase(0.025))
     assert bare.clean_accuracy - bare.accuracy > 0.05  # or two points would be easy
@@ -123,7 +125,9 @@ class OwnFilter(GraphFilter):
 
 
 @pytest.mark.parametrize("defense", [SVD(20), Jaccard(0.05), GNNGuard(), OwnFilter()])
-def test_a_defence_is_attacked_adaptively(defense, data):
+def test_a_defence_is_attacked_adaptively(defense, data, shorten_attacks):
+    """A quarter of the ensemble's steps is enough to beat a whole transferred attack."""
+    shorten_attacks(lambda steps: steps // 4)
     model = library.train(GCN, data, defense=defense, epochs=30)
     transferred = library.attack(model, data, PRBCD(0.025, knows_labels=True, block_size=5000))
     assert library.attack(model, data, WorstCase(0.025)).accuracy < transferred.accuracy - 0.02

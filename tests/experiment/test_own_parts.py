@@ -3,15 +3,12 @@
 import json
 import re
 import runpy
-import shlex
-import subprocess
 import sys
 
 import pytest
 import torch
 
 from fgnn import cli, load_dataset, load_graph
-from fgnn.storage import ROOT
 from tests.manual import FILES, TEXT, working_in
 
 RUNS = {
@@ -22,6 +19,17 @@ COMMANDS = [*RUNS["A model"], *RUNS["An attack"], *RUNS["A config file"]]
 (OWN_DATASET,), (SAVING,) = RUNS["A dataset"], RUNS["A run's model and graph"]
 QUICK = "train.epochs=3 kernels=portable"
 SMALL = f"dataset.nodes=100 {QUICK}"
+# For a new process, which would take seconds to import PyG.
+WITHOUT_PYG = """
+import torch
+
+class Net(torch.nn.Linear):
+    def __init__(self, in_channels, out_channels, alpha):
+        super().__init__(in_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        return super().forward(x)
+"""
 
 
 @pytest.fixture
@@ -52,17 +60,14 @@ def test_the_manuals_commands(command, expected, project, fgnn):
 
 
 @pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
-def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, tmp_path):
+def test_workers_find_code_in_and_beside_the_config_dir(launcher, project, fgnn, monkeypatch):
     (project / "my_attack.py").rename(project / "my_conf/my_attack.py")
-    command = (
-        f"--config-dir project/my_conf -m model=appnp attack=low_degree {SMALL} device=cpu "
-        f"hydra/launcher={launcher}"
-    )
-    words = [sys.executable, ROOT / "run.py", *shlex.split(command)]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    (path,) = tmp_path.rglob("result.json")
-    assert summary(json.loads(path.read_text())) == "appnp 0.1 low_degree 2 12"
+    (project / "my_model.py").write_text(WITHOUT_PYG)
+    monkeypatch.chdir(project.parent)
+    run = f"run --config-dir project/my_conf -m model=appnp attack=low_degree {SMALL}"
+    done = fgnn(f"{run} hydra/launcher={launcher}")
+    assert done.status == 0, done.err
+    assert summary(done.result) == "appnp 0.1 low_degree 2 12"
 
 
 def test_the_manuals_checkpoint(project, fgnn):

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.autograd import gradgradcheck
+from torch.nn.utils import parameters_to_vector
 
 from fgnn import Graph, Solver, kernels, models
 from fgnn.attacks.modification.relaxed import RelaxedGraph
@@ -40,7 +41,8 @@ def assert_twice_differentiable(f, inputs):
         torch.autograd.grad(f(*inputs).sin().sum(), inputs, create_graph=x) for x in (True, False)
     ]
     torch.testing.assert_close(*first)
-    assert gradgradcheck(lambda *inputs: f(*inputs).sin(), inputs, fast_mode=True)
+    tolerances = {"atol": 1e-8, "rtol": 1e-6}
+    assert gradgradcheck(lambda *inputs: f(*inputs).sin(), inputs, fast_mode=True, **tolerances)
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
@@ -84,14 +86,17 @@ def build(name, method, learn_beta):
 @pytest.mark.parametrize("name", ["GRAND", "GraphBel", "GraphCON"])
 def test_a_whole_model_in_its_inputs_and_its_weights(name, method, learn_beta, path):
     model = build(name, method, learn_beta)
-    names, weights = zip(*model.named_parameters(), strict=True)
+    shapes = {key: weight.shape for key, weight in model.named_parameters()}
+    # In one vector, as the check repeats its work for each input.
+    weights = parameters_to_vector(model.parameters()).detach().requires_grad_()
 
-    def logits(x, w, *weights):
-        named = dict(zip(names, weights, strict=True))
+    def logits(x, w, weights):
+        parts = weights.split([shape.numel() for shape in shapes.values()])
+        named = {key: part.view(shapes[key]) for key, part in zip(shapes, parts, strict=True)}
         return torch.func.functional_call(model, named, (x, EDGES, w))
 
     with kernels.use(path):
-        assert_twice_differentiable(logits, [*draw((6, 5), (9,)), *weights])
+        assert_twice_differentiable(logits, [*draw((6, 5), (9,)), weights])
 
 
 @pytest.mark.parametrize("name", ["GRAND", "GraphBel", "GraphCON"])

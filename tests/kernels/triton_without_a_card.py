@@ -2,11 +2,13 @@
 
 import sys
 from itertools import product
+from types import SimpleNamespace
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.runtime import interpreter
 
 from fgnn.kernels import gpu
 from fgnn.kernels.selfcheck import check_against_portable
@@ -14,7 +16,20 @@ from fgnn.kernels.tuned import Tuned
 from tests.kernels import cases
 
 
+def patch_the_language_once():
+    """The interpreter patches it for each call and restores it after, which takes half its time."""
+    patch, scopes = interpreter._patch_lang, {}
+
+    def once(function):
+        if function.__module__ not in scopes:
+            scopes[function.__module__] = patch(function)
+        return SimpleNamespace(restore=lambda: None)
+
+    interpreter._patch_lang = once
+
+
 def interpret():
+    patch_the_language_once()
     check_against_portable(Tuned(gpu), torch.device("cpu"))
     combinations = list(product(cases.OPERATIONS, cases.GRAPHS, cases.SIZES))
     for seed, case in enumerate(combinations):
