@@ -14,6 +14,7 @@ from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
 from fgnn.data.matrices import to_scipy
+from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD, Jaccard
 from fgnn.models.layers import propagate
 from fgnn.training.loop import epoch_step, examples_of
@@ -76,6 +77,7 @@ def test_meta_gradient(small, data):
 
 
 @needs_extra
+@pytest.mark.parametrize("small", [generate(nodes=100)], ids=["100 nodes"])
 @pytest.mark.parametrize(
     ("kind", "method", "trials"), [(PGD, "PGDAttack", 2), (MinMax, "MinMax", 5)]
 )
@@ -84,7 +86,7 @@ def test_topology_attacks_reach_deeprobusts_loss(kind, method, trials, small, da
 
     Dropout is off during the attacks. Even so, Min-Max varies far more between trials than PGD.
     """
-    nodes, losses = kind(0.05).nodes(Target.of(small)), []
+    nodes, budget, losses = kind(0.05).nodes(Target.of(small)), kind(0.05).budget(small.graph), []
 
     def loss(model, edge_index):
         logits = model(small.graph.dense_x, edge_index)
@@ -95,9 +97,9 @@ def test_topology_attacks_reach_deeprobusts_loss(kind, method, trials, small, da
         model, gcn.dropout = as_ours(gcn), 0
         clean = loss(model, small.graph.edge_index)
         flips = kind(0.05).against(model, small.graph, nodes, small.labels)
-        ours = loss(model, apply_flips(small.graph, flips, 25).edge_index)
-        attack = getattr(deeprobust.load("global_attack"), method)(gcn, 200)
-        attack.attack(data.features, data.adjacency.toarray(), data.labels, nodes.numpy(), 25)
+        ours = loss(model, apply_flips(small.graph, flips, budget).edge_index)
+        attack = getattr(deeprobust.load("global_attack"), method)(gcn, small.graph.num_nodes)
+        attack.attack(data.features, data.adjacency.toarray(), data.labels, nodes.numpy(), budget)
         losses.append([clean, ours, loss(as_ours(gcn), attack.modified_adj.nonzero().T)])
     clean, ours, theirs = np.mean(losses, axis=0)
     print(f"{method}: clean {clean:.3f}, fgnn {ours:.3f}, DeepRobust {theirs:.3f}")
