@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # No idle thread spins, as the workers share the cores, and the tests' processes reuse bytecode.
-PYTEST := env OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 	$(BIN)/python -m pytest -q
 PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 FAST := tests/analysis tests/data tests/models tests/solvers tests/training tests/test_graph.py \
@@ -30,9 +30,9 @@ test: lint
 test-cpu: .venv/.dev
 	$(PYTEST) $(PARALLEL)
 
-# The simulation cannot be undone, so it has a process of its own. It works while other tests wait.
+# The simulation cannot be undone, so it has a process of its own.
 test-simulated-gpu: .venv/.dev
-	nice -n 5 $(PYTEST) --simulate-gpu tests/gpu
+	$(PYTEST) --simulate-gpu tests/gpu
 
 # The cases of the simulated GPU, and the kernels' parity, on a real card.
 test-gpu: .venv/.dev

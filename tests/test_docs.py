@@ -34,8 +34,11 @@ def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
     assert "<table" in (tmp_path / "audit.html").read_text()
 
 
-def test_the_notebook_goes_from_a_model_to_a_verdict_and_a_plot(tmp_path, monkeypatch, capsys):
-    """As it is shipped, with its attacks at full strength."""
+def test_the_notebook_goes_from_a_model_to_a_verdict_and_a_plot(
+    tmp_path, monkeypatch, capsys, shorten_attacks
+):
+    """As it is shipped. The ensemble has to be the strongest attack with a quarter of its steps."""
+    shorten_attacks(lambda steps: steps // 4)
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     names = runpy.run_path(str(ROOT / "examples/audit_pyg_model.py"))

@@ -3,12 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
 from fgnn import Graph, models
 from fgnn.attacks.modification.dice import DICE
 from fgnn.attacks.modification.flips import apply_flips
 from fgnn.attacks.modification.relaxed import RelaxedGraph
-from fgnn.attacks.modification.topology import LOSSES, sample_flips
+from fgnn.attacks.modification.topology import LOSSES, PGD, MinMax, sample_flips
 from fgnn.attacks.target import Target
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
@@ -44,6 +45,18 @@ def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step, weight
         torch.zeros(30, 30).index_put(tuple(found), amounts)[*pairs], s, atol=1e-4, rtol=0
     )
     assert 0 < amounts.sum() < budget + 1e-3
+
+
+def test_only_min_max_trains_its_gcn_meanwhile_by_one_adam_step_an_iteration(small):
+    """Adam's first step moves each weight by the learning rate, against its gradient."""
+    nodes, model = small.split.train, models.GCN(128, 4, dropout=0)
+    weight = model.layers[1].linear.weight
+    loss = cross_entropy(model.logits(small.graph, nodes), small.labels[nodes])
+    (gradient,), start = torch.autograd.grad(loss, weight), weight.detach().clone()
+    PGD(0.05, iterations=1).against(model, small.graph, nodes, small.labels)
+    assert weight.equal(start)
+    MinMax(0.05, iterations=1).against(model, small.graph, nodes, small.labels)
+    torch.testing.assert_close(weight, start - 0.01 * gradient.sign(), rtol=0, atol=1e-3)
 
 
 def test_when_no_sample_fits_the_largest_amounts_are_taken():
