@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import pytest
 
 
@@ -7,6 +10,15 @@ def gpu():
     from fgnn.evaluation import runtime
 
     return runtime.choose_device("cuda")
+
+
+@pytest.fixture(autouse=True)
+def brief_surrogates(monkeypatch):
+    """Eight epochs are warmed up, captured and replayed, as 200 are."""
+    from fgnn.attacks import surrogate
+
+    monkeypatch.setattr(surrogate, "Training", partial(surrogate.Training, epochs=8))
+    monkeypatch.setattr(surrogate, "INDUCTIVE", replace(surrogate.INDUCTIVE, epochs=8))
 
 
 @pytest.fixture

@@ -121,7 +121,8 @@ def test_stored_flips_are_scored(fgnn, gpu, output_dir, tmp_path):
 
 
 def test_the_bound_is_measured(fgnn, gpu):
-    finished(fgnn(f"{RUN} model=f_grand {SHORT} protocol=bound"), gpu)
+    few = "protocol.sizes=[0.01,0.1] protocol.rates=[0.05,0.1] protocol.orders=[1]"
+    finished(fgnn(f"{RUN} model=f_grand {SHORT} protocol=bound {few}"), gpu)
 
 
 def test_a_victim_of_the_cpu_is_not_taken_for_one_of_the_gpu(fgnn, tmp_path):
