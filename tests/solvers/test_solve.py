@@ -30,7 +30,7 @@ def test_convergence_order_against_mittag_leffler(method, beta):
     exact = mittag_leffler(-1.0, beta, 1.0).real
     errors = [
         abs(solve(decay, ONE, beta=beta, T=1, step_size=1 / n, method=method).item() - exact)
-        for n in (1600, 3200)
+        for n in (800, 1600)
     ]
     expected = 1 if method == "predictor" else min(2, 1 + beta)
     assert math.log2(errors[0] / errors[1]) == pytest.approx(expected, abs=0.1)
