@@ -1,7 +1,7 @@
 """PyTorch's fused Adam, through its functional form.
 
-`torch.optim.Adam` takes the same steps, but building it imports PyTorch's compiler, which is a
-third of a short run.
+Building a `torch.optim.Adam` imports PyTorch's compiler, which is a third of a short run. This one
+takes the same steps, and also takes sparse gradients and weights that are slices.
 """
 
 from collections.abc import Iterable
@@ -41,10 +41,12 @@ class Adam:
         """Move each weight against its gradient."""
         gradients = {x: x.grad.to_dense() for x in self.weights if x.grad is not None}
         states = [self._state(weight) for weight in gradients]
+        moments = [first for first, _, _ in states]
+        stepped = list(map(_laid_out_like, gradients, moments))
         adam(
-            params=list(gradients),
-            grads=list(gradients.values()),
-            exp_avgs=[first for first, _, _ in states],
+            params=stepped,
+            grads=list(map(_laid_out_like, gradients.values(), moments)),
+            exp_avgs=moments,
             exp_avg_sqs=[second for _, second, _ in states],
             max_exp_avg_sqs=[],
             state_steps=[count for _, _, count in states],
@@ -57,6 +59,9 @@ class Adam:
             amsgrad=False,
             maximize=False,
         )
+        for weight, new in zip(gradients, stepped, strict=True):
+            if new is not weight:
+                weight.copy_(new)
 
     def _state(self, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Its two moments and its count of steps. A lazy weight has no shape before its first."""
@@ -64,3 +69,8 @@ class Adam:
             count = torch.zeros((), dtype=torch.float32, device=weight.device)
             self._states[weight] = torch.zeros_like(weight), torch.zeros_like(weight), count
         return self._states[weight]
+
+
+def _laid_out_like(x: Tensor, moment: Tensor) -> Tensor:
+    """`x`, or a copy with the strides of `moment`. The fused kernel ignores strides, silently."""
+    return x if x.stride() == moment.stride() else torch.empty_like(moment).copy_(x)

@@ -33,6 +33,21 @@ def test_it_takes_the_very_steps_of_pytorchs_adam(sparse, dtype):
     )
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("view", [torch.t, lambda x: x[:, :2], lambda x: x[::2]])
+def test_a_weight_that_is_a_view_takes_the_steps_of_a_plain_one(view, sparse):
+    weight = view(torch.randn(8, 4))
+    ours, theirs = (
+        nn.Sequential(nn.Embedding.from_pretrained(x, freeze=False), nn.Tanh())
+        for x in (weight, weight.contiguous())
+    )
+    ours[0].sparse, nodes = sparse, torch.tensor([0, 3])
+    torch.testing.assert_close(
+        steps(ours, Adam(ours.parameters(), 0.1), nodes),
+        steps(theirs, torch.optim.Adam(theirs.parameters(), 0.1), nodes),
+    )
+
+
 def test_a_lazy_weight_is_trained_once_it_has_a_shape():
     layer = nn.LazyLinear(1, bias=False)
     optimizer = Adam(layer.parameters(), lr=0.1)
