@@ -1,4 +1,4 @@
-"""Nothing slow is imported at the top: the workers start only once their parent has read this."""
+"""Slow imports stand inside functions, as xdist imports this file before it starts its workers."""
 
 import gc
 import json
@@ -19,7 +19,7 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection(session):
-    """The collector would spend a third of the time on walking through the imported modules."""
+    """Keep the garbage collector away from the imported modules, which would take it seconds."""
     gc.disable()
     if session.config.getoption("--simulate-gpu"):
         from tests.gpu import simulation

@@ -1,29 +1,19 @@
 """Spare Hydra repeated work. It takes longer to compose than a small run takes.
 
 The shipped files never change, so what was read or composed from them alone is kept. A loader with
-a user's folder does all its work, and so does every process that a test starts.
+a user's folder keeps nothing, and a process that a test starts runs Hydra as it is.
 """
 
 import pickle
 
 from hydra._internal import defaults_list
 
-from fgnn.experiment.composer import Composer
 from fgnn.experiment.loader import Loader
-from fgnn.storage import ROOT
-
-PARTS = {
-    f"{group}={path.stem}"
-    for group in ("dataset", "model", "attack", "defense", "protocol", "solver")
-    for path in (ROOT / "conf" / group).glob("*.yaml")
-    if "hydra" not in path.read_text()
-}
 
 
 def install(patch):
     shipped, files, answers = str(Loader().config_search_path), {}, {}
     build, interpolation_map = Loader.__init__, defaults_list._create_interpolation_map
-    hydra_config = Composer.hydra_config
 
     def sharing_files(self, *args, **kwargs):
         build(self, *args, **kwargs)
@@ -40,11 +30,6 @@ def install(patch):
 
         return call
 
-    def without_parts(self, lines):
-        """No shipped part sets anything under `hydra`, and `compose` still reads each of them."""
-        is_shipped = self.loader._files is files
-        return hydra_config(self, [x for x in lines if not (is_shipped and x in PARTS)])
-
     def map_if_needed(overrides, defaults, self_added):
         """Hydra builds one for every file, and reads it only for a default such as ${attack}."""
         is_needed = any(default.is_interpolation() for default in defaults)
@@ -53,5 +38,4 @@ def install(patch):
     patch.setattr(Loader, "__init__", sharing_files)
     for name in ("load_configuration", "load_job", "get_group_options"):
         patch.setattr(Loader, name, remembered(getattr(Loader, name)))
-    patch.setattr(Composer, "hydra_config", without_parts)
     patch.setattr(defaults_list, "_create_interpolation_map", map_if_needed)

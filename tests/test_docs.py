@@ -37,7 +37,7 @@ def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
 def test_the_notebook_goes_from_a_model_to_a_verdict_and_a_plot(
     tmp_path, monkeypatch, capsys, shorten_attacks
 ):
-    """As it is shipped. The ensemble has to be the strongest attack with a quarter of its steps."""
+    """The shipped notebook. Even with a quarter of its steps, the ensemble must be strongest."""
     shorten_attacks(lambda steps: steps // 4)
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -47,16 +48,22 @@ def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step, weight
     assert 0 < amounts.sum() < budget + 1e-3
 
 
-def test_only_min_max_trains_its_gcn_meanwhile_by_one_adam_step_an_iteration(small):
-    """Adam's first step moves each weight by the learning rate, against its gradient."""
+@pytest.mark.parametrize("kind", [PGD, MinMax])
+def test_only_min_max_lets_its_gcn_take_an_adam_step_before_each_ascent(kind, small):
     nodes, model = small.split.train, models.GCN(128, 4, dropout=0)
-    weight = model.layers[1].linear.weight
-    loss = cross_entropy(model.logits(small.graph, nodes), small.labels[nodes])
-    (gradient,), start = torch.autograd.grad(loss, weight), weight.detach().clone()
-    PGD(0.05, iterations=1).against(model, small.graph, nodes, small.labels)
-    assert weight.equal(start)
-    MinMax(0.05, iterations=1).against(model, small.graph, nodes, small.labels)
-    torch.testing.assert_close(weight, start - 0.01 * gradient.sign(), rtol=0, atol=1e-3)
+    twin, attack = copy.deepcopy(model), kind(0.05, iterations=3)
+    attack.against(model, small.graph, nodes, small.labels)
+
+    def loss(graph):
+        return cross_entropy(twin.logits(graph, nodes), small.labels[nodes])
+
+    relaxed, adam = RelaxedGraph(small.graph, 25), torch.optim.Adam(twin.parameters(), lr=0.01)
+    for t in (1, 2, 3) if kind is MinMax else ():
+        adam.zero_grad()
+        loss(relaxed.graph).backward()
+        adam.step()
+        relaxed.ascend(loss, 200 / t**0.5)
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
 def test_when_no_sample_fits_the_largest_amounts_are_taken():

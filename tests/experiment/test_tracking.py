@@ -24,7 +24,7 @@ def test_each_job_of_a_sweep_has_its_own_offline_run(output_dir, monkeypatch):
     sweep = (
         f"run +sweeps=quickstart {SMALL} model=gcn attack=random attack.rate=0.1 wandb.tags=[mine]"
     )
-    command = [sys.executable, "-m", "fgnn", *sweep.split(), "hydra.sweeper.isolate=false"]
+    command = [sys.executable, "-m", "fgnn", *sweep.split()]
     subprocess.run(command, cwd=output_dir.parent, stdin=subprocess.DEVNULL, check=True)
     results = [json.loads(path.read_text()) for path in output_dir.rglob("result.json")]
     by_id = {result["id"]: result for result in results}

@@ -167,7 +167,7 @@ def execute(operation, args, kwargs):
 
 @cache
 def returns_an_input(operation):
-    """Or a view of one."""
+    """Whether the operation returns one of its inputs, or a view of one."""
     return any(x.alias_info for x in operation._schema.returns)
 
 
