@@ -12,15 +12,6 @@ def gpu():
     return runtime.choose_device("cuda")
 
 
-@pytest.fixture(autouse=True)
-def brief_surrogates(monkeypatch):
-    """Eight epochs are warmed up, captured and replayed, as 200 are."""
-    from fgnn.attacks import surrogate
-
-    monkeypatch.setattr(surrogate, "Training", partial(surrogate.Training, epochs=8))
-    monkeypatch.setattr(surrogate, "INDUCTIVE", replace(surrogate.INDUCTIVE, epochs=8))
-
-
 @pytest.fixture
 def simulated():
     """The simulation's state, for what a real card cannot be made to do."""
@@ -32,5 +23,9 @@ def simulated():
 
 
 @pytest.fixture(autouse=True)
-def always_brief(brief_attacks):
-    pass
+def always_brief(brief_attacks, monkeypatch):
+    """The surrogates too: eight epochs are warmed up, captured and replayed, as 200 are."""
+    from fgnn.attacks import surrogate
+
+    monkeypatch.setattr(surrogate, "Training", partial(surrogate.Training, epochs=8))
+    monkeypatch.setattr(surrogate, "INDUCTIVE", replace(surrogate.INDUCTIVE, epochs=8))

@@ -18,11 +18,12 @@ from tests.kernels import cases
 
 def patch_the_language_once():
     """The interpreter patches it for each call and restores it after, which takes half its time."""
-    patch, scopes = interpreter._patch_lang, {}
+    patch, patched = interpreter._patch_lang, set()
 
     def once(function):
-        if function.__module__ not in scopes:
-            scopes[function.__module__] = patch(function)
+        if function.__module__ not in patched:
+            patched.add(function.__module__)
+            patch(function)
         return SimpleNamespace(restore=lambda: None)
 
     interpreter._patch_lang = once
