@@ -5,37 +5,55 @@ a user's folder keeps nothing, and a process that a test starts runs Hydra as it
 """
 
 import pickle
+from itertools import takewhile
 
 from hydra._internal import defaults_list
+from omegaconf import OmegaConf
 
 from fgnn.experiment.loader import Loader
 
 
 def install(patch):
-    shipped, files, answers = str(Loader().config_search_path), {}, {}
-    build, interpolation_map = Loader.__init__, defaults_list._create_interpolation_map
+    first, answers = Loader(), {}
+    shipped, build = str(first.config_search_path), Loader.__init__
+    compose = Loader._compose_config_from_defaults_list
 
     def sharing_files(self, *args, **kwargs):
         build(self, *args, **kwargs)
         if str(self.config_search_path) == shipped:
-            self._files = files
+            self._files, self._contents, self.parse = first._files, first._contents, first.parse
+
+    def once(key, compute):
+        if key not in answers:
+            answers[key] = pickle.dumps(compute())
+        return pickle.loads(answers[key])  # a copy, and quicker than OmegaConf's own
 
     def remembered(method):
         def call(self, *args, **kwargs):
-            if self._files is not files:
+            if self._files is not first._files:
                 return method(self, *args, **kwargs)
-            if (key := repr([method, args, kwargs])) not in answers:
-                answers[key] = pickle.dumps(method(self, *args, **kwargs))
-            return pickle.loads(answers[key])  # a copy, and quicker than OmegaConf's own
+            return once(repr([method, args, kwargs]), lambda: method(self, *args, **kwargs))
 
         return call
 
-    def map_if_needed(overrides, defaults, self_added):
-        """Hydra builds one for every file, and reads it only for a default such as ${attack}."""
-        is_needed = any(default.is_interpolation() for default in defaults)
-        return interpolation_map(overrides, defaults, self_added) if is_needed else None
+    def hydras_files_once(self, defaults, repo):
+        """They lead the list, and are most of it."""
+        own = list(takewhile(lambda x: x.config_path.startswith("hydra/"), defaults))
+        if self._files is not first._files or not own:
+            return compose(self, defaults, repo)
+        config = once(repr(own), lambda: compose(self, own, repo))
+        config.merge_with(compose(self, defaults[len(own) :], repo))
+        return config
 
     patch.setattr(Loader, "__init__", sharing_files)
+    patch.setattr(Loader, "_compose_config_from_defaults_list", hydras_files_once)
     for name in ("load_configuration", "load_job", "get_group_options"):
         patch.setattr(Loader, name, remembered(getattr(Loader, name)))
-    patch.setattr(defaults_list, "_create_interpolation_map", map_if_needed)
+    patch.setattr(defaults_list, "_create_interpolation_map", named_choices)
+
+
+def named_choices(overrides, defaults, self_added):
+    """Hydra copies all choices for every file, and reads only those it names, as in ${attack}."""
+    text = str([vars(default).get("value") or vars(default).get("path") for default in defaults])
+    named = {key: x for key, x in overrides.known_choices.items() if "${" + key in text}
+    return OmegaConf.create(named) if named else None

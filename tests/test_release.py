@@ -6,13 +6,16 @@ import pkgutil
 from importlib import import_module
 from pathlib import Path
 
+import hydra
 import pytest
+from hydra.core.global_hydra import GlobalHydra
 from torch_geometric.nn.models import GCN
 
 import fgnn as package
 from fgnn import released
 from fgnn.attacks.modification.dice import DICE
 from fgnn.attacks.target import Target
+from fgnn.experiment.composer import Composer
 
 FORMAT1 = Path(__file__).parent / "fixtures/format1"
 RUN_IDS = json.loads((FORMAT1 / "run_ids.json").read_text())
@@ -97,3 +100,10 @@ def test_an_attack_may_override_and_call_former_names(small):
 
     assert Picky(0.1).resolve_settings(Target.of(small, True)) == {"asked": True}
     assert Picky.cache_ignore == ("rate",)
+
+
+def test_the_composer_takes_hydras_own_loader(tmp_path):
+    (tmp_path / "config.yaml").write_text("seed: 7\ntrain: {epochs: 1}")
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        composer = Composer(GlobalHydra.instance().config_loader(), "config")
+        assert composer.compose(["train.epochs=2"]).config == {"seed": 7, "train": {"epochs": 2}}

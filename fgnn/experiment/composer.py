@@ -1,11 +1,12 @@
 """Overrides → one run's configuration, with the overrides that do not apply to it set apart."""
 
 import copy
+import pickle
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -49,10 +50,9 @@ class Composer:
     overrides are merged into those defaults a section at a time, as a sweep's runs share most.
     """
 
-    def __init__(self, loader: Loader, config_name: str = "config") -> None:
-        self.loader, self._config_name = loader, config_name
-        parser = OverridesParser.create(loader)
-        self.parse = cache(lambda line: parser.parse_overrides([line])[0])
+    def __init__(self, loader: ConfigLoader, config_name: str = "config") -> None:
+        self.loader, self._config_name = Loader.like(loader), config_name
+        self.parse = self.loader.parse
         self.is_group = cache(self._is_group)
         self._defaults = cache(self._load_defaults)
         self._section = cache(self._merge_section)
@@ -79,7 +79,10 @@ class Composer:
         for line in kept:
             section = overrides[line].key_or_group.partition(".")[0]
             sections[section] = (*sections.get(section, ()), line)
-        merged = {name: self._section(choices, name, own) for name, own in sections.items()}
+        merged = {
+            name: self._section(name, pickle.dumps(defaults.get(name)), own)
+            for name, own in sections.items()
+        }
         config = resolve(copy.deepcopy(defaults | merged))
         for key, value in flatten(config).items():
             if value == _BLANK:
@@ -106,11 +109,11 @@ class Composer:
 
     def _load_defaults(self, choices: tuple[str, ...]) -> tuple[Config, Config]:
         config = self.loader.load_job(self._config_name, list(choices))
-        plain = cast(Config, OmegaConf.to_container(config))
-        return plain, flatten(plain)
+        return config, flatten(config)
 
-    def _merge_section(self, choices: tuple[str, ...], name: str, lines: tuple[str, ...]) -> Any:
-        config = OmegaConf.create({name: self._defaults(choices)[0].get(name)})
+    def _merge_section(self, name: str, defaults: bytes, lines: tuple[str, ...]) -> Any:
+        """The `defaults` come pickled, so that equal ones share an entry of the cache."""
+        config = OmegaConf.create({name: pickle.loads(defaults)})
         for override in map(self.parse, lines):
             OmegaConf.update(config, override.key_or_group, override.value(), merge=True)
         return cast(Config, OmegaConf.to_container(config))[name]

@@ -4,15 +4,16 @@ import os
 import re
 from collections.abc import Callable
 from copy import copy, deepcopy
-from functools import partial
+from functools import cache, partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra.version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
 from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.object_type import ObjectType
@@ -20,10 +21,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 
 from fgnn.errors import SettingError
 from fgnn.results.manifests import shipped_sweep
+from fgnn.results.settings import Config
 from fgnn.storage import ROOT
 
 _USERS = "command-line"  # Hydra's name for the provider of --config-dir
@@ -79,6 +81,19 @@ class Loader(ConfigLoaderImpl):
         super().__init__(search_path)
         self.repository = _UsersPartsFirst(search_path)
         self._files: dict[tuple[str | None, ...], CachingConfigRepository] = {}
+        self._contents: dict[str, Config] = {}
+        parser = OverridesParser.create(self)
+        self.parse = cache(lambda line: parser.parse_overrides([line])[0])
+
+    @staticmethod
+    def like(other: ConfigLoader) -> "Loader":
+        """`other` if it is fgnn's, or else one that reads the same folders."""
+        if isinstance(other, Loader):
+            return other
+        places = other.get_search_path().get_path()
+        folders = [(x.provider, x.path.removeprefix("file://")) for x in places]
+        users = [folder for provider, folder in folders if provider == _USERS]
+        return Loader(users, dict(folders).get("main"))
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any
@@ -87,13 +102,13 @@ class Loader(ConfigLoaderImpl):
         load = partial(super().load_configuration, config_name)
         return self._with_stack(lambda lines: load(lines, *args, **kwargs), overrides)
 
-    def load_job(self, config_name: str, overrides: list[str]) -> DictConfig:
+    def load_job(self, config_name: str, overrides: list[str]) -> Config:
         """The configuration without its section `hydra`, from overrides of the other sections."""
         config = self._with_stack(partial(self._load_job, config_name), overrides)
-        return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return _job_sections(config)
 
     def _load_job(self, config_name: str, overrides: list[str]) -> DictConfig:
-        """Merging Hydra's own files takes most of the time, and fgnn's files do without them."""
+        """OmegaConf is slow to merge. fgnn's files need neither its types nor Hydra's own files."""
         parsed, files = self._parse_overrides_and_create_caching_repo(config_name, overrides)
         chosen = create_defaults_list(
             files, config_name, parsed, prepend_hydra=True, skip_missing=False
@@ -106,10 +121,17 @@ class Loader(ConfigLoaderImpl):
         ]
         if any(path not in _SHIPPED for _, path in needed):  # a user's file may rely on Hydra's
             return super().load_configuration(config_name, overrides, RunMode.RUN)
-        config = self._compose_config_from_defaults_list([x for x, _ in needed], files)
+        config = OmegaConf.create(reduce(_merged, (self._content(x, files) for x, _ in needed)))
         OmegaConf.set_struct(config, True)
         self._apply_overrides_to_config(chosen.config_overrides, config)
         return config
+
+    def _content(self, default: ResultDefault, files: CachingConfigRepository) -> Config:
+        """What one file sets, each key in its place in the whole configuration."""
+        if (key := f"{default.config_path}@{default.package}") not in self._contents:
+            alone = self._compose_config_from_defaults_list([default], files)
+            self._contents[key] = _job_sections(alone)
+        return self._contents[key]
 
     def _with_stack(
         self, load: Callable[[list[str]], DictConfig], overrides: list[str]
@@ -132,7 +154,7 @@ class Loader(ConfigLoaderImpl):
         config = with_defense(f"[{name.replace('+', ',')}]")
         with open_dict(config):
             config.defense = {"name": name, "_target_": "fgnn.defenses.Compose", **members}
-        self._apply_overrides_to_config(OverridesParser.create().parse_overrides(settings), config)
+        self._apply_overrides_to_config(list(map(self.parse, settings)), config)
         return config
 
     def _parse_overrides_and_create_caching_repo(
@@ -142,13 +164,25 @@ class Loader(ConfigLoaderImpl):
         if (key := (config_name, *paths)) not in self._files:
             _, files = super()._parse_overrides_and_create_caching_repo(config_name, paths)
             self._files[key] = files
-        return OverridesParser.create().parse_overrides(overrides), self._files[key]
+        return list(map(self.parse, overrides)), self._files[key]
 
     def _load_single_config(self, default: ResultDefault, repo: Any) -> ConfigResult:
         """Hydra changes the file that it merges, so it gets a copy."""
         copying = copy(repo)
         copying.load_config = lambda config_path: deepcopy(repo.load_config(config_path))
         return super()._load_single_config(default, copying)
+
+
+def _job_sections(config: DictConfig) -> Config:
+    plain = cast(Config, OmegaConf.to_container(config))
+    return {key: section for key, section in plain.items() if key != "hydra"}
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    """`OmegaConf.merge` for plain values: sections are joined, and ??? replaces nothing."""
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return earlier | {key: _merged(earlier.get(key, x), x) for key, x in later.items()}
+    return earlier if later == MISSING else later
 
 
 def normalize_stack(line: str) -> str:

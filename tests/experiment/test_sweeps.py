@@ -137,12 +137,12 @@ def test_a_loader_that_has_read_the_files_before_agrees_with_hydra():
         "dataset=cora model=f_graphcon protocol=inductive attack=pgd_gia",
         "+sweeps=table1 dataset=citeseer model=grand solver=rk4 ~train.lr",
         "dataset=cora model=f_graphcon defense=svd",
+        "dataset=pyg model=f_custom protocol=inductive attack=tdgia defense=custom",
         "",
     ):
         with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
             hydras = hydra.compose("config", lines.split())
-        ours = loader.load_job("config", lines.split())
-        assert OmegaConf.to_container(ours) == OmegaConf.to_container(hydras)
+        assert loader.load_job("config", lines.split()) == OmegaConf.to_container(hydras)
 
 
 def test_the_composer_agrees_with_hydra(composer):
