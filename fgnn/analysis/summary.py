@@ -1,20 +1,33 @@
 """Means over seeds, paired differences and their 95% intervals."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 
 def summarise(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """The first row of each group `by`, with the `mean`, sample `std` and count `n` of `value`."""
-    values = runs.groupby(by, dropna=False)["value"]
-    mean, std, n = map(values.transform, ("mean", "std", "count"))
-    return runs.assign(mean=mean, std=std, n=n).drop_duplicates(by)
+    firsts, values = _grouped(runs, by)
+    return firsts.assign(mean=values.mean().array, std=values.std().array, n=values.count().array)
 
 
 def average(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """The first row of each group `by`, with the group's mean as its `value`."""
-    means = runs.groupby(by, dropna=False)["value"].transform("mean")
-    return runs.assign(value=means).drop_duplicates(by)
+    firsts, values = _grouped(runs, by)
+    return firsts.assign(value=values.mean().array)
+
+
+def _grouped(runs: pd.DataFrame, by: list[str]) -> tuple[pd.DataFrame, Any]:
+    """The first row of each group, and the groups of `value` in the same order.
+
+    A report groups thousands of small frames, and pandas is slow to group by several columns.
+    """
+    numbers = np.zeros(len(runs), int)
+    for column in by:
+        codes, kinds = pd.factorize(runs[column].array, use_na_sentinel=False)
+        numbers = pd.factorize(numbers * len(kinds) + codes)[0]
+    return runs.take(np.unique(numbers, return_index=True)[1]), runs["value"].groupby(numbers)
 
 
 def intervals(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:

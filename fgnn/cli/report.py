@@ -49,7 +49,7 @@ def _report(options: argparse.Namespace) -> None:
         from fgnn.cli.best import write_best
 
         write_best(studies, options.best, show=not outputs)
-    report = sections.make_report(studies)
+    report = sections.make_report(studies, bool(folder or "html" in outputs or options.wandb))
     figures = images.write_figures(report, folder) if folder else {}
     for kind, path in outputs.items():
         if kind == "csv":

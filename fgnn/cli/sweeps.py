@@ -24,7 +24,8 @@ def run(arguments: list[str]) -> None:
     from fgnn.report.sections import make_report
     from fgnn.report.study import find_studies
 
-    terminal.show(make_report(find_studies(outcome.results, [outcome.manifest])))
+    studies = find_studies(outcome.results, [outcome.manifest])
+    terminal.show(make_report(studies, shows_figures=False))
     diverged = sum(result["status"] == "diverged" for result in outcome.results)
     counts = f"{outcome.done} done, {outcome.skipped} skipped, {outcome.failed} failed"
     say(counts + (f"; {diverged} diverged" if diverged else ""))

@@ -37,10 +37,12 @@ METRICS = (
 
 def flatten(config: Config, prefix: str = "") -> Config:
     """{"a": {"b": 1}} → {"a.b": 1}."""
-    flat = {}
+    flat: Config = {}
     for key, value in config.items():
-        nested = isinstance(value, dict) and value
-        flat.update(flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
+        if isinstance(value, dict) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 

@@ -12,6 +12,7 @@ from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
 
 PLACE = 60
+ONLY_FIGURES = True
 
 
 def blocks(study: Study) -> Iterator[Figure]:

@@ -9,6 +9,7 @@ from fgnn.report.study import Study
 from fgnn.results.manifests import curve_names
 
 PLACE = 50
+ONLY_FIGURES = True
 
 
 def blocks(study: Study) -> Iterator[Figure]:

@@ -8,6 +8,7 @@ from fgnn.report.document import Canvas, Figure
 from fgnn.report.study import Study
 
 PLACE = 72
+ONLY_FIGURES = True
 
 T = 10
 ORDERS = [x / 100 for x in range(10, 101)]

@@ -14,6 +14,7 @@ from fgnn.results.labels import label_runs, measure
 from fgnn.results.runs import BUDGETS, VICTIM, natural, short, varying
 
 PLACE = 40
+ONLY_FIGURES = True
 
 _AXES = {
     "attack.rate": "Perturbation rate",
