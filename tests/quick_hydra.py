@@ -21,7 +21,8 @@ def install(patch):
     def sharing_files(self, *args, **kwargs):
         build(self, *args, **kwargs)
         if str(self.config_search_path) == shipped:
-            self._files, self._contents, self.parse = first._files, first._contents, first.parse
+            self._files, self._contents = first._files, first._contents
+            self._parsed = first._parsed
 
     def once(key, compute):
         if key not in answers:

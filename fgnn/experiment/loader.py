@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from copy import copy, deepcopy
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, cast
 
@@ -30,6 +30,7 @@ from fgnn.storage import ROOT
 
 _USERS = "command-line"  # Hydra's name for the provider of --config-dir
 _SHIPPED = (f"file://{ROOT / 'conf'}", f"file://{ROOT}")  # the second is for sweeps/
+_STACK = re.compile(r"defense=[\w/-]+(\+[\w/-]+)+")
 
 
 def _list_sweeps() -> str:
@@ -82,8 +83,7 @@ class Loader(ConfigLoaderImpl):
         self.repository = _UsersPartsFirst(search_path)
         self._files: dict[tuple[str | None, ...], CachingConfigRepository] = {}
         self._contents: dict[str, Config] = {}
-        parser = OverridesParser.create(self)
-        self.parse = cache(lambda line: parser.parse_overrides([line])[0])
+        self._parsed: dict[str, Override] = {}
 
     @staticmethod
     def like(other: ConfigLoader) -> "Loader":
@@ -95,6 +95,12 @@ class Loader(ConfigLoaderImpl):
         users = [folder for provider, folder in folders if provider == _USERS]
         return Loader(users, dict(folders).get("main"))
 
+    def parse(self, line: str) -> Override:
+        """One override of the command line."""
+        if line not in self._parsed:
+            (self._parsed[line],) = OverridesParser.create(self).parse_overrides([line])
+        return self._parsed[line]
+
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any
     ) -> DictConfig:
@@ -104,11 +110,18 @@ class Loader(ConfigLoaderImpl):
 
     def load_job(self, config_name: str, overrides: list[str]) -> Config:
         """The configuration without its section `hydra`, from overrides of the other sections."""
-        config = self._with_stack(partial(self._load_job, config_name), overrides)
-        return _job_sections(config)
+        overrides = list(map(normalize_stack, overrides))
+        return self._from_shipped_files(config_name, overrides) or _job_sections(
+            self.load_configuration(config_name, overrides, RunMode.RUN)
+        )
 
-    def _load_job(self, config_name: str, overrides: list[str]) -> DictConfig:
-        """OmegaConf is slow to merge. fgnn's files need neither its types nor Hydra's own files."""
+    def _from_shipped_files(self, config_name: str, overrides: list[str]) -> Config | None:
+        """`load_job` without OmegaConf's slow merging, if the overrides only choose fgnn's files.
+
+        Those need neither its types nor Hydra's own files, on which a user's file may rely.
+        """
+        if any(map(_STACK.fullmatch, overrides)):
+            return None
         parsed, files = self._parse_overrides_and_create_caching_repo(config_name, overrides)
         chosen = create_defaults_list(
             files, config_name, parsed, prepend_hydra=True, skip_missing=False
@@ -119,12 +132,9 @@ class Loader(ConfigLoaderImpl):
             for default, file in loaded
             if file and file.provider != "hydra" and str(default.package).split(".")[0] != "hydra"
         ]
-        if any(path not in _SHIPPED for _, path in needed):  # a user's file may rely on Hydra's
-            return super().load_configuration(config_name, overrides, RunMode.RUN)
-        config = OmegaConf.create(reduce(_merged, (self._content(x, files) for x, _ in needed)))
-        OmegaConf.set_struct(config, True)
-        self._apply_overrides_to_config(chosen.config_overrides, config)
-        return config
+        if chosen.config_overrides or any(path not in _SHIPPED for _, path in needed):
+            return None
+        return deepcopy(reduce(_merged, (self._content(x, files) for x, _ in needed)))
 
     def _content(self, default: ResultDefault, files: CachingConfigRepository) -> Config:
         """What one file sets, each key in its place in the whole configuration."""
@@ -139,7 +149,7 @@ class Loader(ConfigLoaderImpl):
         """`load(overrides)`, with a section for each member if they choose a stack of defences."""
         overrides = list(map(normalize_stack, overrides))
         choice = next((x for x in reversed(overrides) if x.startswith("defense=")), "")
-        if not re.fullmatch(r"defense=[\w/-]+(\+[\w/-]+)+", choice):
+        if not _STACK.fullmatch(choice):
             return load(overrides)
 
         name = choice.removeprefix("defense=")
