@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from hydra.utils import get_object
+from hydra._internal.utils import _locate
 from torch import nn
 
 from fgnn.attacks.base import Attack
@@ -38,7 +38,7 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
     try:
         # A user's file may draw or set something when it is imported.
         with seeded(0) if is_users(part) else nullcontext():
-            target: Callable[..., Any] = get_object(str(path))
+            target: Callable[..., Any] = _locate(str(path))  # get_object would log the error too
     except (ImportError, ValueError) as error:
         raise SettingError(
             f"{section}._target_={path} cannot be imported: {error.__cause__ or error}. "
