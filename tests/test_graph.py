@@ -55,11 +55,12 @@ def test_integer_features_do_not_truncate_the_weights():
     assert graph.adjacency.values.tolist() == [0.5]
 
 
-@pytest.mark.parametrize("entries", [0, 1, 300])
-def test_entries_and_their_transpose_are_in_the_order_of_a_stable_sort(entries):
-    row, col = torch.randint(7, (entries,)), torch.randint(11, (entries,))
-    pattern, order = Pattern.sort(row, col, (7, 11))
-    assert torch.equal(order, (row * 11 + col).argsort(stable=True))
+@pytest.mark.parametrize("width", [11, 2**14, 2**17])
+@pytest.mark.parametrize("entries", [0, 1, 300, 20_000])
+def test_entries_and_their_transpose_are_in_the_order_of_a_stable_sort(entries, width):
+    row, col = torch.randint(7, (entries,)), torch.randint(width, (entries,))
+    pattern, order = Pattern.sort(row, col, (7, width))
+    assert torch.equal(order, (row * width + col).argsort(stable=True))
     assert torch.equal(pattern.transposed[1], (pattern.col * 7 + pattern.row).argsort(stable=True))
 
 

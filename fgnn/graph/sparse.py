@@ -13,6 +13,8 @@ from torch import Tensor
 from fgnn.errors import SettingError
 from fgnn.limits import require_memory
 
+_FEW_KEYS = 2**14
+
 
 def stable_order(keys: Tensor, limit: int) -> Tensor:
     """`keys.argsort(stable=True)`, for integers from 0 to below `limit`.
@@ -21,9 +23,12 @@ def stable_order(keys: Tensor, limit: int) -> Tensor:
     linear time, and the transpose of the keys' one-hot rows lists their positions in this order.
     """
     try:
-        rows = np.ones(len(keys), bool), keys.numpy(), np.arange(len(keys) + 1)
+        values = keys.numpy()
     except (TypeError, RuntimeError):  # on a GPU, or under a transform of torch.func
         return keys.argsort(stable=True)
+    if max(len(values), limit) <= _FEW_KEYS:  # NumPy sorts 16 bits by counting too, with no set-up
+        return torch.from_numpy(values.astype(np.uint16).argsort(kind="stable"))
+    rows = np.ones(len(keys), bool), values, np.arange(len(keys) + 1)
     return torch.from_numpy(csr_array(rows, (len(keys), limit)).tocsc().indices).long()
 
 
