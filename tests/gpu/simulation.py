@@ -136,7 +136,36 @@ def check_rules(operation, args, kwargs, strangers, is_moved):
         raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
 
 
+@cache
+def traits(operation):
+    """`is_plain`: no rule concerns it while all its tensors are on the card.
+
+    `is_aliasing`: it returns one of its inputs, or a view of one.
+    `is_in_place`: it returns its first input, with new values in the same shape.
+    """
+    kind, is_aliasing = (
+        operation.overloadpacket,
+        any(x.alias_info for x in operation._schema.returns),
+    )
+    special = {aten.copy_, aten._to_copy, aten.repeat_interleave, aten.index_add, aten.index_add_}
+    is_in_place = is_aliasing and kind.__name__.endswith("_")
+    return SimpleNamespace(
+        is_plain=kind not in special | INDEXING | WAITING,
+        is_aliasing=is_aliasing,
+        is_in_place=is_in_place and torch.Tag.inplace_view not in operation.tags,
+    )
+
+
 def execute(operation, args, kwargs):
+    """Most operations can break no rule, and take a short way."""
+    known, kinds = traits(operation), set(map(type, args)) - PLAIN
+    if not known.is_plain or kwargs or kinds != {DeviceTensor}:
+        return execute_by_the_rules(operation, args, kwargs)
+    out = compute(operation, [x.host if type(x) is DeviceTensor else x for x in args], kwargs)
+    return on_card(out, operation, known, args, kwargs)
+
+
+def execute_by_the_rules(operation, args, kwargs):
     strangers, residents = [], []
 
     def unwrap(tensor):
@@ -149,7 +178,8 @@ def execute(operation, args, kwargs):
     is_to_card = is_from_card if kwargs.get("device") is None else kwargs["device"] != CPU
     if not is_from_card and not is_to_card:
         return operation(*args, **kwargs)
-    check_rules(operation, args, kwargs, strangers, is_from_card != is_to_card)
+    if strangers or kwargs or not traits(operation).is_plain:
+        check_rules(operation, args, kwargs, strangers, is_from_card != is_to_card)
 
     inputs[1].update({"device": CPU} if "device" in kwargs else {})
     if operation.overloadpacket in (aten.index_add, aten.index_add_):
@@ -159,16 +189,16 @@ def execute(operation, args, kwargs):
         return args[0]
     if not is_to_card or out is None:
         return out
-    out = each_tensor(allocate, out)
-    if not returns_an_input(operation):
+    return on_card(out, operation, traits(operation), args, kwargs)
+
+
+def on_card(out, operation, known, args, kwargs):
+    if known.is_in_place:
+        return args[0]
+    out = allocate(out) if type(out) is torch.Tensor else each_tensor(allocate, out)
+    if not known.is_aliasing:
         return out
     return dispatching.return_and_correct_aliasing(operation, args, kwargs, out)
-
-
-@cache
-def returns_an_input(operation):
-    """Whether the operation returns one of its inputs, or a view of one."""
-    return any(x.alias_info for x in operation._schema.returns)
 
 
 def shuffled_sum(total, dim, index, terms):
