@@ -1,9 +1,12 @@
 """Slow imports stand inside functions, as xdist imports this file before it starts its workers."""
 
+import atexit
 import gc
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +14,7 @@ from fgnn import cli
 
 # Nothing listens here, so no test can reach beyond this machine.
 CLOSED_PORT = "http://127.0.0.1:9"
+WAITING = {"test_outage.py", "test_processes.py", "test_slurm.py", "test_tracking.py"}
 
 
 def pytest_addoption(parser):
@@ -31,10 +35,12 @@ def pytest_collection(session):
         gc.freeze()
         gc.set_threshold(20_000)
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
 
 
-def pytest_sessionfinish():
-    gc.unfreeze()
+def pytest_collection_modifyitems(items):
+    """Those that wait for other processes go first, while the simulated GPU can use the core."""
+    items.sort(key=lambda item: item.path.name not in WAITING)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -72,9 +78,12 @@ def isolated(monkeypatch, tmp_path):
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
     torch.set_num_threads(1)
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)  # torch.manual_seed is slow for each absent device
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(0)
 
 
 @pytest.fixture(scope="session")
@@ -106,6 +115,15 @@ def shorten_attacks(monkeypatch):
 def brief_attacks(shorten_attacks):
     """The same code runs in 3 steps as in 100."""
     shorten_attacks(lambda steps: min(steps, 3))
+
+
+@pytest.fixture
+def brief_surrogates(monkeypatch):
+    """Eight epochs are warmed up, captured and replayed, as 200 are."""
+    from fgnn.attacks import surrogate
+
+    monkeypatch.setattr(surrogate, "Training", partial(surrogate.Training, epochs=8))
+    monkeypatch.setattr(surrogate, "INDUCTIVE", replace(surrogate.INDUCTIVE, epochs=8))
 
 
 @dataclass

@@ -58,6 +58,7 @@ def assert_only_flips_differ(attack, dataset):
 
 @pytest.mark.parametrize("attack", OWN, ids=lambda attack: type(attack).__name__)
 @pytest.mark.parametrize("x", [None, torch.eye(40).to_sparse()], ids=["dense", "identity"])
+@pytest.mark.usefixtures("brief_surrogates")
 def test_own_attacks_take_them_all(attack, x):
     assert_only_flips_differ(attack, awkward(x))
 

@@ -80,6 +80,7 @@ def test_flips_that_break_the_threat_model_are_not_kept(small, tmp_path):
 
 
 @pytest.mark.parametrize("flips_per_step", [1, 3])
+@pytest.mark.usefixtures("brief_surrogates")
 def test_one_greedy_pass_resumes_and_serves_smaller_rates(flips_per_step, small, monkeypatch):
     target = Target.of(small)
     attack = Metattack(0.024, inner_steps=5, flips_per_step=flips_per_step, degree_constraint=False)

@@ -145,9 +145,8 @@ def test_rgcn_loss(small, data, monkeypatch):
 @needs_extra
 @pytest.mark.parametrize("method", deeprobust.METHODS)
 def test_its_attacks_run_through_the_pipeline(method, fgnn):
-    done = fgnn(
-        f"run dataset.nodes=100 model=gcn attack=deeprobust attack.method={method} attack.rate=0.02"
-    )
+    run = "run dataset.nodes=100 model=gcn train.epochs=5 attack=deeprobust attack.rate=0.02"
+    done = fgnn(run, f"attack.method={method}")
     assert done.status == 0, done.result.get("traceback")
     assert 0 < done.result["perturbation"]["spent"] <= 5
 

@@ -29,7 +29,8 @@ LOCAL = "hydra/launcher=submitit_local hydra.sweeper.max_jobs=2"
 def troublemakers(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(FIXTURES)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, [FIXTURES.parents[1], FIXTURES])))
+    for folder in (FIXTURES, FIXTURES.parents[1]):
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
     return __import__("troublemakers")
 
 

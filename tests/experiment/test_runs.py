@@ -250,10 +250,11 @@ def test_a_run_on_the_card(fgnn):
     assert result["metrics"]["test_acc"] > 0.6
 
 
+LIST_IMPORTS = "import sys, atexit; atexit.register(lambda: print(*sys.modules))"
+
+
 def imported_by(command, folder):
-    script = (
-        "import sys, atexit, fgnn.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
-    )
+    script = f"{LIST_IMPORTS}; import fgnn.cli; fgnn.cli.main()"
     arguments = [sys.executable, "-c", script, *command.split()]
     done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
     assert "Traceback" not in done.stderr
@@ -268,23 +269,25 @@ def test_quick_commands_import_neither_torch_nor_wandb(command, fgnn, output_dir
     assert imported_by(command, output_dir.parent) & {"fgnn.cli", "torch", "wandb"} == {"fgnn.cli"}
 
 
-def test_a_plain_run_imports_no_slow_library_that_it_does_not_use(tmp_path):
-    modules = imported_by(f"{SMALL} device=cpu", tmp_path)
-    assert json.loads(next(tmp_path.rglob("result.json")).read_text())["status"] == "ok"
-    assert not modules & {"pandas", "scipy.optimize", "torch._dynamo", "torch_geometric"}
-
-
-def test_a_terminal_gets_a_progress_bar(tmp_path):
+def test_run_py_draws_a_progress_bar_on_a_terminal_and_imports_no_slow_library_in_vain(tmp_path):
     reader, terminal = pty.openpty()
-    arguments = [sys.executable, ROOT / "run.py", *SMALL.split()[1:], "kernels=portable"]
+    script = (
+        f"{LIST_IMPORTS}; import runpy; runpy.run_path({str(ROOT / 'run.py')!r}, None, '__main__')"
+    )
+    arguments = [sys.executable, "-c", script, *SMALL.split()[1:], "device=cpu"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    subprocess.run(arguments, cwd=tmp_path, stderr=terminal, env=environment, check=True)
+    out = subprocess.check_output(arguments, cwd=tmp_path, stderr=terminal, env=environment)
+    modules = set(out.decode().splitlines()[-1].split())
+    assert json.loads(next(tmp_path.rglob("result.json")).read_text())["status"] == "ok"
+    assert "torch" in modules
+    assert not modules & {"pandas", "scipy.optimize", "torch._dynamo", "torch_geometric"}
     shown = os.read(reader, 2**16).decode()
     assert "━" in shown
     assert "synthetic f_grand seed=0" in shown
 
 
-def test_a_file_that_a_users_program_leaves_open_is_flushed(tmp_path):
+def test_a_file_that_a_users_program_leaves_open_is_flushed(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     script = (
         "import gc; from fgnn.experiment.startup import importing_torch\n"
         "class Log: file = open('jobs.log', 'w')\n"

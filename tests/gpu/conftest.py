@@ -1,6 +1,3 @@
-from dataclasses import replace
-from functools import partial
-
 import pytest
 
 
@@ -23,9 +20,6 @@ def simulated():
 
 
 @pytest.fixture(autouse=True)
-def always_brief(brief_attacks, monkeypatch):
-    """The surrogates too: eight epochs are warmed up, captured and replayed, as 200 are."""
-    from fgnn.attacks import surrogate
-
-    monkeypatch.setattr(surrogate, "Training", partial(surrogate.Training, epochs=8))
-    monkeypatch.setattr(surrogate, "INDUCTIVE", replace(surrogate.INDUCTIVE, epochs=8))
+def always_brief(brief_attacks, brief_surrogates, monkeypatch):
+    """These tests ask where the work is done, and not how well."""
+    monkeypatch.setattr("fgnn.defenses.smoothing.ATTACK_DRAWS", 2)

@@ -28,7 +28,7 @@ def draw_adjacency(kind, nodes, dtype):
 
 def evaluate(path, operation, kind, sizes, seed, nodes, dtype, device):
     """The operation's values, and the gradients of all its inputs."""
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
     (width, heads, dim), nodes = sizes, 1 if kind == "one node" else nodes
     adjacency = draw_adjacency(kind, nodes, dtype).to(torch.device(device))
     x, weight, bias, gate = (
