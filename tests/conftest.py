@@ -5,7 +5,7 @@ import gc
 import json
 import os
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, partialmethod
 from pathlib import Path
 
 import pytest
@@ -15,6 +15,7 @@ from fgnn import cli
 # Nothing listens here, so no test can reach beyond this machine.
 CLOSED_PORT = "http://127.0.0.1:9"
 WAITING = {"test_outage.py", "test_processes.py", "test_slurm.py", "test_tracking.py"}
+BRIEF_FLOORS = {}
 
 
 def pytest_addoption(parser):
@@ -86,6 +87,16 @@ def isolated(monkeypatch, tmp_path):
         torch.cuda.manual_seed_all(0)
 
 
+@pytest.fixture(autouse=True)
+def brief_floor(request, monkeypatch):
+    """Each new dataset trains an MLP for its floor, which only a few tests read."""
+    from fgnn.evaluation import floor
+
+    if not {"whole_floor", "real_data"} & {mark.name for mark in request.node.iter_markers()}:
+        monkeypatch.setattr(floor, "Training", partial(floor.Training, epochs=8))
+        monkeypatch.setattr(floor, "_known", BRIEF_FLOORS)
+
+
 @pytest.fixture(scope="session")
 def small():
     from fgnn.data.synthetic import generate
@@ -124,6 +135,16 @@ def brief_surrogates(monkeypatch):
 
     monkeypatch.setattr(surrogate, "Training", partial(surrogate.Training, epochs=8))
     monkeypatch.setattr(surrogate, "INDUCTIVE", replace(surrogate.INDUCTIVE, epochs=8))
+
+
+@pytest.fixture
+def brief_deeprobust(monkeypatch):
+    """DeepRobust's GCN trains for 20 epochs. Its attacks keep their length."""
+    from fgnn.attacks.modification import deeprobust
+
+    pytest.importorskip("deeprobust")
+    gcn = deeprobust.load("defense").GCN
+    monkeypatch.setattr(gcn, "fit", partialmethod(gcn.fit, train_iters=20))
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The benchmarks run, each side in a process that has imported nothing else. No time is judged."""
+"""Each benchmark runs in a process that has imported nothing else. No time is judged."""
 
 import csv
 import json
@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from benchmarks import epoch
 from benchmarks.__main__ import SUITES, main
 from fgnn.storage import ROOT
 
@@ -15,7 +16,6 @@ from fgnn.storage import ROOT
     ("side", "figure"),
     [
         ("epoch fgnn 1 model=f_grand", "in kernels"),
-        ("epoch plain 1 model=f_grand", "above_import"),
         ("prbcd pyg 1 train.epochs=5 attack.iterations=5 attack.block_size=500", "accuracy"),
     ],
 )
@@ -25,6 +25,11 @@ def test_a_side_is_measured(side, figure):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert {"seconds", "peak", figure} <= set(json.loads(done.stdout))
+
+
+def test_the_plain_side_of_an_epoch_is_measured(capsys):
+    epoch.main("plain", "1", "model=f_grand", "dataset.nodes=200", "threads=1", "device=cpu")
+    assert set(json.loads(capsys.readouterr().out)) == {"seconds", "peak", "above_import"}
 
 
 def test_a_table_is_also_written_as_csv(monkeypatch, tmp_path, capsys):

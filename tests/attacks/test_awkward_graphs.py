@@ -101,8 +101,8 @@ def test_metattack_refuses_features_on_which_its_surrogate_diverges():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.usefixtures("brief_deeprobust")
 def test_deeprobust_takes_all_but_weights_and_its_dice_needs_every_label(method):
-    pytest.importorskip("deeprobust")
     attack = DeepRobustAttack(0.02 if method.startswith("Meta") else 0.2, method)
     with pytest.raises(NotApplicableError, match="weights=ignore"):
         flips_of(attack, awkward())

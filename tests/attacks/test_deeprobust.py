@@ -142,8 +142,8 @@ def test_rgcn_loss(small, data, monkeypatch):
     )
 
 
-@needs_extra
 @pytest.mark.parametrize("method", deeprobust.METHODS)
+@pytest.mark.usefixtures("brief_deeprobust")
 def test_its_attacks_run_through_the_pipeline(method, fgnn):
     run = "run dataset.nodes=100 model=gcn train.epochs=5 attack=deeprobust attack.rate=0.02"
     done = fgnn(run, f"attack.method={method}")

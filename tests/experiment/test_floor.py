@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 from fgnn.data.synthetic import generate
 from fgnn.evaluation import floor
 
+pytestmark = pytest.mark.whole_floor
+
 RUN = "run dataset.nodes=200 model=gcn train.epochs=3"
 
 

@@ -18,6 +18,8 @@ import torch
 from fgnn.evaluation import runtime
 from fgnn.experiment import launching
 
+pytestmark = pytest.mark.whole_floor
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = "dataset.nodes=200 train.epochs=2 kernels=portable"
 TROUBLE = f"run -m {SMALL} model=custom model._target_=troublemakers.Model"

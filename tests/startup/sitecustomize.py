@@ -6,5 +6,5 @@ Collecting garbage among PyTorch's modules, on the way and at the exit, is a fif
 import atexit
 import gc
 
-gc.disable()
+gc.set_threshold(1_000_000)
 atexit.register(gc.freeze)
