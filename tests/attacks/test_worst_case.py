@@ -114,6 +114,8 @@ def test_a_filter_gains_nothing_by_hiding_its_gradient(gcn, data):
     assert shown.accuracy < shown.clean_accuracy - 0.05
     # The gap is about two points, and a processor's rounding moves each side by a node or two.
     assert hidden.accuracy <= shown.accuracy + 0.03
+    # The queries would cover for a student that had learnt nothing.
+    assert hidden.perturbation["members"]["student"] < hidden.clean_accuracy - 0.05
 
 
 class OwnFilter(GraphFilter):
