@@ -8,6 +8,7 @@ from pathlib import Path
 
 import hydra
 import pytest
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from torch_geometric.nn.models import GCN
 
@@ -102,8 +103,22 @@ def test_an_attack_may_override_and_call_former_names(small):
     assert Picky.cache_ignore == ("rate",)
 
 
-def test_the_composer_takes_hydras_own_loader(tmp_path):
-    (tmp_path / "config.yaml").write_text("seed: 7\ntrain: {epochs: 1}")
-    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+@pytest.mark.parametrize("source", ["folder", "package", "store"])
+def test_the_composer_takes_hydras_own_loader(source, tmp_path, monkeypatch):
+    content, folder = {"seed": 7, "train": {"epochs": 1}}, tmp_path / "my_configs"
+    folder.mkdir()
+    (folder / "__init__.py").touch()
+    (folder / "config.yaml").write_text(json.dumps(content))
+    monkeypatch.syspath_prepend(tmp_path)
+    if source == "store":
+        store = ConfigStore.instance()
+        monkeypatch.setattr(store, "repo", store.repo.copy())
+        store.store("config", content)
+    initialize, place = {
+        "folder": (hydra.initialize_config_dir, str(folder)),
+        "package": (hydra.initialize_config_module, folder.name),
+        "store": (hydra.initialize, None),
+    }[source]
+    with initialize(place, version_base="1.3"):
         composer = Composer(GlobalHydra.instance().config_loader(), "config")
         assert composer.compose(["train.epochs=2"]).config == {"seed": 7, "train": {"epochs": 2}}

@@ -14,7 +14,7 @@ from hydra._internal.config_repository import CachingConfigRepository, ConfigRep
 from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -79,6 +79,9 @@ class Loader(ConfigLoaderImpl):
                 raise SettingError(f"--config-dir {given} is no folder. Check its path.")
             last = SearchPathQuery(provider="schema")
             search_path.prepend(_USERS, f"file://{folder}", anchor=last)
+        self._look_in(search_path)
+
+    def _look_in(self, search_path: ConfigSearchPath) -> None:
         super().__init__(search_path)
         self.repository = _UsersPartsFirst(search_path)
         self._files: dict[tuple[str | None, ...], CachingConfigRepository] = {}
@@ -87,13 +90,13 @@ class Loader(ConfigLoaderImpl):
 
     @staticmethod
     def like(other: ConfigLoader) -> "Loader":
-        """`other` if it is fgnn's, or else one that reads the same folders."""
+        """`other` if it is fgnn's, or else one with the same search path."""
         if isinstance(other, Loader):
             return other
         places = other.get_search_path().get_path()
-        folders = [(x.provider, x.path.removeprefix("file://")) for x in places]
-        users = [folder for provider, folder in folders if provider == _USERS]
-        return Loader(users, dict(folders).get("main"))
+        loader = Loader([x.path.removeprefix("file://") for x in places if x.provider == _USERS])
+        loader._look_in(other.get_search_path())
+        return loader
 
     def parse(self, line: str) -> Override:
         """One override of the command line."""
@@ -111,8 +114,15 @@ class Loader(ConfigLoaderImpl):
     def load_job(self, config_name: str, overrides: list[str]) -> Config:
         """The configuration without its section `hydra`, from overrides of the other sections."""
         overrides = list(map(normalize_stack, overrides))
+        load = partial(self._load_unstacked, config_name)
+        if not any(map(_STACK.fullmatch, overrides)):
+            return load(overrides)
+        strict = partial(DictConfig, flags={"struct": True})
+        return _job_sections(self._with_stack(lambda lines: strict(load(lines)), overrides))
+
+    def _load_unstacked(self, config_name: str, overrides: list[str]) -> Config:
         return self._from_shipped_files(config_name, overrides) or _job_sections(
-            self.load_configuration(config_name, overrides, RunMode.RUN)
+            super().load_configuration(config_name, overrides, RunMode.RUN)
         )
 
     def _from_shipped_files(self, config_name: str, overrides: list[str]) -> Config | None:
@@ -120,8 +130,6 @@ class Loader(ConfigLoaderImpl):
 
         Those need neither its types nor Hydra's own files, on which a user's file may rely.
         """
-        if any(map(_STACK.fullmatch, overrides)):
-            return None
         parsed, files = self._parse_overrides_and_create_caching_repo(config_name, overrides)
         chosen = create_defaults_list(
             files, config_name, parsed, prepend_hydra=True, skip_missing=False
@@ -134,7 +142,10 @@ class Loader(ConfigLoaderImpl):
         ]
         if chosen.config_overrides or any(path not in _SHIPPED for _, path in needed):
             return None
-        return deepcopy(reduce(_merged, (self._content(x, files) for x, _ in needed)))
+        try:
+            return deepcopy(reduce(_merged, (self._content(x, files) for x, _ in needed)))
+        except _UnlikeValuesError:  # in a file that a user has added to conf/ or sweeps/
+            return None
 
     def _content(self, default: ResultDefault, files: CachingConfigRepository) -> Config:
         """What one file sets, each key in its place in the whole configuration."""
@@ -188,10 +199,16 @@ def _job_sections(config: DictConfig) -> Config:
     return {key: section for key, section in plain.items() if key != "hydra"}
 
 
+class _UnlikeValuesError(Exception):
+    """A section or list meets another kind of value, which OmegaConf may resolve or refuse."""
+
+
 def _merged(earlier: Any, later: Any) -> Any:
     """`OmegaConf.merge` for plain values: sections are joined, and ??? replaces nothing."""
     if isinstance(earlier, dict) and isinstance(later, dict):
         return earlier | {key: _merged(earlier.get(key, x), x) for key, x in later.items()}
+    if isinstance(later, dict | list) and not isinstance(earlier, type(later) | None):
+        raise _UnlikeValuesError
     return earlier if later == MISSING else later
 
 

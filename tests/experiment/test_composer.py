@@ -80,6 +80,17 @@ def test_a_users_dataclass_may_be_the_schema_of_the_whole_config(tmp_path, monke
     assert loader.load_job("typed", []) == loader.load_job("typed", []) == {"seed": 3}
 
 
+def test_a_file_added_to_conf_merges_as_in_hydra(tmp_path, monkeypatch):
+    (tmp_path / "base.yaml").write_text("save: {model: false}\noptions: ${save}\ntags: []")
+    (tmp_path / "more.yaml").write_text("defaults: [base, _self_]\noptions: {extra: 1}")
+    (tmp_path / "clash.yaml").write_text("defaults: [base, _self_]\ntags: {a: 1}")
+    monkeypatch.setattr("fgnn.experiment.loader._SHIPPED", [f"file://{tmp_path}"])
+    loader = Loader(config_path=str(tmp_path))
+    assert loader.load_job("more", [])["options"] == {"model": False, "extra": 1}
+    with pytest.raises(ConfigCompositionException, match="clash"):
+        loader.load_job("clash", [])
+
+
 def test_stacks_are_values_of_an_axis(composer):
     def names(*arguments, **sweep):
         return [x["defense"]["name"] for x in configs(composer, *arguments, **sweep)]
