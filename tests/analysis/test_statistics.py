@@ -56,3 +56,9 @@ def test_an_area_weighs_each_budget_by_its_step_and_needs_them_all():
 def test_means_that_print_alike_share_a_rank():
     cells = pd.DataFrame({"row": [0, 0, 0, 1], "mean": [70.001, 70.002, 60, 50]})
     np.testing.assert_equal(rank_rows(cells)["rank"].to_numpy(), [1, 1, 2, np.nan])
+
+
+def test_none_and_nan_are_one_group():
+    keys = {"a": pd.Series(["x", None, np.nan, "x", None], dtype=object), "b": [1, 1, 1, None, 2]}
+    groups = intervals(pd.DataFrame(keys | {"value": [1.0, 2, 4, 8, 16]}), ["a", "b"])
+    assert groups["mean"].tolist() == [1, 3, 8, 16]
