@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 import yaml
 
+from fgnn.report import sections
 from fgnn.storage import ROOT
 
 RESULTS = ROOT / "docs/results"
@@ -22,7 +23,10 @@ def cell(row):
     return tuple(float(row[key]) if key == "rate" and row[key] else row[key] for key in CELL)
 
 
-def test_the_report_is_what_the_csv_files_give(fgnn, tmp_path):
+def test_the_report_is_what_the_csv_files_give(fgnn, tmp_path, monkeypatch):
+    """The plots are prepared as well, though not drawn, as these runs are the most varied."""
+    make_report = sections.make_report
+    monkeypatch.setattr(sections, "make_report", lambda studies, _: make_report(studies))
     assert fgnn("report", RESULTS, "--out", tmp_path / "report.md").status == 0
     assert (tmp_path / "report.md").read_bytes() == (RESULTS / "report.md").read_bytes()
 

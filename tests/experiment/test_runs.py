@@ -270,18 +270,24 @@ def test_quick_commands_import_neither_torch_nor_wandb(command, fgnn, output_dir
 
 
 def test_run_py_draws_a_progress_bar_on_a_terminal_and_imports_no_slow_library_in_vain(tmp_path):
+    """One process makes two runs: the first writes to a pipe, and the second to the terminal."""
     reader, terminal = pty.openpty()
     script = (
-        f"{LIST_IMPORTS}; import runpy; runpy.run_path({str(ROOT / 'run.py')!r}, None, '__main__')"
+        f"{LIST_IMPORTS}; import contextlib, runpy, fgnn.cli\n"
+        "with contextlib.redirect_stderr(sys.stdout):\n"
+        "    fgnn.cli.main(['run', *sys.argv[1:], 'seed=1'])\n"
+        f"runpy.run_path({str(ROOT / 'run.py')!r}, None, '__main__')"
     )
     arguments = [sys.executable, "-c", script, *SMALL.split()[1:], "device=cpu"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     out = subprocess.check_output(arguments, cwd=tmp_path, stderr=terminal, env=environment)
     modules = set(out.decode().splitlines()[-1].split())
-    assert json.loads(next(tmp_path.rglob("result.json")).read_text())["status"] == "ok"
+    results = [json.loads(path.read_text()) for path in tmp_path.rglob("result.json")]
+    assert [result["status"] for result in results] == ["ok", "ok"]
     assert "torch" in modules
     assert not modules & {"pandas", "scipy.optimize", "torch._dynamo", "torch_geometric"}
     shown = os.read(reader, 2**16).decode()
+    assert "Traceback" not in out.decode() + shown
     assert "━" in shown
     assert "synthetic f_grand seed=0" in shown
 
