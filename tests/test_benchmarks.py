@@ -1,4 +1,4 @@
-"""Each benchmark runs in a process that has imported nothing else. No time is judged."""
+"""Each side of a benchmark gives its figures. No time is judged."""
 
 import csv
 import json
@@ -20,6 +20,7 @@ from fgnn.storage import ROOT
     ],
 )
 def test_a_side_is_measured(side, figure):
+    """In a process that has imported nothing else, as `make bench` runs it."""
     run = f"benchmarks.{side} dataset.nodes=200 threads=1 device=cpu".split()
     command = [sys.executable, "-m", *run]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -19,14 +19,15 @@ _FEW_KEYS = 2**14
 def stable_order(keys: Tensor, limit: int) -> Tensor:
     """`keys.argsort(stable=True)`, for integers from 0 to below `limit`.
 
-    An attack sorts a graph's edges several times a step. SciPy transposes a matrix by counting, in
-    linear time, and the transpose of the keys' one-hot rows lists their positions in this order.
+    An attack sorts a graph's edges several times a step, so the CPU sorts by counting, in
+    linear time. For many keys SciPy does that: the transpose of the keys' one-hot rows lists their
+    positions in this order.
     """
     try:
         values = keys.numpy()
     except (TypeError, RuntimeError):  # on a GPU, or under a transform of torch.func
         return keys.argsort(stable=True)
-    if max(len(values), limit) <= _FEW_KEYS:  # NumPy sorts 16 bits by counting too, with no set-up
+    if max(len(values), limit) <= _FEW_KEYS:  # NumPy sorts 16 bits by counting, with no set-up
         return torch.from_numpy(values.astype(np.uint16).argsort(kind="stable"))
     rows = np.ones(len(keys), bool), values, np.arange(len(keys) + 1)
     return torch.from_numpy(csr_array(rows, (len(keys), limit)).tocsc().indices).long()
