@@ -1,17 +1,15 @@
 """The published files: where they come from, and how they are fetched and checked."""
 
 import hashlib
-import io
 import os
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from filelock import FileLock
 
-from fgnn.console import Advance, progress, say
+from fgnn.console import say
 from fgnn.errors import DataError
-from fgnn.storage import cache_folder, write_atomically
+from fgnn.storage import cache_folder
 
 HOST = "https://raw.githubusercontent.com"
 _METATTACK = "danielzuegner/gnn-meta-attack/982d900d05f19f0bd061b8d4988310bd7baa5f91"
@@ -37,7 +35,6 @@ PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
 NETTACK_FLIPS = (1, 2, 3, 4, 5)
 TIMEOUT_SECONDS = 15
 RETRIES = 2
-MAX_BYTES = 64 * 2**20  # far above the largest file
 
 
 @cache
@@ -113,14 +110,14 @@ def find(name: str) -> Path | None:
     if folder := os.environ.get("FGNN_DATA"):
         path = Path(folder).expanduser() / name
         if path.is_file():
-            if not _matches(name, path.read_bytes()):
+            if not _matches(name, path):
                 raise DataError(
                     f"{path} is not the published file: its checksum differs. "
                     f"Replace it with {address(name)}, or move it away."
                 )
             return path
     path = _cached(name)
-    return path if path.is_file() and _matches(name, path.read_bytes()) else None
+    return path if path.is_file() and _matches(name, path) else None
 
 
 def fetch(name: str) -> Path:
@@ -135,62 +132,54 @@ def _cached(name: str) -> Path:
     return cache_folder() / "data" / name
 
 
-def _matches(name: str, content: bytes) -> bool:
-    if hashlib.sha256(content).hexdigest() == checksums()[name]:
+def _matches(name: str, path: Path) -> bool:
+    import pooch
+
+    if pooch.file_hash(path) == checksums()[name]:
         return True
-    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == BLOB_IDS.get(name)
+    return name in BLOB_IDS and _blob_id(path.read_bytes()) == BLOB_IDS[name]
+
+
+def _blob_id(content: bytes) -> str:
+    """What `git hash-object` gives, which is no hash that pooch knows."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
 def _download(name: str) -> Path:
-    """Download into the cache, and try again after a fault that may pass."""
+    """Download into the cache. pooch checks the hash, and tries again after a fault."""
     import pooch
     import requests
 
     def attempt(url: str, output: str, _: object) -> None:
         say(f"Downloading {name}")
-        with progress(name, None) as advance:
-            buffer = _LimitedBuffer(name, advance)
-            pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**16)(url, buffer, None)
-        _check_download(name, buffer.getvalue())
-        with write_atomically(Path(output)) as file:  # pooch's own file is its owner's alone
-            file.write(buffer.getvalue())
+        os.remove(output)  # pooch has made it for its owner alone, and a cache may be shared
+        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**16)(url, output, None)
+        if Path(output).read_bytes().lstrip().startswith(b"<"):
+            raise _failure(name, "the server sent an HTML page, perhaps a proxy's or a login page")
+        if name in BLOB_IDS and not _matches(name, Path(output)):
+            raise ValueError("another git blob id")
 
-    path = _cached(name)
-    path.unlink(missing_ok=True)  # it is damaged, and pooch would keep it
     pooch.get_logger().setLevel("WARNING")
-    store = pooch.Pooch(path.parent, "", {path.name: None}, {path.name: address(name)}, RETRIES)
+    store = pooch.create(
+        cache_folder() / "data",
+        HOST,
+        registry=checksums() | dict.fromkeys(BLOB_IDS),
+        urls={name: address(name)},
+        retry_if_failed=RETRIES,
+    )
     try:
-        return Path(store.fetch(path.name, downloader=attempt))
+        _cached(name).unlink(missing_ok=True)  # it is damaged; pooch keeps one without a hash
+        return Path(store.fetch(name, downloader=attempt))
     except requests.HTTPError as error:
         raise _failure(name, f"the server answered {error.response.status_code}") from error
     except requests.exceptions.ChunkedEncodingError as error:
         raise _failure(name, "the download was cut short") from error
     except requests.RequestException as error:
         raise _failure(name, f"the network failed ({type(error).__name__})") from error
+    except OSError as error:
+        raise _failure(name, f"the cache cannot be written ({error.strerror or error})") from error
     except ValueError as error:
-        raise _failure(name, str(error)) from error
-
-
-class _LimitedBuffer(io.BytesIO):
-    """Takes a download and reports its progress. pooch has no limit on the size."""
-
-    def __init__(self, name: str, advance: Advance) -> None:
-        self._name, self._advance = name, advance
-
-    def write(self, chunk: Any) -> int:
-        self._advance(self.tell(), f"{self.tell() / 1e6:.1f} MB")
-        if self.tell() + len(chunk) > MAX_BYTES:
-            raise _failure(self._name, "the server sent far more than the file holds")
-        return super().write(chunk)
-
-
-def _check_download(name: str, content: bytes) -> None:
-    """Check the hash, since pooch knows no git blob ids. It tries again after a `ValueError`."""
-    if _matches(name, content):
-        return
-    if content.lstrip().startswith(b"<"):
-        raise _failure(name, "the server sent an HTML page, perhaps a proxy's or a login page")
-    raise ValueError(f"its checksum is wrong ({len(content):,} bytes: cut short or altered)")
+        raise _failure(name, "its checksum is wrong, so it was cut short or altered") from error
 
 
 def _failure(name: str, cause: str) -> DataError:

@@ -77,18 +77,27 @@ def test_a_passing_fault_is_tried_again(fault, server):
     assert len(server.requests) == sources.RETRIES + 1
 
 
-def test_an_oversized_download_stops_for_good(server, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", len(CONTENT) - 1)
-    with pytest.raises(DataError, match="far more than the file holds"):
-        sources.fetch(NAME)
-    assert len(server.requests) == 1
-
-
 def test_a_file_may_be_known_by_its_git_blob_id(server, monkeypatch):
     server.answer = 200, b"hello\n", 6
     monkeypatch.setitem(sources.BLOB_IDS, NAME, "ce013625030ba8dba906f756967f9e9ca394464a")
     assert sources.fetch(NAME).read_bytes() == sources.fetch(NAME).read_bytes() == b"hello\n"
     assert len(server.requests) == 1
+
+
+def test_another_git_blob_is_tried_again_and_refused(server, monkeypatch, tmp_path):
+    server.answer = 200, b"other\n", 6
+    monkeypatch.setitem(sources.BLOB_IDS, NAME, "ce013625030ba8dba906f756967f9e9ca394464a")
+    with pytest.raises(DataError, match="checksum is wrong"):
+        sources.fetch(NAME)
+    assert len(server.requests) == sources.RETRIES + 1
+    assert not (tmp_path / "cache/data" / NAME).exists()
+
+
+def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/data").touch()
+    with pytest.raises(DataError, match="the cache cannot be written"):
+        sources.fetch(NAME)
 
 
 def test_a_download_has_the_permissions_of_any_new_file(server, tmp_path):
