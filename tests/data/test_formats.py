@@ -162,7 +162,7 @@ def test_a_matrix_goes_by_the_ids_and_needs_labels(tmp_path):
         files.load(path, nodes_file="short.csv")
 
 
-@pytest.mark.parametrize("name", ["g.json", "g.h5", "g.net", "g.rds", "g.npz.gz"])
+@pytest.mark.parametrize("name", ["g.json", "g.h5", "g.net", "g.rds"])
 def test_another_format_is_named_with_a_way_to_convert_it(name, tmp_path):
     (tmp_path / name).write_text("{}")
     with pytest.raises(DataError, match=rf"does not read \{name[1:]} files.*write_graphml"):

@@ -267,6 +267,7 @@ def test_an_accountant_s_negative_number_is_no_vector(cell, load):
         ({"id_column": 3}, "no columns named '3'"),
         ({"edge_columns": ["source"]}, "two columns, or three"),
         ({"nodes_file": "absent.csv"}, "absent.csv cannot be read: No such file"),
+        ({"features_file": "absent.parquet"}, "absent.parquet cannot be read: No such file"),
     ],
 )
 def test_a_wrong_key_is_named(options, message, load):

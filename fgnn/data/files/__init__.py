@@ -1,16 +1,16 @@
 """A user's own graph: tables of nodes and edges, a graph file, or a file of arrays."""
 
 from pathlib import Path
-from typing import Any
 
 from fgnn.data.dataset import Dataset
 from fgnn.data.files import archives, formats, tables
 from fgnn.data.files.arrays import from_arrays
 from fgnn.data.files.assemble import assemble
-from fgnn.data.files.raw import Layout, Options, listed
+from fgnn.data.files.raw import Layout, Options, RawGraph, listed
 from fgnn.errors import DataError, FgnnError, SettingError
 
 _REMEDY = "Point `path` at a graph's file or folder, or set `nodes_file` and `edges_file`."
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}  # a shell makes these hard to type
 
 
 def load(
@@ -20,51 +20,89 @@ def load(
     *,
     nodes_file: str | Path | None = None,
     edges_file: str | Path | None = None,
+    features_file: str | Path | None = None,
     id_column: str | int | None = None,
     label_column: str | int | None = None,
     edge_columns: object = None,
-    **options: Any,
+    edge_array: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: object = None,
+    split_seed: int | None = None,
+    split_index: int | None = None,
+    weights: str | None = None,
+    largest_component: bool = False,
+    scale: str | None = None,
+    unlabelled: object = None,
 ) -> Dataset:
     """Read a user's graph, and print what was found, left out and merged.
 
-    `Layout` describes the arguments that say how to read the tables' columns.
+    A column is given by its name, or by its number from 1. What is None is inferred.
 
     Args:
         path: A folder with nodes.csv and edges.csv, or one file that holds a whole graph.
+        skip_columns: One column or a list of those, of the nodes or the features, to leave out.
+        decimal: The decimal mark, `point` or `comma`.
         nodes_file: The table of nodes, if it has another name. It is looked for in `path` first.
         edges_file: The same for the edges.
-        **options: How to tidy the graph: the fields of `Options`.
+        features_file: The same for a table of features, which has a row for each node.
+        id_column: Has the nodes' ids. `row_from_0` and `row_from_1` number the rows instead.
+        label_column: Has the classes. It may be an attribute, an array, or `array:column`.
+        edge_columns: A list of those with the edges' two ends, and perhaps their weights.
+        edge_array: The name of the edges' list or matrix in a file of arrays.
+        encoding: That of the text files, such as `cp1251`.
+        separator: The character between the cells of the text files, or `tab` or `space`.
+        header: Whether the tables have one, or a list of those that do: nodes, edges, features.
+        split_seed: Draws a stratified split. None takes the data's own, or else draws with 0.
+        split_index: Which of several stored splits to take.
+        weights: `ignore`, or `max`, `mean` or `sum` to merge the different weights of one edge.
+        largest_component: Whether to drop all other nodes, as DeepRobust does.
+        scale: `rows` gives each node's features the 1-norm 1; `columns` standardises each feature.
+        unlabelled: The labels that mean "no label". None takes the usual marks.
     """
-    settings = Options(**options)
-    layout = Layout(id_column, label_column, edge_columns, skip_columns, decimal)
+    options = Options(split_seed, split_index, weights, largest_component, scale, unlabelled)
+    separator = _SEPARATORS.get(str(separator), separator)
+    layout = Layout(
+        id_column, label_column, edge_columns, skip_columns, decimal, encoding, separator, header
+    )
     try:
-        first, *second = _locate(path, nodes_file, edges_file)
-        if second:
-            return assemble(tables.read(first, second[0], layout), settings)
-        for key in (key for key, x in vars(layout).items() if x and key != "label_column"):
-            raise SettingError(f"`{key}` is for tables, and {first} is none. Leave it out.")
-        return assemble(from_arrays(archives.read(first), str(first), label_column), settings)
+        files = _locate(path, nodes_file, edges_file, features_file)
+        return assemble(_read(files, layout, edge_array), options)
     except OSError as error:
         file = error.filename or path
         raise DataError(f"{file} cannot be read: {error.strerror}. {_REMEDY}") from error
 
 
-def stamp(path: object, nodes_file: object = None, edges_file: object = None) -> list[object]:
+def stamp(
+    path: object, nodes_file: object = None, edges_file: object = None, features_file: object = None
+) -> list[object]:
     """The sizes and times of the files that `load` reads. They tell whether a dataset is stale."""
     try:
-        found = [(file.absolute(), file.stat()) for file in _locate(path, nodes_file, edges_file)]
+        files = _locate(path, nodes_file, edges_file, features_file).values()
+        found = [(file.absolute(), file.stat()) for file in files]
     except (OSError, FgnnError):
         return []  # `load` says what is wrong
     return [(str(file), x.st_size, x.st_mtime_ns, x.st_ctime_ns) for file, x in found]
 
 
-def _locate(path: object, nodes_file: object, edges_file: object) -> list[Path]:
-    """The file with the nodes and the one with the edges, or else one file of arrays."""
-    if path is None and nodes_file is None and edges_file is None:
+def _read(files: dict[str, Path], layout: Layout, edge_array: str | None) -> RawGraph:
+    if not (file := files.get("arrays")):
+        if edge_array is not None:
+            raise SettingError("`edge_array` is for a file of arrays. Tables have `edge_columns`.")
+        return tables.read(files, layout)
+    given = vars(layout) | {"features_file": files.get("features")}
+    if keys := [key for key, x in given.items() if x and key != "label_column"]:
+        raise SettingError(f"`{keys[0]}` is for tables, and {file} is none. Leave it out.")
+    return from_arrays(archives.read(file), str(file), layout.label_column, edge_array)
+
+
+def _locate(path: object, nodes: object, edges: object, features: object) -> dict[str, Path]:
+    """The files with the `nodes`, the `edges` and any `features`, or else the one of `arrays`."""
+    if path is None and nodes is None and edges is None:
         raise SettingError(f"No file is named. {_REMEDY}")
     location = Path("" if path is None else str(path)).expanduser()
     folder, files = location if location.is_dir() else location.parent, {}
-    for role, name in {"nodes": nodes_file, "edges": edges_file}.items():
+    for role, name in {"nodes": nodes, "edges": edges, "features": features}.items():
         if name is not None:
             given = Path(str(name)).expanduser()
             files[role] = folder / given if (folder / given).exists() else given
@@ -73,16 +111,16 @@ def _locate(path: object, nodes_file: object, edges_file: object) -> list[Path]:
         stem, suffix = formats.split_name(location)
         if stem in ("nodes", "edges") and suffix in formats.TABLES:  # the other lies beside it
             files.setdefault(stem, location)
-        elif files or suffix in (*formats.GRAPHS, ".xlsx"):
+        elif files.keys() - {"features"} or suffix in (*formats.GRAPHS, ".xlsx"):
             files = dict.fromkeys(("nodes", "edges"), location) | files
-        elif suffix in formats.TABLES or (location.exists() and not location.is_file()):
+        elif suffix in formats.TABLES or not location.is_file():
             raise DataError(
                 f"{location} is not a whole graph. If it has the edges, set `nodes_file` to the "
                 "table of labels; if it has the labels, set `edges_file`."
             )
         else:
-            return [location]
-    return [files.get(role) or _find(folder, role) for role in ("nodes", "edges")]
+            return files | {"arrays": location}
+    return files | {role: _find(folder, role) for role in ("nodes", "edges") if role not in files}
 
 
 def _find(folder: Path, role: str) -> Path:

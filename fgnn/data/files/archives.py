@@ -2,20 +2,20 @@
 
 import re
 import warnings
-import zlib
+import zipfile
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import accumulate
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 import torch
-from scipy.io import matlab
 from torch import serialization
 
 from fgnn.data.files import formats
-from fgnn.data.files.raw import LIMITS, check_limit
+from fgnn.data.files.raw import check_limit
 from fgnn.errors import DataError
 
 
@@ -24,23 +24,21 @@ def read(path: Path) -> Mapping[str, Any]:
 
     An npz file is read only as its arrays are asked for, since published ones also hold pickles.
     """
-    check_limit(path, path.stat().st_size, "bytes of arrays")
-    if any(name.endswith(".npy") for name in formats.check_archive(path, path, "bytes of arrays")):
+    sizes = {}
+    with suppress(zipfile.BadZipFile, NotImplementedError, ValueError), zipfile.ZipFile(path) as x:
+        sizes = {member.filename: member.file_size for member in x.infolist()}
+    check_limit(path, max(path.stat().st_size, sum(sizes.values())), "bytes of arrays")
+    if any(name.endswith(".npy") for name in sizes):
         return np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False)
-    if path.suffix.lower() == ".mat":
-        return _load_matlab(path)
-    return graph_attributes(_load_saved(path), str(path))
-
-
-def _load_matlab(path: Path) -> dict[str, Any]:
-    with formats.parsing(path, ".mat", "Save it with save(…, '-v7')."), path.open("rb") as file:
-        # A packed variable follows the file's header and its own tag. It may understate its size.
-        may_be_packed = matlab.matfile_version(file)[0] == 1
-        stored = (x.getvalue() for _, x in matlab.varmats_from_mat(file)) if may_be_packed else ()
-        packed, most = (x[136:] for x in stored if x[128] == 15), LIMITS["bytes of arrays"] + 1
-        for size in accumulate(len(zlib.decompressobj().decompress(x, most)) for x in packed):
-            check_limit(path, size, "bytes of arrays")
-        return {key: _uncelled(x) for key, x in matlab.loadmat(file).items() if key[:2] != "__"}
+    is_saved = any(name.endswith("/data.pkl") for name in sizes)  # torch.save writes a zip archive
+    if not is_saved and (sizes or formats.PACKED.search(path.name)):
+        raise DataError(f"{path} is compressed. Unpack it, and point `path` at what it holds.")
+    if path.suffix.lower() != ".mat":
+        return graph_attributes(_load_saved(path), str(path))
+    with formats.parsing(path, ".mat", "Save it with save(…, '-v7')."):
+        arrays = {key: _uncelled(x) for key, x in scipy.io.loadmat(path).items() if key[:2] != "__"}
+    check_limit(path, sum(x.size * x.dtype.itemsize for x in arrays.values()), "bytes of arrays")
+    return arrays
 
 
 def _uncelled(array: Any) -> Any:

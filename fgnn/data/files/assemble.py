@@ -1,5 +1,7 @@
 """Tidy a graph as read into a `Dataset`: the same rules for every layout."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -8,7 +10,7 @@ import torch
 from fgnn.console import say
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.files.labels import number_classes
-from fgnn.data.files.raw import Edges, Options, RawGraph, listed
+from fgnn.data.files.raw import Edges, Options, RawGraph, check_limit, listed
 from fgnn.data.matrices import largest_component, to_graph
 from fgnn.data.splits import PARTS, Split, stratified_split
 from fgnn.errors import DataError, SettingError
@@ -27,7 +29,9 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
         options: How to tidy it.
         generated: Whether the graph is made up, which all output then says.
     """
-    links, kept = _merge_edges(raw, options.weights), np.arange(len(raw.nodes.labels))
+    check_limit(raw.nodes.file, len(raw.labels), "nodes")
+    check_limit(raw.edges.locations.file, raw.edges.ends.shape[1], "edges")
+    links, kept = _merge_edges(raw, options.weights), np.arange(len(raw.labels))
     if options.largest_component:
         kept = largest_component(links)
         raw.note("nodes outside the largest component", links.shape[0] - len(kept), left_out=True)
@@ -36,7 +40,7 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
     graph = to_graph(_scaled(_features(raw)[kept], options.scale), pairs, weights)
     raw.note("nodes without an edge, kept", int((graph.count_neighbours() == 0).sum()))
 
-    fixed = options.split_seed is None and any(mask.any() for mask in raw.nodes.masks.values())
+    fixed = options.split_seed is None and any(mask.any() for mask in raw.masks.values())
     labels = torch.from_numpy(number_classes(raw, kept, options.unlabelled, to_split=not fixed))
     if fixed:
         split = _stored_split(raw, kept, labels.numpy(), options.split_index)
@@ -48,7 +52,7 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
             "Leave out `split_index` or `split_seed`."
         )
 
-    names, ids = raw.nodes.feature_names, _ids(raw, kept)
+    names, ids = tuple(raw.feature_names), _ids(raw, kept)
     dataset = Dataset(
         graph, labels, split, generated, fixed_split=fixed, feature_names=names, node_ids=ids
     )
@@ -59,7 +63,7 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
 
 def _ids(raw: RawGraph, kept: np.ndarray) -> tuple[str, ...]:
     """What the file calls the `kept` nodes, unless that is each one's number in the dataset."""
-    ids = tuple(map(str, kept if raw.nodes.ids is None else raw.nodes.ids[kept]))
+    ids = tuple(map(str, raw.labels.index[kept].tolist()))
     return () if ids == tuple(map(str, range(len(kept)))) else ids
 
 
@@ -76,18 +80,23 @@ def _sizes(dataset: Dataset) -> str:
 
 
 def _features(raw: RawGraph) -> sp.csr_array:
-    if (x := raw.nodes.features) is None:
+    if raw.features is None or raw.features.shape[1] == 0:
         raw.notes.append("no features, so each node gets one of its own (the identity)")
-        return sp.eye_array(len(raw.nodes.labels), format="csr")
+        return sp.eye_array(len(raw.labels), format="csr")
+    check_limit(raw.name, raw.features.shape[1], "features")
+    x = sp.csr_array(_as_float32(raw.features))
     x.sum_duplicates()
     x.eliminate_zeros()  # or equal features would have different fingerprints
-    entries = x.tocoo()
-    for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
-        raise DataError(
-            f"{raw.nodes.locations[entries.row[at]]}: feature {entries.col[at]} is "
-            f"{entries.data[at]} as a 32-bit number. Give every feature a finite value."
-        )
+    if not (finite := np.isfinite(x.data)).all():
+        at = finite.argmin()
+        found = f"feature {x.indices[at]} is {x.data[at]} as a 32-bit number"
+        raise raw.nodes.error(x.tocoo().row[at], f"{found}. Give every feature a finite value.")
     return x
+
+
+def _as_float32(array: Any) -> Any:
+    with np.errstate(over="ignore"):  # what is not finite is refused next, with its place
+        return array.astype(np.float32)
 
 
 def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
@@ -104,7 +113,7 @@ def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
 
 def _merge_edges(raw: RawGraph, rule: str | None) -> sp.coo_array:
     """The upper triangle of the undirected graph's adjacency."""
-    n, ends, given = len(raw.nodes.labels), raw.edges.ends, _weights(raw.edges, rule)
+    n, ends, given = len(raw.labels), raw.edges.ends, _weights(raw.edges, rule)
     loops = ends[0] == ends[1]
     raw.note("self-loops", loops.sum(), left_out=True)
     raw.note("edges of weight 0", (~loops & (given == 0)).sum(), left_out=True)
@@ -128,28 +137,23 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> sp.coo_array:
         weights[:] = 1
     elif len(differing):
         at, earlier = differing[0], first[edge[differing[0]]]
-        raise DataError(
-            f"{locations[kept[at]]}: the edge weighs {given[at]:g}, but {given[earlier]:g} at "
-            f"{locations.unit} {locations.numbers[kept[earlier]]}, and the graph is undirected. "
-            "Set `weights` to max, mean, sum or ignore."
-        )
+        found = f"{given[at]:g}, but {given[earlier]:g} at {locations.name(kept[earlier])}"
+        remedy = "The graph is undirected. Set `weights` to max, mean, sum or ignore."
+        raise locations.error(kept[at], f"the edge weighs {found}. {remedy}")
     return sp.coo_array((weights, np.divmod(keys, n)), shape=(n, n))
 
 
 def _weights(edges: Edges, rule: str | None) -> np.ndarray:
-    given = np.ones(edges.ends.shape[1], np.float32) if edges.weights is None else edges.weights
-    if rule == "ignore":
-        return np.asarray(given != 0, np.float32)
-    for at in np.flatnonzero(~np.isfinite(given) | (given < 0))[:1]:
-        raise DataError(
-            f"{edges.locations[at]}: the weight is {given[at]:g}. "
-            "Give finite weights of at least 0, or set weights='ignore'."
-        )
+    stored = np.ones(edges.ends.shape[1]) if edges.weights is None else edges.weights
+    given: np.ndarray = _as_float32(stored != 0 if rule == "ignore" else stored)
+    odd = ~np.isfinite(given) | (given < 0)
+    remedy = "Give finite weights of at least 0, or set weights='ignore'."
+    edges.locations.refuse(odd, lambda at: f"the weight is {given[at]:g}. {remedy}")
     return given
 
 
 def _stored_split(raw: RawGraph, kept: np.ndarray, labels: np.ndarray, index: int | None) -> Split:
-    counts, file = {len(mask) for mask in raw.nodes.masks.values()}, raw.nodes.locations.file
+    counts, file = {len(mask) for mask in raw.masks.values()}, raw.nodes.file
     if counts - {1, stored := max(counts)}:
         raise DataError(f"{file}: the masks hold different numbers of splits. Give each as many.")
     if index is not None and index >= stored:
@@ -157,12 +161,12 @@ def _stored_split(raw: RawGraph, kept: np.ndarray, labels: np.ndarray, index: in
     if index is None and stored > 1:
         raw.notes.append(f"the first of {stored} stored splits; set `split_index` for another")
     # A part that is stored once serves every split, as the test nodes of WikiCS do.
-    masks = {part: x[(index or 0) % len(x)][kept] for part, x in raw.nodes.masks.items()}
+    masks = {part: x[(index or 0) % len(x)][kept] for part, x in raw.masks.items()}
     memberships, labelled = np.sum(list(masks.values()), axis=0), labels != UNLABELLED
-    for at in np.flatnonzero(memberships > 1)[:1]:
+    if memberships.max() > 1:
+        at = int(memberships.argmax())
         both = " and ".join(part for part, mask in masks.items() if mask[at])
-        node = raw.nodes.locations[kept[at]]
-        raise DataError(f"{node} is in {both}. Keep it in one part, or {_DRAW}.")
+        raise raw.nodes.error(kept[at], f"it is in {both}. Keep it in one part, or {_DRAW}.")
     for part in PARTS:
         if part not in masks or not (masks[part] & labelled).any():
             raise DataError(f"{file}: the split has no labelled {part} node. Add some, or {_DRAW}.")

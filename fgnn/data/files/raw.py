@@ -1,11 +1,12 @@
-"""What every reader returns, the settings that tidy it, and the size limits."""
+"""What every reader returns, the settings that read and tidy it, and the size limits."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+import pandas as pd
 
 from fgnn.errors import DataError, SettingError, check_choice, check_integer
 
@@ -17,6 +18,7 @@ LIMITS = {
     "bytes in a table": 500_000_000,
     "bytes of arrays": 2_000_000_000,
 }
+BY_ROW = ("row_from_0", "row_from_1")  # values of `id_column` for a table without ids
 
 
 def check_limit(where: object, count: int, what: str) -> None:
@@ -28,16 +30,20 @@ def check_limit(where: object, count: int, what: str) -> None:
         what: Of what: a key of `LIMITS`.
     """
     if count > LIMITS[what]:
-        raise DataError(
-            f"{where} has {count:,} or more {what}, and the limit is {LIMITS[what]:,}. "
-            "Use a smaller graph."
-        )
+        found = f"{where} has {count:,} or more {what}"
+        raise DataError(f"{found}, and the limit is {LIMITS[what]:,}. Use a smaller graph.")
 
 
 def as_texts(value: object) -> list[str]:
     """Turn a setting that is None, one value or a list into a list of texts."""
     values = value if isinstance(value, list | tuple) else [] if value is None else [value]
     return [str(each) for each in values]
+
+
+def as_text(cells: Any) -> pd.Series:
+    """A column of any type as stripped text with composed accents, and "" for a gap."""
+    texts = pd.Series(cells).astype("string").fillna("").str.strip()
+    return texts.str.normalize("NFC") if texts.str.contains("[^ -~]").any() else texts  # it is slow
 
 
 def listed(names: list[str]) -> str:
@@ -47,40 +53,37 @@ def listed(names: list[str]) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says of the tables' columns. Each is given by its name, or its number from 1.
+    """What the user says of the tables. `fgnn.data.files.load` describes each field."""
 
-    Attributes:
-        id_column: Has the nodes' ids. None takes the one with a usual name.
-        label_column: Has the classes. It may also be an attribute, or an array.
-        edge_columns: A list of those with the edges' two ends, and perhaps their weights.
-        skip_columns: One, or a list of those, in the nodes' table that are no features.
-        decimal: The decimal mark, `point` or `comma`. None infers it for each table.
-    """
-
-    id_column: str | int | None = None
-    label_column: str | int | None = None
-    edge_columns: object = None
-    skip_columns: object = None
-    decimal: str | None = None
+    id_column: str | int | None
+    label_column: str | int | None
+    edge_columns: object
+    skip_columns: object
+    decimal: str | None
+    encoding: str | None
+    separator: str | None
+    header: object
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (None, "point", "comma"))
+        for table in as_texts(self.header):
+            check_choice("header", table, ("True", "False", "nodes", "edges", "features"))
+        if self.separator is not None and not re.fullmatch(r'[^"\w\r\n]', str(self.separator)):
+            raise SettingError("`separator` is one sign, such as ';', or the word tab or space.")
         if self.edge_columns is not None and len(as_texts(self.edge_columns)) not in (2, 3):
             raise SettingError("`edge_columns` is a list: give two columns, or three with weights.")
+
+    def given(self, rows_are: str) -> dict[str, str]:
+        """The column that the user has set for each role in the `nodes` or the `edges`."""
+        edges = dict(zip(("source", "target", "weight"), as_texts(self.edge_columns), strict=False))
+        nodes = {"id": self.id_column, "label": self.label_column}
+        keys: Any = {"nodes": nodes, "edges": edges}.get(rows_are, {})
+        return {role: str(x) for role, x in keys.items() if x not in (None, *BY_ROW)}
 
 
 @dataclass(frozen=True)
 class Options:
-    """How to tidy a user's graph, whether it comes from files or from PyG.
-
-    Attributes:
-        split_seed: Draws a stratified split. None takes the data's own, or else draws with 0.
-        split_index: Which of several stored splits to take.
-        weights: `ignore`, or how to merge the different weights of one edge.
-        largest_component: Whether to drop all other nodes, as DeepRobust does.
-        scale: `rows` gives each node's features the 1-norm 1; `columns` standardises each feature.
-        unlabelled: The labels that mean "no label". None takes the usual marks.
-    """
+    """How to tidy a graph from files or from PyG. `fgnn.data.files.load` describes each field."""
 
     split_seed: int | None = None
     split_index: int | None = None
@@ -98,36 +101,30 @@ class Options:
         check_choice("largest_component", self.largest_component, (True, False))
 
 
-@dataclass(frozen=True)
-class Locations:
+class Locations(NamedTuple):
     """Where each node or each edge stands in the user's data, for messages."""
 
     file: str
     unit: str
     numbers: Sequence[int]
 
-    def __getitem__(self, index: int | np.integer) -> str:
-        return f"{self.file}, {self.unit} {self.numbers[int(index)]}"
+    def name(self, at: int) -> str:
+        """What a message calls the row at this position, such as `line 7`."""
+        return f"{self.unit} {self.numbers[at]}"
 
+    def error(self, at: int, fault: str) -> DataError:
+        """An error that names the file, and the row at this position."""
+        return DataError(f"{self.file}, {self.name(at)}: {fault}")
 
-class Nodes(NamedTuple):
-    """The nodes as their file has them.
+    def refuse(self, faulty: Any, fault: Callable[[int], str]) -> None:
+        """Raise an error for the first row in the mask `faulty`, if there is one.
 
-    Attributes:
-        locations: Where each node stands.
-        labels: [nodes], as text; empty for none.
-        masks: For each stored part of the split, [splits, nodes].
-        features: [nodes, features], if there are any.
-        feature_names: If the file has any.
-        ids: [nodes], as text. None if the file knows them by their numbers from 0.
-    """
-
-    locations: Locations
-    labels: np.ndarray
-    masks: dict[str, np.ndarray]
-    features: sp.csr_array | None
-    feature_names: tuple[str, ...] = ()
-    ids: np.ndarray | None = None
+        Args:
+            faulty: [rows].
+            fault: The cause and the remedy, given the row's position.
+        """
+        if len(rows := np.flatnonzero(faulty)):
+            raise self.error(rows[0], fault(rows[0]))
 
 
 class Edges(NamedTuple):
@@ -152,17 +149,25 @@ class RawGraph:
 
     Attributes:
         name: Its file or folder.
-        nodes: Their labels, split and features.
+        nodes: Where each node stands.
+        labels: Each node's label, as a text or a number. The index has the nodes' ids.
         edges: Their ends and weights.
+        masks: For each stored part of the split, [splits, nodes].
+        features: [nodes, features], dense or sparse, or None.
         left_out: What the file has and the graph will not.
         notes: What has been merged or assumed so far.
+        feature_names: If the file has any.
     """
 
     name: str
-    nodes: Nodes
+    nodes: Locations
+    labels: pd.Series
     edges: Edges
-    left_out: list[str]
+    masks: dict[str, np.ndarray] = field(default_factory=dict)
+    features: Any = None
+    left_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    feature_names: list[str] = field(default_factory=list)
 
     def note(self, what: str, count: int | np.integer, left_out: bool = False) -> None:
         """Record how often something was done to the graph or `left_out`, unless it never was."""
