@@ -16,14 +16,14 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks import plain
 from benchmarks.memory import peak_megabytes
-from fgnn.evaluation import runtime
-from fgnn.evaluation.steps import Steps
-from fgnn.experiment import parts
-from fgnn.experiment.composer import Composer
-from fgnn.experiment.job import Job
-from fgnn.experiment.loader import Loader
+from fgnn.evaluation import runtime, steps
+from fgnn.experiment.config import parts
+from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.loader import Loader
+from fgnn.experiment.run.job import Job
 from fgnn.graph import Graph
-from fgnn.training.loop import Examples, epoch_step
+from fgnn.tasks.examples import Examples
+from fgnn.training.loop import epoch_step
 from fgnn.training.replay import WARM_UP
 from fgnn.training.settings import Training
 
@@ -31,7 +31,7 @@ from fgnn.training.settings import Training
 def prepare(overrides: list[str]) -> tuple[Job, Graph]:
     """The run that these overrides name, and its attacked graph."""
     job = Job.prepare(Composer(Loader()).compose(overrides).config)
-    return job, Steps(job, torch.device("cpu"), print).attack()
+    return job, steps.attack(job)[0].graph
 
 
 def fgnn_epoch(job: Job, graph: Graph) -> Callable[[], object]:

@@ -14,16 +14,16 @@ from benchmarks.epoch import median_seconds
 from benchmarks.memory import peak_megabytes
 from fgnn import cli
 from fgnn.attacks import surrogate
-from fgnn.attacks.injection.nodes import inject
 from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.injection.pgd import PGDInjection
-from fgnn.attacks.victim import Victim
 from fgnn.data import inductive, published
 from fgnn.evaluation.runtime import keep_freed_memory
 from fgnn.graph.features import feature_box
 from fgnn.models import GCN
 from fgnn.storage import cache_folder
+from fgnn.threats.injection import inject
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 
 STEPS = 50
 

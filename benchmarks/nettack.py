@@ -10,12 +10,12 @@ import numpy as np
 from benchmarks.memory import peak_megabytes
 from benchmarks.structure import one_thread_on
 from fgnn.attacks.modification import deeprobust
-from fgnn.attacks.modification.flips import no_pairs
 from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import Turn
 from fgnn.attacks.targeted.linear import WIDTH, LinearSurrogate, trained_surrogate
 from fgnn.attacks.targeted.nettack import greedy_flips
 from fgnn.data import published
+from fgnn.graph.pairs import no_pairs
 
 FLIPS = 3
 

@@ -18,16 +18,17 @@ from torch_geometric.nn import GCNConv
 from benchmarks.memory import peak_megabytes
 from fgnn.attacks import PRBCD
 from fgnn.attacks.base import call_checked
-from fgnn.attacks.modification.flips import apply_flips
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
 from fgnn.evaluation import runtime
-from fgnn.experiment.composer import Composer
-from fgnn.experiment.job import Job
-from fgnn.experiment.loader import Loader
+from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.loader import Loader
+from fgnn.experiment.run.job import Job
 from fgnn.graph import Graph
 from fgnn.models import GCN
-from fgnn.training.loop import examples_of, predict, train
+from fgnn.tasks.examples import examples_of
+from fgnn.threats.edges import apply_flips
+from fgnn.training.loop import predict, train
+from fgnn.training.victim import Victim
 
 
 class PyGCopy(nn.Module):
@@ -67,12 +68,13 @@ def trained_gcn(job: Job, device: torch.device) -> GCN:
     data = job.dataset
     torch.manual_seed(0)
     model = GCN(data.graph.num_features, data.num_classes).to(device)
-    train(model, *examples_of(data.graph.to(device), data.split, data.labels), job.training)
+    examples = examples_of(data.graph.to(device), data.split, data.labels)
+    train(model, *examples, job.recipe.training)
     return model
 
 
 def main(side: str, seeds: str, *overrides: str) -> None:
-    run = ["model=gcn", "attack=prbcd", "attack.knows_labels=true", "threads=1", *overrides]
+    run = ["model=gcn", "attack=prbcd", "threads=1", *overrides]
     job = Job.prepare(Composer(Loader()).compose(run).config)
     data, device = job.dataset, runtime.choose_device(job.config["device"])
     runtime.keep_freed_memory()  # for both sides

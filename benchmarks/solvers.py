@@ -11,7 +11,7 @@ from torchdiffeq import odeint
 import fgnn
 from benchmarks.epoch import median_seconds, prepare
 from fgnn.evaluation import runtime
-from fgnn.experiment import parts
+from fgnn.experiment.config import parts
 from fgnn.training.loop import predict
 
 

@@ -15,13 +15,14 @@ from benchmarks.epoch import median_seconds, prepare
 from benchmarks.memory import peak_megabytes
 from fgnn.attacks import surrogate
 from fgnn.attacks.modification import deeprobust
-from fgnn.attacks.modification.flips import no_pairs
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
 from fgnn.data import published
+from fgnn.evaluation import steps
+from fgnn.evaluation.filtering import Filter
 from fgnn.evaluation.runtime import keep_freed_memory
-from fgnn.evaluation.steps import Steps
+from fgnn.graph.pairs import no_pairs
 
 RATE = 0.05
 Timer = Callable[[Target], float]
@@ -87,12 +88,11 @@ def their_training(name: str) -> Timer:
 
 def our_training(*overrides: str) -> Timer:
     def timer(target: Target) -> float:
-        job, graph = prepare(["dataset=cora", *overrides])
+        job, graph = prepare(["dataset=cora", "device=cpu", *overrides])
 
         def run() -> None:
-            # New steps each time, as they keep the graphs that they have filtered.
-            steps = Steps(job, torch.device("cpu"), lambda epoch: None)
-            steps.train(steps.defend(graph))
+            # A new filter each time, as one keeps the graphs that it has filtered.
+            steps.train(job, Filter(job.recipe), graph)
 
         return median_seconds(run, 1)
 

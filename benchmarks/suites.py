@@ -211,6 +211,7 @@ def attack_memory(options: Namespace) -> Rows:
     for data, attack in [*cases, ("pubmed", "prbcd attack.iterations=2")]:
         for victim in ("gcn attack.white_box=false", "f_graphbel attack.white_box=true"):
             run = f"dataset={data} attack={attack} model={victim} train.epochs=1"
+            run += " attack.knows_labels=false"  # so that it aims at all test nodes
             peak = json.loads(python("-m", "benchmarks.injection", *run.split()).splitlines()[-1])
             yield [data, attack.split()[0], victim.replace(" attack.", ", "), f"{peak:.0f}"]
 

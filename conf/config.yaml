@@ -1,4 +1,5 @@
 # Later entries win, and the command line wins over all. docs/configuration.md has every key.
+# A file names a class and says what differs. Defaults are in the class; for train, in Training.
 defaults:
   - _self_
   - dataset: synthetic
@@ -6,7 +7,7 @@ defaults:
   - optional inductive/dataset: null  # protocol=inductive fills in these two, and changes the third
   - optional inductive/model: null
   - optional tuned: ${dataset}_${model}
-  - protocol: poisoning
+  - protocol: default
   - attack: none
   - optional budget: ${attack}
   - defense: none
@@ -29,15 +30,6 @@ attack:
   source: null
   epsilon: null
   white_box: null
-
-train:
-  epochs: 200
-  patience: null
-  lr: 0.01
-  weight_decay: 0.0005
-  monitor: val_acc
-  burn_in: null
-  search: null
 
 seed: 0
 

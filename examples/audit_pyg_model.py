@@ -48,7 +48,7 @@ attacks = [
     for rate in (0.025, 0.05)
     for attack in (
         RandomFlips(rate),
-        PRBCD(rate, knows_labels=True, block_size=5000),  # transferred: made for a surrogate GCN
+        PRBCD(rate, white_box=False, block_size=5000),  # transferred: made for a surrogate GCN
         WorstCase(rate),  # adaptive: an ensemble of attacks made for the model itself
     )
 ]

@@ -33,6 +33,10 @@ class DivergedError(ArithmeticError):
     """A solve or a model's output is no longer finite. That is a result, not bad input."""
 
 
+class ThreatModelError(RuntimeError):
+    """An attack did something that its threat model forbids."""
+
+
 def check_number(
     key: str,
     value: object,

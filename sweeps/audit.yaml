@@ -21,7 +21,6 @@ hydra:
         attack: prbcd
         attack.rate: 0.05,0.1,0.2
         attack.white_box: false
-        attack.knows_labels: true
       - &edges
         attack: worst_case
         attack.rate: 0.2,0.1,0.05  # the largest first, which leaves the others in the cache
@@ -29,14 +28,12 @@ hydra:
         attack: features
         attack.epsilon: 0.003,0.01
         attack.white_box: false,true
-        attack.knows_labels: true
       - &injection
         attack: pgd_gia
         attack.nodes: 20,60
         attack.edges: 20
         attack.steps: 100
         attack.white_box: false,true
-        attack.knows_labels: true
       - &homophily
         <<: *injection
         attack.white_box: true
@@ -50,12 +47,10 @@ hydra:
         attack: meta_pgd
         attack.rate: 0.1
         attack.white_box: false
-        attack.knows_labels: true
       # One quick attack that the model and all of its (β, T) grid meet alike.
       - &quick
         attack: prbcd
         attack.rate: 0.1
-        attack.knows_labels: true
         attack.block_size: 10000
       # The (β, T) grid, whose points at β = 1 are the integer-order twin.
       - &orders

@@ -13,6 +13,8 @@ hydra:
       attack.source: published
       attack.rate: 0.25
       seed: 0,1,2
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - model: f_grand,f_graphbel,f_graphcon,gcn
         defense: none,jaccard,svd,gnnguard

@@ -13,3 +13,6 @@ hydra:
       attack.white_box: false,true
       model: f_grand,grand,f_graphcon,graphcon,gcn
       seed: 0,1,2
+      # As for Table 1: no test labels, and one attacked graph for all seeds.
+      attack.knows_labels: false
+      attack.seed: 0

@@ -12,3 +12,5 @@ hydra:
       attack.rate: 0.1
       model: f_grand,f_graphcon,gcn
       seed: 0
+      # All seeds meet one attacked graph.
+      attack.seed: 0

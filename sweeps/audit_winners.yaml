@@ -11,6 +11,9 @@ hydra:
       attack.rate: 0.25
       attack.white_box: false,true
       seed: 0,1,2
+      # As for Table 1: no test labels, and one attacked graph for all seeds.
+      attack.knows_labels: false
+      attack.seed: 0
     grids:
       - {dataset: [cora, citeseer], model: f_grand, defense: gnnguard}
       - {dataset: citeseer, model: f_graphcon, defense: none}  # it ties on Citeseer

@@ -14,3 +14,5 @@ hydra:
       attack.rate: 0,0.25
       solver: predictor,corrector
       seed: range(3)
+      # All seeds meet one attacked graph.
+      attack.seed: 0

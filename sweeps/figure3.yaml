@@ -13,3 +13,6 @@ hydra:
       solver.beta: 0.1,0.4,0.7,1.0
       attack: none,pgd_gia,tdgia,metagia
       attack.seed: 0
+      # The paper's attacker, who has no test labels and attacks a GCN of its own.
+      attack.white_box: false
+      attack.knows_labels: false

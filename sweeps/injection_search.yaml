@@ -15,6 +15,10 @@ hydra:
       solver.beta: 0.1,0.4,0.7
       solver.T: 3,8
       seed: 0
+      # The paper's attacker, who has no test labels and attacks a GCN of its own.
+      attack.white_box: false
+      attack.knows_labels: false
+      attack.seed: 0
     # There are a third as many validation nodes as test nodes, so they get a third of the budget.
     grids:
       - {dataset: cora, attack.nodes: 20}

@@ -11,6 +11,10 @@ hydra:
       dataset: computers
       attack: pgd_gia
       seed: 1,2
+      # The paper's attacker, who has no test labels and attacks a GCN of its own.
+      attack.white_box: false
+      attack.knows_labels: false
+      attack.seed: 0
     grids:
       - {model: [f_grand, grand, f_graphcon, graphcon]}
       - {model: [grand, graphcon], solver.T: 3}

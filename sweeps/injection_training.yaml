@@ -14,6 +14,9 @@ hydra:
       attack: pgd_gia,tdgia
       attack.seed: 0,1,2
       train.weight_decay: 0,0.0005
+      # The paper's attacker, who has no test labels and attacks a GCN of its own.
+      attack.white_box: false
+      attack.knows_labels: false
     grids:
       - {model: f_grand, solver.beta: 0.1, train.epochs: 120, train.lr: 0.005}
       - {model: grand, train.epochs: 120, train.lr: 0.005}

@@ -40,4 +40,3 @@ hydra:
           attack: meta_pgd
           attack.rate: 0.1
           attack.white_box: false
-          attack.knows_labels: true

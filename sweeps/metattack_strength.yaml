@@ -13,3 +13,5 @@ hydra:
       attack.source: published,compute
       attack.rate: 0.05,0.25
       seed: range(10)
+      # All seeds meet one attacked graph.
+      attack.seed: 0

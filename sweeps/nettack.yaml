@@ -10,6 +10,8 @@ hydra:
       dataset: cora
       model: gcn,f_grand,grand,f_graphcon,graphcon,st_sparse_gcn,rung,f_graphbel,graphbel
       seed: range(3)
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       # Pro-GNN's protocol, on its published graphs.
       - {protocol: poisoning, attack: nettack, attack.flips: [0, 5]}

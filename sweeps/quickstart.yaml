@@ -14,3 +14,5 @@ hydra:
       model: f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,gcn,mlp
       train.epochs: 100
       seed: 0,1
+      # All seeds meet one attacked graph.
+      attack.seed: 0

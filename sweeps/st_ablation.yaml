@@ -16,6 +16,8 @@ hydra:
       attack.rate: 0,0.05
       model.temporal: none,scaling,selection
       seed: range(5)
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - model.hidden: 256
         model.alpha: 0.02,0.04,0.08,0.1,0.2,0.3,0.5

@@ -12,6 +12,8 @@ hydra:
       attack: dice,metattack,pgd,minmax
       attack.rate: 0,0.05,0.1,0.15,0.2,0.25
       seed: range(5)
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - model: gcn,st_sparse_gcn
         defense: none,jaccard,svd

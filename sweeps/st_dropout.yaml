@@ -13,3 +13,5 @@ hydra:
       model: gcn,st_sparse_gcn
       model.dropout: 0,0.5
       seed: range(5)
+      # All seeds meet one attacked graph.
+      attack.seed: 0

@@ -14,6 +14,8 @@ hydra:
       attack.rate: 0,0.05,0.25
       train.patience: 50
       seed: 100  # none of the seeds that are reported
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - model: st_sparse_gcn
         model.hidden: 128,256

@@ -12,6 +12,8 @@ hydra:
       attack.rate: 0,0.05,0.25
       train.patience: 50
       seed: range(5)
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - model: st_sparse_gcn
         dataset: cora,citeseer,polblogs

@@ -14,3 +14,5 @@ hydra:
       attack.rate: 0,0.05,0.1,0.15,0.2,0.25
       model: f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,gat,gcn
       seed: range(10)
+      # All seeds meet one attacked graph.
+      attack.seed: 0

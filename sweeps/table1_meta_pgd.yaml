@@ -10,6 +10,8 @@ hydra:
       dataset: cora,citeseer
       attack: meta_pgd
       attack.knows_labels: true
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - attack.white_box: false
         attack.rate: 0,0.05,0.1,0.25

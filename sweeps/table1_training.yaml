@@ -12,6 +12,8 @@ hydra:
       attack: metattack
       attack.source: published
       seed: range(10)
+      # All seeds meet one attacked graph.
+      attack.seed: 0
     grids:
       - dataset: cora,citeseer
         model: grand,graphcon

@@ -13,3 +13,6 @@ hydra:
       model: f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,gat,sage,gcn
       attack: none,pgd_gia,tdgia,metagia
       attack.seed: 0
+      # The paper's attacker, who has no test labels and attacks a GCN of its own.
+      attack.white_box: false
+      attack.knows_labels: false

@@ -14,3 +14,5 @@ hydra:
       attack: none,pgd_gia,tdgia
       attack.white_box: true
       attack.seed: 0
+      # The paper's attacker, who has no test labels.
+      attack.knows_labels: false

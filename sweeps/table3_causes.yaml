@@ -13,6 +13,9 @@ hydra:
       attack: pgd_gia
       attack.white_box: true
       seed: 1
+      # The paper's attacker, who has no test labels.
+      attack.knows_labels: false
+      attack.seed: 0
     grids:
       - {model: "f_grand,grand", attack.steps: "1,10,30,100"}
       - {model: grand, solver.T: 0.25, solver.step_size: 0.25}

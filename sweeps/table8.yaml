@@ -14,3 +14,6 @@ hydra:
       defense: gnnguard,none
       attack: none,pgd_gia,tdgia,metagia
       attack.seed: 0
+      # The paper's attacker, who has no test labels and attacks a GCN of its own.
+      attack.white_box: false
+      attack.knows_labels: false

@@ -10,7 +10,7 @@ from itertools import takewhile
 from hydra._internal import defaults_list
 from omegaconf import OmegaConf
 
-from fgnn.experiment.loader import Loader
+from fgnn.experiment.config.loader import Loader
 
 
 def install(patch):

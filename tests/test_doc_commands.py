@@ -13,7 +13,8 @@ import pytest
 
 from fgnn import cli
 from fgnn.attacks import surrogate
-from fgnn.experiment import composer, grids
+from fgnn.experiment.config import composer
+from fgnn.experiment.sweep import grids
 from fgnn.training.settings import Training
 from tests.manual import DOCS, TASKS, working_in
 

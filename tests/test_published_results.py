@@ -32,7 +32,7 @@ def test_the_report_is_what_the_csv_files_give(fgnn, tmp_path, monkeypatch):
 
 
 def test_every_cell_of_the_paper_is_measured_and_no_seed_is_left_out():
-    reported = rows(ROOT / "fgnn/report/reported.csv")
+    reported = rows(ROOT / "fgnn/papers/reported.csv")
     seeds = defaultdict(lambda: defaultdict(list))  # by cell, and then by attacked graph
     for table in {row["table"] for row in reported}:
         for row in rows(RESULTS / f"table{table}.csv"):

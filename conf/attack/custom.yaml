@@ -2,4 +2,3 @@
 name: custom
 _target_: ???
 rate: 0.05
-seed: 0

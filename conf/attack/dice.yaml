@@ -1,4 +1,3 @@
 name: dice
 _target_: fgnn.attacks.modification.dice.DICE
 rate: 0.05
-seed: 0

@@ -1,9 +1,9 @@
 # @package _global_
 defaults:
-  - shared/injection
   - override /protocol: inductive
 
 attack:
   name: metagia
   _target_: fgnn.attacks.injection.metagia.MetaGIA
-  limits: strict
+  nodes: ???  # conf/budget/ has these two for the built-in datasets
+  edges: ???

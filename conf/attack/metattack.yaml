@@ -1,12 +1,3 @@
 name: metattack
 _target_: fgnn.attacks.modification.metattack.Metattack
 rate: 0.05
-seed: 0
-knows_labels: null
-source: auto
-variant: self
-surrogate_weight_decay: 0.0
-inner_steps: 100
-flips_per_step: 1
-singleton_constraint: true
-degree_constraint: true

@@ -1,4 +1,3 @@
 name: random
 _target_: fgnn.attacks.modification.random.RandomFlips
 rate: 0.05
-seed: 0

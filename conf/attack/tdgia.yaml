@@ -1,9 +1,9 @@
 # @package _global_
 defaults:
-  - shared/injection
   - override /protocol: inductive
 
 attack:
   name: tdgia
   _target_: fgnn.attacks.injection.tdgia.TDGIA
-  limits: strict
+  nodes: ???  # conf/budget/ has these two for the built-in datasets
+  edges: ???

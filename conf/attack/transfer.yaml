@@ -6,4 +6,4 @@ attack:
   name: transfer
   _target_: fgnn.attacks.Transfer
   rate: 0.1
-  file: null  # the leaderboard's; `fgnn flips` writes others
+  seed: null  # it draws nothing

@@ -1,4 +1,3 @@
 name: chameleon
 _target_: fgnn.data.heterophilous.load
 source: chameleon
-split_seed: 0  # one of the ten published splits, from 0 to 9

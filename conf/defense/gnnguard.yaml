@@ -1,4 +1,2 @@
 name: gnnguard
 _target_: fgnn.defenses.GNNGuard
-threshold: 0.1
-space: hidden

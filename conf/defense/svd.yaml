@@ -1,3 +1,2 @@
 name: svd
 _target_: fgnn.defenses.SVD
-rank: 50

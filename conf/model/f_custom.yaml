@@ -7,13 +7,6 @@ model:
   field:
     _target_: ???
   hidden: 64
-  input_dropout: 0.4
-  dropout: 0.4
-  learn_beta: null  # true trains the order too, starting at solver.beta
-train:
-  epochs: 800
-  patience: 100
-  lr: 0.005
 solver:
   beta: 0.6
   T: 4

@@ -8,6 +8,5 @@ model:
   field:
     _target_: fgnn.models.RobustAggregation
     gamma: 12.0
-    lam: 0.9
 train:
   weight_decay: 0.01

@@ -1,2 +1,2 @@
 name: evasion
-_target_: fgnn.experiment.protocols.evasion  # in fgnn/evaluation/protocols.py
+_target_: fgnn.evaluation.protocols.Evasion

@@ -2,7 +2,6 @@
 # Evasion, on the inductive split of Gosch et al. (2023). See docs/defenses.md.
 protocol:
   name: gosch
-  _target_: fgnn.experiment.protocols.evasion  # in fgnn/evaluation/protocols.py
-  prepare: fgnn.data.inductive.prepare_gosch
+  _target_: fgnn.evaluation.protocols.Gosch
 train:
   monitor: val_loss

@@ -7,8 +7,7 @@ defaults:
 
 protocol:
   name: inductive
-  _target_: fgnn.experiment.protocols.evasion  # in fgnn/evaluation/protocols.py
-  prepare: fgnn.data.inductive.prepare
+  _target_: fgnn.evaluation.protocols.Inductive
 train:
   epochs: 500
   patience: null

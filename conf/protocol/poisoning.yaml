@@ -1,2 +1,2 @@
 name: poisoning
-_target_: fgnn.experiment.protocols.poisoning  # in fgnn/evaluation/protocols.py
+_target_: fgnn.evaluation.protocols.Poisoning

@@ -5,18 +5,19 @@ from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis import frontier, robustness
+from fgnn.analysis import robustness
 from fgnn.analysis.robustness import ADAPTIVE, CELL, RANDOM, SEEDS, TRANSFERRED
 from fgnn.analysis.summary import average, differences, intervals
 from fgnn.results.labels import details, identify, label, label_runs, measure
-from fgnn.results.runs import BUDGETS, MODELS, VICTIM, Run, natural
+from fgnn.results.runs import MODELS, VICTIM, Run, natural
+from fgnn.results.threats import budget_text
 
 # A mean difference of fewer points than this is taken for noise.
 TOLERANCE = 1.0
 # One seed gives no interval. A smaller difference than this, in points, may be the seed's doing.
 ONE_SEED_POINTS = 2
-# A poison is adaptive only if it allows for the victim's training, as these do in the white box.
-_THROUGH_TRAINING = ("worst_case", "meta_pgd")
+_KINDS = {"white-box": ADAPTIVE, "black-box": TRANSFERRED, "random": RANDOM}  # by their access
+_NOT_EVASION = ("clean", "poisoning")
 _FAILED_ASCENT = {"no_gradient", "loss_stalled"}
 
 
@@ -34,12 +35,13 @@ class Audit:
         evasion: Their runs under attacks on the trained model.
         poisoning: Their accuracy under attacks before training, by attack, budget and seed.
         unshared: Their accuracy under the adaptive attacks that the GCN control did not meet,
-            such as the quick one of the (β, T) grid. Nothing below but `grids` counts these.
+            such as the quick one of the (β, T) grid. Nothing below counts these.
         curves: Their accuracy under each other evasion attack, by budget and seed, from budget 0.
         budgets: The budgets of each model and threat.
         worst, areas, weak_attacks, rises, without_adaptive: What the functions of
             `fgnn.analysis.robustness` give for `curves`.
-        grids: The points of the (β, T) grids, under each attack that a family met.
+        on_features: The threats that change the features, and so harm the MLP too.
+        units: That of each threat's budgets.
     """
 
     def __init__(self, dataset: str, runs: list[Run]) -> None:
@@ -48,7 +50,7 @@ class Audit:
         self.controls = [label for label, run in self.models.items() if _is_control(run)]
         own = self.runs[self.runs.model.isin(self.models)]
         self.clean = own[own.threat == "clean"]
-        self.evasion = own[own.threat.isin(BUDGETS.values())]
+        self.evasion = own[~own.threat.isin(_NOT_EVASION)]
         poisoned = own[own.threat == "poisoning"]
         self.poisoning = average(poisoned, ["model", "attack", "budget", *SEEDS])
         self.threats = sorted(set(self.evasion.threat))
@@ -65,8 +67,14 @@ class Audit:
         self.weak_attacks = robustness.weak_attacks(self.curves, TOLERANCE)
         self.rises = robustness.rises(self.curves, TOLERANCE)
         self.without_adaptive = set(map(tuple, robustness.without_adaptive(self.curves).to_numpy()))
-        self.without_adaptive -= {(self.control("mlp"), x) for x in ("edges", "injection")}
-        self.grids = frontier.grids(_grid_points(self.runs))
+        self.on_features = {x.threat for x in self.evasion.itertuples() if x.run.attacks_features}
+        harmless = set(self.threats) - self.on_features
+        self.without_adaptive -= {(self.control("mlp"), x) for x in harmless}
+        self.units = dict(zip(self.runs.threat, self.runs.unit, strict=True))
+
+    def budget_text(self, threat: str, budget: float) -> str:
+        """A budget with its unit."""
+        return budget_text(self.units[threat], budget)
 
     def control(self, name: str, model: str | None = None) -> str | None:
         """The label of the control with that `model.name`, if there is one other than `model`."""
@@ -114,7 +122,7 @@ class Audit:
         """Whether its gradient made an adaptive attack fail, with no ensemble to fall back on."""
         runs = self.runs[(self.runs.model == model) & (self.runs.threat == threat)]
         adaptive = list(runs.run[runs.is_adaptive & runs.value.notna()])
-        has_ensemble = any(run.settings["attack.name"] == "worst_case" for run in adaptive)
+        has_ensemble = any("member" in run.record.get("perturbation", {}) for run in adaptive)
         return not has_ensemble and any(run.flags.keys() & _FAILED_ASCENT for run in adaptive)
 
     def missed(self, model: str) -> pd.DataFrame:
@@ -127,7 +135,9 @@ class Audit:
         """By budget: `model`'s `own` mean worst case, wherever it is below that of the `mlp`."""
         mlp, own = self.control("mlp", model), self.worst_by_budget(model, threat)
         floor = self.worst_by_budget(mlp, threat).reindex(own.index)
-        if threat != "features":  # the MLP reads no edge, so it need not have met the attack
+        if (
+            threat not in self.on_features
+        ):  # the MLP reads no edge, so it need not have met the attack
             floor = floor.fillna(self.clean.value[self.clean.model == mlp].mean())
         below = (own.round(1) < floor.round(1)) & (own.index > 0)
         return pd.DataFrame({"own": own, "mlp": floor})[below]
@@ -139,7 +149,7 @@ def audits(runs: list[Run], as_one: bool = False) -> Iterator[Audit]:
     Evasion without the test labels is another threat model than attacks with them, and gets an
     audit of its own, unless the runs were made `as_one`, with the same attacks for every model.
     """
-    runs = [x for x in runs if (not _poisons(x) if x.is_clean else x.budget_key)]
+    runs = [x for x in runs if (not x.is_poisoned if x.is_clean else x.budget_key)]
     runs = [_without_flags(x) if _cannot_be_harmed(x) else x for x in runs]
     for dataset, own in label_runs(runs).groupby("dataset", sort=False) if runs else []:
         sides = {run: side for run in own.run if (side := _knows_labels(run)) is not None}
@@ -155,24 +165,12 @@ def audits(runs: list[Run], as_one: bool = False) -> Iterator[Audit]:
             yield Audit(name, kept)
 
 
-def budget_text(threat: str, budget: float) -> str:
-    """A budget with its unit."""
-    units = {"features": f"ε = {budget:g}", "injection": f"{budget:g} node{'s' * (budget != 1)}"}
-    return units.get(threat, f"{100 * budget:g}%")
-
-
 def other_warnings(run: Run) -> list[str]:
     """A run's warnings but for its flags, as one text, since that is how a CSV export has them."""
     text = " ".join(run.record.get("warnings") or [])
     for sentence in run.flags.values():
         text = text.replace(sentence, "")
     return [" ".join(text.split())] if text.strip() else []
-
-
-def is_adaptive(run: Run) -> bool:
-    """Whether its attack was made for its own model, and a poison for that model's training."""
-    is_aimed = not _poisons(run) or run.settings["attack.name"] in _THROUGH_TRAINING
-    return _kind(run) == ADAPTIVE and is_aimed
 
 
 def is_measurable(gap: Any) -> bool:
@@ -190,11 +188,11 @@ def attack_labels(runs: list[Run]) -> list[str]:
 
 
 def _label_attacks(runs: list[Run]) -> pd.DataFrame:
-    frame = measure(identify(runs), "test_acc", 100).fillna({"budget": 0})
-    frame["threat"] = list(map(_threat, runs))
-    frame["kind"] = [_kind(run) for run in runs]
-    frame["is_adaptive"] = list(map(is_adaptive, runs))
-    return frame.assign(attack=attack_labels(runs))
+    frame = measure(identify(runs), "test", 100).fillna({"budget": 0})
+    threat = frame.threat.mask(frame.stage == "poisoning", "poisoning").mask(
+        frame.budget == 0, "clean"
+    )
+    return frame.assign(threat=threat, kind=frame.access.map(_KINDS), attack=attack_labels(runs))
 
 
 def _label_models(runs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Run]]:
@@ -202,7 +200,7 @@ def _label_models(runs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Run]]:
     victims = runs.run.map(Run.victim)
     families = runs.run.map(lambda run: run.victim("solver.beta", "solver.T"))
     # The mere points of a (β, T) grid meet no evasion attack but an adaptive one.
-    in_full = runs.threat.isin(BUDGETS.values()) & (runs.kind != ADAPTIVE)
+    in_full = ~runs.threat.isin(_NOT_EVASION) & (runs.kind != ADAPTIVE)
     audited = victims.isin(victims[in_full]) | ~families.isin(families[in_full])
     firsts = list(runs.run[audited & ~victims.duplicated()])
     named = details(firsts, VICTIM, lambda run: run.defender)
@@ -211,35 +209,15 @@ def _label_models(runs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Run]]:
     return runs.assign(model=[labels.get(x, x) for x in victims], family=families), models
 
 
-def _grid_points(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each model, attack and seed, with poisoning first."""
-    clean = average(measure(runs[runs.threat == "clean"], "val_acc", 100), ["model", *SEEDS])
-    points = average(runs[runs.threat != "clean"], ["model", "threat", "attack", "budget", *SEEDS])
-    points["evades"] = points.threat != "poisoning"
-    points = points.sort_values(["evades", "threat", "attack", "budget"])
-    points["attack"] = [
-        f"{'evasion' if x.evades else 'poisoning'} by {x.attack} "
-        f"at {budget_text(x.threat, x.budget)}"
-        for x in points.itertuples()
-    ]
-    for key in ("beta", "T"):
-        points[key] = [float(run.settings.get(f"solver.{key}", "nan")) for run in points.run]
-    return points.join(clean.set_index(["model", *SEEDS]).value.rename("clean"), ["model", *SEEDS])
-
-
-def _poisons(run: Run) -> bool:
-    return bool(run.settings["protocol.name"] == "poisoning")
-
-
 def _knows_labels(run: Run) -> bool | None:
     """None for the runs that audits with and without the test labels share."""
-    is_shared = run.is_clean or _kind(run) == RANDOM or _poisons(run)
+    is_shared = run.is_clean or _kind(run) == RANDOM or run.is_poisoned
     return run.sees_test_labels or (None if is_shared else False)
 
 
 def _cannot_be_harmed(run: Run) -> bool:
     """The MLP reads no edge, so an attack on the graph that fails on it is no cause for doubt."""
-    return run.is_plain("mlp") and run.budget_key != "attack.epsilon"
+    return run.is_plain("mlp") and not run.attacks_features
 
 
 def _without_flags(run: Run) -> Run:
@@ -252,17 +230,11 @@ def _is_control(run: Run) -> bool:
 
 
 def _attack_group(run: Run) -> tuple[object, ...]:
-    return _poisons(run), run.is_clean, run.settings["attack.name"], _kind(run)
-
-
-def _threat(run: Run) -> str:
-    return "clean" if not run.budget else "poisoning" if _poisons(run) else BUDGETS[run.budget_key]
+    return run.is_poisoned, run.is_clean, run.settings["attack.name"], _kind(run)
 
 
 def _kind(run: Run) -> str:
-    if run.settings.get("attack.white_box"):
-        return ADAPTIVE
-    return RANDOM if run.settings["attack.name"] == "random" else TRANSFERRED
+    return _KINDS[run.threat["access"]]
 
 
 def _place(model: tuple[str, Run]) -> tuple[object, ...]:

@@ -16,7 +16,7 @@ class Floors:
     def __init__(self, runs: Iterable[Run] = ()) -> None:
         self._runs: dict[Hashable, list[Run]] = defaultdict(list)
         for run in runs:
-            if run.value("mlp_acc") is not None or _is_clean_mlp(run):
+            if run.value(FLOORS[run.metric_name("test")]) is not None or _is_clean_mlp(run):
                 self._runs[_data_and_split(run)].append(run)
 
     def mean(self, runs: Iterable[Run], metric: str) -> float | None:
@@ -30,11 +30,6 @@ class Floors:
         scores = [_floor(self._runs.get(place, []), FLOORS[metric]) for place in places]
         known = [score for score in scores if score is not None]
         return fmean(known) if known == scores else None
-
-
-def attacks_features(run: Run) -> bool:
-    """Whether its attack changes the features, and so can harm the MLP too."""
-    return bool(run.settings.get("attack.epsilon"))
 
 
 def _floor(runs: list[Run], name: str) -> float | None:

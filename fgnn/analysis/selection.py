@@ -7,7 +7,7 @@ import pandas as pd
 
 from fgnn.analysis.summary import average
 from fgnn.results.labels import graph_details, is_used, label
-from fgnn.results.runs import HASHES, VICTIM, Run, natural, varying
+from fgnn.results.runs import VICTIM, Run, is_hash, natural, varying
 from fgnn.results.settings import SEEDS, Config
 
 
@@ -57,7 +57,7 @@ def _choose(dataset: str, model: str, runs: list[Run], metrics: list[str]) -> Ch
     rows = []
     for run in runs:
         own = run.settings
-        chosen = {key: own.get(key) for key in keys if is_used(key, own) and key not in HASHES}
+        chosen = {key: own.get(key) for key in keys if is_used(key, own) and not is_hash(key)}
         condition = sorted(x for x in run.cell_settings.items() if not x[0].startswith(VICTIM))
         setting, seeds = (repr([own.get(key) for key in each]) for each in (keys, SEEDS))
         rows += [(setting, repr(condition), seeds, chosen, x, run.value(x)) for x in metrics]

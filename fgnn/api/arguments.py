@@ -3,39 +3,48 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, cast
+from uuid import uuid4
 
 import torch
 from torch import nn
 from torch_geometric.data import Data
 
 from fgnn.attacks import Attack
-from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import is_targeted
 from fgnn.attacks.targeted.selection import check_targets
 from fgnn.data.convert import from_data
 from fgnn.data.dataset import Dataset
 from fgnn.defenses.base import Defense
-from fgnn.defenses.compose import Compose, Defended
+from fgnn.defenses.compose import Compose
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import copy_of, is_foreign, seeded
 from fgnn.models.adapter import has_foreign_parts
 from fgnn.models.base import device_of
+from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 
 # A module, or a class or function that builds one from nothing or from (in_channels, out_channels).
 Model = nn.Module | Callable[..., nn.Module]
 Defenses = Defense | Sequence[Defense] | None
 
 
+@dataclass(frozen=True)
+class Setup:
+    """What all runs of one call share: the data, the `device`, and the data's own `training`."""
+
+    dataset: Dataset
+    device: torch.device
+    training: dict[str, Any]
+
+
 @contextmanager
-def session(
-    model: Model, data: Data, device: str | torch.device | None
-) -> Iterator[tuple[Dataset, torch.device]]:
-    """The dataset and the device of one call. Within it, the global state is the command line's."""
+def session(model: Model, data: Data, device: str | torch.device | None) -> Iterator[Setup]:
+    """Within the block, the global state is the command line's."""
     if device is None:
         device = device_of(model) if isinstance(model, nn.Module) else "auto"
     with seeded(0), torch.inference_mode(False), torch.enable_grad():
@@ -43,10 +52,11 @@ def session(
         dataset = from_data(data)
         settings = {"device": str(device), "threads": "auto", "kernels": "auto"}
         with runtime.configured(settings, dataset.graph.num_nodes) as chosen:
-            yield dataset, chosen
+            monitor = data.get("monitor")
+            yield Setup(dataset, chosen, {"monitor": monitor} if isinstance(monitor, str) else {})
 
 
-def training_of(settings: dict[str, Any], needed: bool) -> Training | None:
+def check_training(settings: dict[str, Any], needed: bool) -> dict[str, Any] | None:
     """The keyword arguments of a call as training settings, or None if none are `needed`."""
     for key in settings:
         check_choice("argument", key, [field.name for field in fields(Training)])
@@ -55,60 +65,70 @@ def training_of(settings: dict[str, Any], needed: bool) -> Training | None:
                 f"{key}={settings[key]} would be ignored, as a module is taken as trained. Train "
                 "it with fgnn.train, or give `model` as a function that builds it."
             )
-    return Training(**settings) if needed else None
+    Training(**settings)
+    return settings if needed else None
 
 
 def scenario(
-    model: Model, dataset: Dataset, defense: Defenses, training: Training | None, seed: int
+    model: Model,
+    setup: Setup,
+    defense: Defenses,
+    settings: dict[str, Any] | None,
+    seed: int,
+    stage: str = "evasion",
 ) -> tuple[Scenario, nn.Module]:
     """The scenario without an attack, and a bare model on which to try it. Both hold only copies.
 
     Args:
         model: As for `fgnn.attack`.
-        dataset: The clean data.
+        setup: That of the call.
         defense: To add to any that `model` has from `fgnn.train`.
-        training: None takes the model as trained.
+        settings: Of the training, over those of the data and of a model of fgnn's. None takes the
+            model as trained.
         seed: Of the victim.
+        stage: That of the protocol.
     """
     check_integer("seed", seed)
-    given: Any = defense if isinstance(defense, list | tuple) else [defense] * (defense is not None)
-    added = Compose(map(copy_of, Compose(given).defenses))
-    if training is None and added.has("loss", "adversary", "fit"):
+    given = [] if defense is None else defense if isinstance(defense, list | tuple) else [defense]
+    added = Compose(map(copy_of, Compose(cast(list[Defense], given)).defenses))
+    if settings is None and added.has("loss", "adversary", "fit"):
         raise SettingError(
             "`defense` acts in training, and a module is taken as trained. Give the defence to "
             "fgnn.train, or give `model` as a function that builds it."
         )
     whole = added
-    if isinstance(model, Defended):  # its own defence has wrapped it already
-        whole = Compose([added, *map(copy_of, model.defense.defenses)])
-        model = model.model
-    build = _builder(model, dataset)
+    if isinstance(model, Victim) and model.defense:  # its own defence has wrapped it already
+        whole, model = Compose([added, copy_of(model.defense)]), model.model
+    build = _builder(model, setup.dataset)
     bare = build()
     is_ours = not (has_foreign_parts(bare) or whole.has_foreign_members)
-    job = Scenario(
-        dataset=dataset if is_ours else dataset.clone(),
+    dataset = setup.dataset if is_ours else setup.dataset.clone()
+    usual = setup.training | ({} if is_foreign(type(bare)) else getattr(bare, "train_settings", {}))
+    recipe = Recipe(
         build=lambda: added.wrap(build()),
-        training=training,
+        training=None if settings is None else Training(**usual | settings),
         defense=whole,
+        split=dataset.split,
+        labels=dataset.known_labels,
         seed=seed,
-        rerun=not is_ours,  # in a live interpreter, no hash sees all that a user's code reads
+        device=setup.device,
+        code="" if is_ours else _live_code(),
     )
+    job = Scenario(dataset=dataset, recipe=recipe, stage=stage)
     certification.check(job, bare)
     return job, bare
 
 
-def with_attack(job: Scenario, bare: nn.Module, attack: Attack, seed: int) -> Scenario:
-    """`job` under a copy of `attack` with that `seed`, after a trial on the `bare` model."""
-    check_attack(attack, "attack")
+def with_attack(job: Scenario, bare: nn.Module, attack: Attack) -> Scenario:
+    """`job` under a copy of `attack`, with the victim's seed, after a trial on the `bare` model."""
     attack, is_users = copy_of(attack), is_foreign(type(attack))
-    dataset = job.dataset.clone() if is_users else job.dataset
-    job = replace(
-        job, attack=attack, attack_seed=seed, dataset=dataset, rerun=job.rerun or is_users
-    )
+    job = replace(job, attack=attack, attack_seed=job.recipe.seed)
+    if is_users:
+        job = replace(job, dataset=job.dataset.clone(), attack_code=_live_code())
     if is_targeted(attack):
-        check_targets(attack, dataset)
+        check_targets(attack, job.dataset)
     if job.has_budget:
-        attack.resolve_settings(Target.of(dataset, attack.sees_test_labels()))
+        attack.resolve_settings(job.target)
     certification.check(job, bare)
     return job
 
@@ -117,8 +137,13 @@ def check_attack(attack: object, argument: str) -> None:
     if not isinstance(attack, Attack):
         raise SettingError(
             f"{argument}={attack!r} is not allowed: give an instance of a class in fgnn.attacks, "
-            "such as PRBCD(rate=0.05, white_box=True)."
+            "such as PRBCD(rate=0.05)."
         )
+
+
+def _live_code() -> str:
+    """A token for one call, as in a live interpreter no hash sees all of a user's code."""
+    return uuid4().hex
 
 
 def _builder(model: Model, dataset: Dataset) -> Callable[[], nn.Module]:

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,12 @@ from fgnn.attacks import (
 from fgnn.attacks.targeted.base import is_targeted
 from fgnn.console import progress
 from fgnn.errors import DivergedError, SettingError, check_integer
-from fgnn.evaluation import protocols
+from fgnn.evaluation import steps
 from fgnn.evaluation.compatibility import sets_own_seed
+from fgnn.evaluation.filtering import Filter
+from fgnn.evaluation.outcome import Findings
+from fgnn.evaluation.protocols import Poisoning, Protocol, evade
 from fgnn.evaluation.scenario import Scenario
-from fgnn.evaluation.steps import Steps
 from fgnn.foreign import is_foreign
 from fgnn.models import GCN, MLP
 from fgnn.report import html as html_report
@@ -42,36 +44,26 @@ from fgnn.results.settings import Config, shipped_parts
 from fgnn.results.store import Result
 from fgnn.results.table import runs_table
 from fgnn.storage import write_text
-from fgnn.training.settings import Training
 
 # Those of sweeps/audit.yaml.
 RATES, RADII, INJECTED = (0.05, 0.1, 0.2), (0.003, 0.01), (20, 60)
 ATTACKS = (
     *(RandomFlips(rate) for rate in RATES),
-    *(PRBCD(rate, knows_labels=True) for rate in RATES),
+    *(PRBCD(rate, white_box=False) for rate in RATES),
     *(WorstCase(rate) for rate in RATES),
     *(
-        FeatureAttack(epsilon=radius, white_box=white_box, knows_labels=True)
+        FeatureAttack(epsilon=radius, white_box=white_box)
         for radius in RADII
         for white_box in (False, True)
     ),
     *(
-        PGDInjection(
-            nodes=nodes,
-            edges=20,
-            steps=100,
-            white_box=white_box,
-            homophily=homophily,
-            knows_labels=True,
-        )
+        PGDInjection(nodes=nodes, edges=20, steps=100, white_box=white_box, homophily=homophily)
         for nodes in INJECTED
         for white_box, homophily in ((False, 0), (True, 0), (True, 1))
     ),
 )
-POISONS = Metattack(0.25), MetaPGD(0.1, knows_labels=True)
+POISONS = Metattack(0.25), MetaPGD(0.1, white_box=False)
 CONTROLS = {"gcn": GCN, "mlp": MLP}
-
-_THREATS = {"rate": "edges", "epsilon": "features", "nodes": "injection"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,8 +84,8 @@ class Audit:
 
         Each is a fraction, and the mean over the seeds. An attack that could not run has no row.
         """
-        done = [x for x in self.results if x["status"] == "ok"]
-        rows = pd.DataFrame(map(_row, done)).assign(attack=attack_labels(list(map(Run, done))))
+        done = [Run(x) for x in self.results if x["status"] == "ok"]
+        rows = pd.DataFrame(map(_row, done)).assign(attack=attack_labels(done))
         keys = ["threat", "attack", "budget"]
         table = rows.pivot_table("accuracy", keys, "model", sort=False).rename_axis(columns=None)
         return table.rename(columns={self.name: "accuracy"}).dropna(subset="accuracy").reset_index()
@@ -138,13 +130,13 @@ def audit(
         model: As for `fgnn.attack`. One that is built here is also poisoned.
         data: As for `fgnn.attack`.
         attacks: In place of the usual ones on edges and features and by injection. All evade.
-        seeds: Of the trainings: by default 0 to 2, or 0 alone for a trained module.
+        seeds: Of the trainings and the attacks: by default 0 to 2, or 0 alone for a trained module.
         defense: As for `fgnn.train`. The controls do not get it.
         device: As for `fgnn.train`.
         **settings: Those of `fgnn.train`, for a model that is built here and for the controls.
     """
     is_trained = isinstance(model, nn.Module)
-    training = arguments.training_of(settings, needed=not is_trained)
+    training = arguments.check_training(settings, needed=not is_trained)
     seeds = _listed("seeds", ([0] if is_trained else [0, 1, 2]) if seeds is None else seeds)
     plan = [("evasion", x) for x in _listed("attacks", ATTACKS if attacks is None else attacks)]
     plan += [("poisoning", x) for x in POISONS] * (attacks is None and not is_trained)
@@ -166,21 +158,21 @@ def audit(
     results: list[Result] = []
     total = len(seeds) * (1 + len(CONTROLS)) * (1 + len(plan))
     with (
-        arguments.session(model, data, device) as (dataset, chosen),
+        arguments.session(model, data, device) as setup,
         progress("Audit", total) as advance,
     ):
         for seed in seeds:
-            subject = arguments.scenario(model, dataset, defense, training, seed)
+            subject = arguments.scenario(model, setup, defense, training, seed)
             name = type(subject[1]).__name__
             name = f"your {name}" if name.lower() in CONTROLS else name
             if results and sets_own_seed(subject[0]):  # its clean run has warned
                 break
             victims = {name: subject} | {
-                control: arguments.scenario(kind, dataset, None, training or Training(), seed)
+                control: arguments.scenario(kind, setup, None, settings, seed)
                 for control, kind in CONTROLS.items()
             }
             for victim, (job, bare) in victims.items():
-                for result in _results(victim, job, bare, plan, chosen):
+                for result in _results(victim, job, bare, plan):
                     results.append(result | {"id": str(len(results))})
                     advance(len(results), f"run {len(results)} of {total}")
     warn([x for found in audits(list(map(Run, results)), as_one=True) for x in _doubts(found.runs)])
@@ -201,54 +193,53 @@ def _listed(argument: str, values: Any) -> list[Any]:
 
 
 def _results(
-    name: str, job: Scenario, bare: nn.Module, plan: list[tuple[str, Attack]], device: torch.device
+    name: str, job: Scenario, bare: nn.Module, plan: list[tuple[str, Attack]]
 ) -> Iterator[Result]:
     """One victim's clean run, whose failure ends the audit, and then each of the `plan`."""
-    clean = Steps(job, device)
-    model = clean.train_clean()
-    protocols.evade(clean, model)
-    yield _record(name, "evasion", None, clean)
-    for protocol, attack in plan:
-        steps, outcome = Steps(job, device), {}
+    victim, found = steps.train(job, defend := Filter(job.recipe))
+    yield _record(name, job, evade(job, victim, defend, found).findings)
+    for stage, attack in plan:
+        attacked, ending = replace(job, stage=stage, attack=attack), {}
         try:
-            steps = Steps(arguments.with_attack(job, bare, attack, 0), device)
-            if protocol == "evasion":
-                protocols.evade(steps, model)
+            attacked = arguments.with_attack(attacked, bare, attack)
+            if stage == "evasion":
+                found = evade(attacked, victim, Filter(job.recipe), Findings()).findings
             else:
-                protocols.poisoning(steps)
+                found = Poisoning()(attacked).findings
         except SettingError as error:
-            outcome = {"status": "not applicable", "error": str(error)}
+            found, ending = Findings(), {"status": "not applicable", "error": str(error)}
         except Exception as error:
             status = "diverged" if isinstance(error, DivergedError) else "failed"
-            outcome = {"status": status, "error": f"{type(error).__name__}: {error}"}
-            steps.warnings.append(f"{type(attack).__name__} {status} on {name}: {error}")
-        yield (
-            _record(name, protocol, attack, steps) | ({"metrics": {}} if outcome else {}) | outcome
-        )
+            ending = {"status": status, "error": f"{type(error).__name__}: {error}"}
+            found = Findings(warnings=[f"{type(attack).__name__} {status} on {name}: {error}"])
+        yield _record(name, attacked, found) | ending
 
 
-def _record(name: str, protocol: str, attack: Attack | None, steps: Steps) -> Result:
+def _record(name: str, job: Scenario, found: Findings) -> Result:
     """The run as the command line would store it, as far as the audit's page reads it."""
-    job, dataset = steps.job, steps.job.dataset
+    dataset, recipe, attack = job.dataset, job.recipe, job.attack
     config = {
         "dataset": {"name": dataset.published or "data"},
-        "protocol": {"name": protocol},
+        "protocol": {"name": job.stage},
         "attack": {"name": "none"}
         if attack is None
         else {"name": _name(attack), **_settings(attack)},
-        "defense": {"name": "+".join(map(_name, job.defense.defenses)) or "none"},
+        "defense": {"name": "+".join(map(_name, recipe.defense.defenses)) or "none"},
         "model": {"name": name},
-        "train": vars(job.training) if job.training else {},
-        "seed": job.seed,
+        "train": vars(recipe.training) if recipe.training else {},
+        "seed": recipe.seed,
     }
+    data = {"fingerprints": dataset.fingerprints, "generated": dataset.generated}
     return {
         "status": "ok",
         "error": None,
-        "warnings": steps.warnings,
+        "warnings": found.warnings,
         "config": config,
-        "metrics": steps.metrics,
-        "perturbation": steps.perturbation,
-        "provenance": {"fingerprints": dataset.fingerprints, "generated": dataset.generated},
+        "threat": job.threat.describe(),
+        "task": recipe.task.describe(),
+        "metrics": found.metrics,
+        "perturbation": found.perturbation,
+        "provenance": data | {"code": {"protocol": f"v{Protocol.version}"}},
     }
 
 
@@ -265,13 +256,10 @@ def _settings(attack: Attack) -> Config:
     return plain | {"white_box": attack.sees_victim() or plain.get("white_box")}
 
 
-def _row(result: Result) -> dict[str, Any]:
-    config, attack = result["config"], result["config"]["attack"]
-    size = next((key for key in _THREATS if key in attack), None)
-    is_poison = config["protocol"]["name"] == "poisoning"
+def _row(run: Run) -> dict[str, Any]:
     return {
-        "threat": "poisoning" if is_poison else _THREATS.get(size or "", "none"),
-        "budget": attack.get(size, 0),
-        "model": config["model"]["name"],
-        "accuracy": result["metrics"]["test_acc"],
+        "threat": "poisoning" if run.is_poisoned else run.threat["kind"],
+        "budget": run.budget or 0,
+        "model": run.settings["model.name"],
+        "accuracy": run.value("test"),
     }

@@ -8,12 +8,11 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
-from fgnn.api.arguments import Defenses, Model, scenario, session, training_of
+from fgnn.api.arguments import Defenses, Model, check_training, scenario, session
 from fgnn.api.running import certificate_table, warn
 from fgnn.defenses.smoothing import smoothed_part
 from fgnn.errors import SettingError
 from fgnn.evaluation import protocols
-from fgnn.evaluation.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -57,18 +56,18 @@ def certify(
         device: As for `fgnn.train`.
         **settings: Those of `fgnn.train`, for a model that is built here.
     """
-    training = training_of(settings, needed=not isinstance(model, nn.Module))
-    with session(model, data, device) as (dataset, chosen):
-        job, _ = scenario(model, dataset, defense, training, seed)
-        if smoothed_part(job.new_model()) is None:
+    training = check_training(settings, needed=not isinstance(model, nn.Module))
+    with session(model, data, device) as setup:
+        job, _ = scenario(model, setup, defense, training, seed)
+        if smoothed_part(job.recipe.new_model()) is None:
             raise SettingError("Only a smoothed model has a certificate. Give defense=Smoothing().")
-        protocols.evasion(steps := Steps(job, chosen))
-        assert steps.model is not None
-        assert steps.certificate is not None
-        nodes = dataset.split.test.sort().values.numpy()
-        predicted = steps.logits(steps.model, job.dataset.graph).argmax(1)
-    warn(steps.warnings)
-    most = steps.certificate.max_deletions[nodes]
+        outcome = protocols.Evasion()(job)
+    assert outcome.certificate is not None
+    dataset, metrics = job.dataset, outcome.findings.metrics
+    nodes = dataset.split.test.sort().values.numpy()
+    predicted = job.recipe.task.predictions(outcome.outputs)
+    warn(outcome.findings.warnings)
+    most = outcome.certificate.max_deletions[nodes]
     columns = {
         "node": nodes,
         "label": dataset.labels.numpy()[nodes],
@@ -79,9 +78,9 @@ def certify(
         "deletions": most[:, 0],
     }
     return CertifyResult(
-        accuracy=steps.metrics["test_acc"],
-        abstentions=steps.metrics["abstain_share"],
-        score=steps.metrics["certified_score"],
-        table=certificate_table(steps),
+        accuracy=metrics["test_acc"],
+        abstentions=metrics["abstain_share"],
+        score=metrics["certified_score"],
+        table=certificate_table(outcome),
         nodes=pd.DataFrame(columns),
     )

@@ -3,11 +3,12 @@
 import pkgutil
 from typing import Any
 
-import yaml
 from torch_geometric.data import Data
 
 from fgnn.data.convert import to_data
+from fgnn.defaults import defaults_of
 from fgnn.errors import SettingError, check_choice
+from fgnn.results.settings import shipped_file
 from fgnn.storage import ROOT
 
 
@@ -22,14 +23,15 @@ def load_dataset(name: str, **settings: Any) -> Data:
         name: One of the command line's datasets. A published one downloads at first use.
         **settings: Its keys, such as `split_seed`.
     """
-    files = {path.stem: path for path in sorted((ROOT / "conf/dataset").glob("*.yaml"))}
-    check_choice("name", name, files)
-    defaults = yaml.safe_load(files[name].read_bytes())
-    defaults = defaults.get("dataset", defaults)  # some files also set how to train
-    load = pkgutil.resolve_name(defaults.pop("_target_"))
+    check_choice("name", name, sorted(x.stem for x in (ROOT / "conf/dataset").glob("*.yaml")))
+    sections = shipped_file("dataset", name)
+    target = sections["dataset"].pop("_target_")
+    defaults = defaults_of(target) | sections["dataset"]
     del defaults["name"]
     for key in settings if name != "pyg" else ():  # PyG's classes have arguments of their own
         check_choice("setting", key, defaults)
-    for key in [x for x in defaults if defaults[x] == "???" and x not in settings]:
-        raise SettingError(f"load_dataset({name!r}) needs the argument {key}.")
-    return to_data(load(**(defaults | settings)))
+    if missing := [x for x in defaults if defaults[x] == "???" and x not in settings]:
+        raise SettingError(f"load_dataset({name!r}) needs the argument {missing[0]}.")
+    data = to_data(pkgutil.resolve_name(target)(**(defaults | settings)))
+    data.monitor = sections.get("train", {}).get("monitor")  # where accuracy says little
+    return data

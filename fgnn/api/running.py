@@ -6,21 +6,33 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from fgnn.api.arguments import Defenses, Model, scenario, session, training_of, with_attack
+from fgnn.api.arguments import (
+    Defenses,
+    Model,
+    check_attack,
+    check_training,
+    scenario,
+    session,
+    with_attack,
+)
 from fgnn.attacks import Attack
+from fgnn.attacks.base import default_protocol
 from fgnn.attacks.targeted.base import is_targeted
 from fgnn.data.convert import to_data
-from fgnn.defenses.compose import Defended
 from fgnn.errors import SettingError, check_choice
-from fgnn.evaluation import protocols
-from fgnn.evaluation.steps import Steps
+from fgnn.evaluation import steps
+from fgnn.evaluation.filtering import Filter
+from fgnn.evaluation.outcome import Outcome
+from fgnn.evaluation.protocols import Evasion, Poisoning
+from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import node_columns
-from fgnn.models import GraphModel
 from fgnn.models.adapter import unwrapped
 from fgnn.results.certificates import certified_accuracy
+from fgnn.results.threats import attacker_line
+from fgnn.training.victim import Victim
 
 
 @dataclass(frozen=True)
@@ -31,10 +43,12 @@ class AttackResult:
         clean_accuracy: On `data.test_mask` without the attack, as a fraction.
         accuracy: The same under the attack. If each target has its own copy of the graph, it is the
             mean over the copies.
+        attacker: In one line, what it saw and knew, and when it acted.
         protocol: `evasion` or `poisoning`.
         perturbation: The attack's `budget`, and how much of it was `spent`.
         sees_test_labels: Whether the attack's threat model gave it the test labels.
         warnings: Reasons to doubt the accuracy.
+        threat: The whole threat model, as a stored result has it.
         data: The attacked graph, before any defence. It has the flips of all targets together, also
             where each was scored on its own copy.
         nodes: A row for each test node: its `node` number, `label` and clean `degree`, and its
@@ -51,10 +65,12 @@ class AttackResult:
 
     clean_accuracy: float
     accuracy: float
+    attacker: str
     protocol: str
     perturbation: dict[str, Any]
     sees_test_labels: bool
     warnings: list[str]
+    threat: dict[str, Any] = field(repr=False)
     data: Data = field(repr=False)
     nodes: pd.DataFrame = field(repr=False)
     clean_target_accuracy: float | None = None
@@ -84,20 +100,19 @@ def train(
         seed: Of all that the model and the defence draw.
         defense: One of `fgnn.defenses`, your own, or a list of them.
         device: Where to compute. By default where the module is, or else on a GPU if there is one.
-        **settings: `epochs` (200), `lr` (0.01), `weight_decay` (5e-4), `patience`, `monitor`,
-            `burn_in` and `search`, as under `train` on the command line.
+        **settings: `epochs`, `lr`, `weight_decay`, `patience`, `monitor`, `burn_in` and `search`,
+            as under `train` on the command line, and with the same defaults for this model.
     """
-    training = training_of(settings, needed=True)
-    with session(model, data, device) as (dataset, chosen):
-        job, _ = scenario(model, dataset, defense, training, seed)
-        steps = Steps(job, chosen)
-        graph = steps.defend(job.dataset.graph)
-        trained = steps.train(graph)
-        doubts = list(steps.doubts(trained, graph.to(chosen)))
+    training = check_training(settings, needed=True)
+    with session(model, data, device) as setup:
+        job, _ = scenario(model, setup, defense, training, seed)
+        graph, defend = job.dataset.graph, Filter(job.recipe)
+        victim, _ = job.recipe.fit(*job.recipe.examples(graph, defend))
+        doubts = steps.doubts(job, victim, defend(graph).to(setup.device), defend)
     warn(doubts)
-    module = unwrapped(trained)
+    module, stack = unwrapped(victim.model), job.recipe.defense
     module.zero_grad()
-    module = Defended(module, job.defense) if job.defense.has("transform") else module
+    module = Victim(module, stack, seed=seed) if stack.has("transform") else module
     module.to(data.edge_index.device).eval()
     return module
 
@@ -122,51 +137,50 @@ def attack(
         attack: One of `fgnn.attacks`, or your own.
         seed: Of the attack, and of the training if there is one.
         protocol: `evasion` attacks the trained model; `poisoning` trains on the attacked graph. By
-            default a module meets evasion, and a function poisoning if the attack can poison.
+            default a module meets evasion, and a function the attack's own protocol.
         defense: As for `train`. A module from `train` has its defence already.
         device: As for `train`.
         **settings: Those of `train`, for a model that is built here.
     """
     check_choice("protocol", protocol, (None, "evasion", "poisoning"))
     is_trained = isinstance(model, nn.Module)
-    training = training_of(settings, needed=not is_trained)
-    with session(model, data, device) as (dataset, chosen):
+    training = check_training(settings, needed=not is_trained)
+    check_attack(attack, "attack")
+    if protocol == "poisoning" and (is_trained or not attack.can_poison):
+        raise SettingError(
+            "protocol='poisoning' trains anew, so give `model` as a function that builds it."
+            if is_trained
+            else f"{type(attack).__name__} attacks a trained model: give protocol='evasion'."
+        )
+    protocol = protocol or ("evasion" if is_trained else default_protocol(attack))
+    with session(model, data, device) as setup:
         attack = _with_targets_as_rows(attack, data)
-        job = with_attack(*scenario(model, dataset, defense, training, seed), attack, seed)
-        can_poison = attack.can_poison and not is_trained
-        if protocol == "poisoning" and not can_poison:
-            raise SettingError(
-                "protocol='poisoning' trains anew, so give `model` as a function that builds it."
-                if is_trained
-                else f"{type(attack).__name__} attacks a trained model: give protocol='evasion'."
-            )
-        protocol = protocol or ("poisoning" if can_poison else "evasion")
-        steps = Steps(job, chosen)
-        getattr(protocols, protocol)(steps)
-        assert steps.model is not None
-        assert steps.attacked is not None
-        clean_graph = steps.defend(job.dataset.graph)
-        unharmed = steps.model if protocol == "evasion" else Steps(job, chosen).train_clean()
-        clean_accuracy = steps.accuracy(unharmed, clean_graph, job.dataset.split.test)
-        nodes = _nodes(steps, unharmed)
-        attacked = to_data(job.dataset, steps.attacked).to(data.edge_index.device)
+        job = with_attack(*scenario(model, setup, defense, training, seed, protocol), attack)
+        outcome = (Poisoning() if protocol == "poisoning" else Evasion())(job)
+        before = (
+            steps.train_clean(job)[1] if outcome.clean_outputs is None else outcome.clean_outputs
+        )
+        attacked = to_data(job.dataset, outcome.attacked.graph).to(data.edge_index.device)
         if data.x.dtype == torch.float64:
             attacked.apply(lambda x: x.double(), "x", "edge_weight")
-    warn(steps.warnings)
+    metrics = outcome.findings.metrics
+    warn(outcome.findings.warnings)
     return AttackResult(
-        clean_accuracy=clean_accuracy,
-        accuracy=steps.metrics["test_acc"],
+        clean_accuracy=steps.scores(job, before, "test")["test_acc"],
+        accuracy=metrics["test_acc"],
+        attacker=attacker_line(job.threat.describe()),
         protocol=protocol,
-        perturbation=steps.perturbation,
+        perturbation=outcome.findings.perturbation,
         sees_test_labels=attack.sees_test_labels(),
-        warnings=steps.warnings,
+        warnings=outcome.findings.warnings,
+        threat=job.threat.describe(),
         data=attacked,
-        nodes=nodes,
-        clean_target_accuracy=steps.metrics.get("clean_target_acc"),
-        target_accuracy=steps.metrics.get("target_acc"),
-        success_rate=steps.metrics.get("success_rate"),
-        certificate=certificate_table(steps),
-        auc=steps.metrics.get("test_auc"),
+        nodes=_nodes(job, outcome, before),
+        clean_target_accuracy=metrics.get("clean_target_acc"),
+        target_accuracy=metrics.get("target_acc"),
+        success_rate=metrics.get("success_rate"),
+        certificate=certificate_table(outcome),
+        auc=metrics.get("test_auc"),
     )
 
 
@@ -176,11 +190,11 @@ def warn(doubts: list[str]) -> None:
         warnings.warn(doubt, stacklevel=3)
 
 
-def certificate_table(steps: Steps) -> pd.DataFrame | None:
+def certificate_table(outcome: Outcome) -> pd.DataFrame | None:
     """The run's certified accuracy by additions and deletions, if it has one."""
-    if steps.certificate is None:
+    if outcome.certificate is None:
         return None
-    accuracy = certified_accuracy(steps.curves)
+    accuracy = certified_accuracy(outcome.findings.curves)
     return pd.DataFrame(accuracy).rename_axis(index="additions", columns="deletions")
 
 
@@ -200,17 +214,12 @@ def _with_targets_as_rows(attack: Attack, data: Data) -> Attack:
     return replace(attack, target_nodes=[rows.get(x, x) for x in attack.target_nodes])
 
 
-def _nodes(steps: Steps, unharmed: GraphModel) -> pd.DataFrame:
-    """`AttackResult.nodes`. The `unharmed` model was trained on the clean graph."""
-    assert steps.model is not None
-    assert steps.attacked is not None
-    dataset, columns = steps.job.dataset, steps.nodes
-    if not columns:
-        nodes = dataset.split.test.sort().values
-        before = steps.logits(unharmed, steps.defend(dataset.graph))[nodes]
-        after = steps.logits(steps.model, steps.defend(steps.attacked))[nodes]
-        columns = node_columns(dataset, nodes, before, after)
+def _nodes(job: Scenario, outcome: Outcome, clean_outputs: Tensor) -> pd.DataFrame:
+    """`AttackResult.nodes`. The `clean_outputs` are of a victim that has met no attack."""
+    if not (columns := outcome.findings.nodes):
+        nodes = job.dataset.split.test.sort().values
+        columns = node_columns(job, nodes, clean_outputs[nodes], outcome.outputs[nodes])
     frame = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
-    if flips := steps.targeted:
+    if flips := outcome.attacked.targeted:
         frame["partners"] = [flips.partners(node).tolist() for node in frame.node]
     return frame

@@ -1,6 +1,6 @@
 """Attacks, by threat model: flips of edges, also at single nodes, new nodes and new features."""
 
-from fgnn.attacks.base import Attack
+from fgnn.attacks.base import Attack, ModelAttack
 from fgnn.attacks.features import FeatureAttack
 from fgnn.attacks.injection.attack import InjectionAttack
 from fgnn.attacks.injection.metagia import MetaGIA
@@ -9,7 +9,7 @@ from fgnn.attacks.injection.tdgia import TDGIA
 from fgnn.attacks.modification.deeprobust import DeepRobustAttack
 from fgnn.attacks.modification.dice import DICE
 from fgnn.attacks.modification.ensemble.worst_case import WorstCase
-from fgnn.attacks.modification.flips import FlipAttack, Flips, GreedyAttack
+from fgnn.attacks.modification.flips import FlipAttack, GreedyAttack
 from fgnn.attacks.modification.grbcd import GRBCD
 from fgnn.attacks.modification.lrbcd import LRBCD
 from fgnn.attacks.modification.meta_pgd import MetaPGD
@@ -20,6 +20,7 @@ from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.modification.transfer import Transfer
 from fgnn.attacks.targeted.base import TargetedAttack
 from fgnn.attacks.targeted.nettack import Nettack
+from fgnn.threats.edges import Flips
 
 __all__ = [
     "DICE",
@@ -39,6 +40,7 @@ __all__ = [
     "MetaPGD",
     "Metattack",
     "MinMax",
+    "ModelAttack",
     "Nettack",
     "PGDInjection",
     "RandomFlips",

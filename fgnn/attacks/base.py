@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,49 +11,51 @@ from torch import Tensor
 from fgnn import seeds
 from fgnn.attacks.surrogate import shared_gcn
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
-from fgnn.cache import Entry
-from fgnn.errors import SettingError, check_choice, check_integer
-from fgnn.foreign import digest, is_foreign, seeded
-from fgnn.graph import Graph
-from fgnn.released import RenamedMembers
-
-# Raise this when a built-in attack comes to give another outcome, so that old ones are not reused.
-REVISION = 1
+from fgnn.errors import SettingError, ThreatModelError, check_choice, check_integer
+from fgnn.foreign import is_foreign, seeded
+from fgnn.threats import NoThreat, ThreatModel
+from fgnn.training.victim import Victim
 
 
-class ThreatModelError(RuntimeError):
-    """An attack did something that its threat model forbids."""
+class Attack:
+    """A search. `attack(target, rng)` returns a perturbation, which its `threat_model` checks.
 
+    Attributes:
+        version: Of its outcome, which each result records.
+        protocol: `poisoning` or `evasion`: what it runs under, unless told otherwise.
+        can_poison: Whether it can run before the victim's training.
+        retrains: Whether its white-box poison allows for that training.
+        is_random: Whether it aims at nothing, and so is only a control.
+    """
 
-class Attack(RenamedMembers):
-    """One call, `attack(target, rng)`, returns a perturbation, which `run_attack` checks."""
-
-    former_names: ClassVar[dict[str, str]] = {
-        "check_room": "check_budget",
-        "opponent": "attacked_model",
-        "settle": "resolve_settings",
-        "unkeyed": "cache_ignore",
-    }
-
+    version: ClassVar[int] = 1
+    protocol: ClassVar[str] = "poisoning"
     can_poison: ClassVar[bool] = True
+    retrains: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
-    later_settings: ClassVar[tuple[str, ...]] = ()  # while None, they leave its cache keys alone
-    uses_pipeline: ClassVar[bool] = False  # if so, its outcome depends on `Victim.pipeline` too
     caches_parts: ClassVar[bool] = False  # if so, only those are kept, and not its whole outcome
     memory_advice: ClassVar[str] = "Attack a smaller graph"  # for when the GPU's runs out
 
-    def budget(self, graph: Graph) -> float:
-        """How much the attack may change `graph`. With a budget of 0 it is not called."""
+    def threat_model(self, target: Target) -> ThreatModel:
+        """What it may change in `target`, and by how much."""
         raise NotImplementedError
 
+    def stored(self, target: Target) -> Any:
+        """A published perturbation that takes the place of computing one, or None."""
+        return None
+
     def sees_test_labels(self) -> bool:
-        """Whether its threat model gives the attacker the labels of all nodes."""
+        """Whether the attacker is given the labels of all nodes."""
         return False
 
     def sees_victim(self) -> bool:
-        """Whether its threat model gives the attacker the trained model: a white-box attack."""
+        """Whether the attacker is given the trained model."""
         return False
+
+    def is_made_for_victim(self) -> bool:
+        """Whether it is a white-box attack: one that searches on the victim that it sees."""
+        return self.sees_victim()
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         """Raise a `SettingError`, before any long work, if the attack cannot run on `target`.
@@ -61,6 +63,26 @@ class Attack(RenamedMembers):
         Return the settings that `target` decides, with None for one that then has no effect.
         """
         return {}
+
+
+def threat_of(attack: Attack | None, target: Target) -> ThreatModel:
+    """The `threat_model` of `attack`, with when it acts on `target` and what it knows."""
+    if attack is None:
+        return NoThreat(stage=target.stage)
+    threat, is_white_box = attack.threat_model(target), attack.is_made_for_victim()
+    # Even without a budget, the `margin` rule reads labels to choose its targets.
+    reads_labels = threat.budget > 0 or getattr(attack, "target_nodes", None) == "margin"
+    return replace(
+        threat,
+        stage=target.stage,
+        access="white-box" if is_white_box else "random" if attack.is_random else "black-box",
+        adaptive=is_white_box and (target.stage == "evasion" or attack.retrains),
+        knows_labels=attack.sees_test_labels() and reads_labels,
+    )
+
+
+def default_protocol(attack: Attack | type[Attack]) -> str:
+    return attack.protocol if attack.can_poison else "evasion"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,21 +94,19 @@ class LabelAttack(Attack):
             on adaptive attacks. If not, it takes a model's clean predictions for them.
     """
 
-    knows_labels: bool | None = None
+    knows_labels: bool = False
 
     def __post_init__(self) -> None:
         check_choice("knows_labels", self.knows_labels, (True, False, None))
+        object.__setattr__(self, "knows_labels", bool(self.knows_labels))  # one spelling for no
 
     def sees_test_labels(self) -> bool:
         return bool(self.knows_labels)
 
-    def resolve_settings(self, target: Target) -> dict[str, Any]:
-        return {} if self.knows_labels else {"knows_labels": None}
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelAttack(LabelAttack):
-    """An attack on a trained model. It also takes `knows_labels`.
+    """An attack on a trained model. By default it sees the victim, and `knows_labels`.
 
     Attributes:
         white_box: Whether the model is the victim itself, or else the attacker's own GCN.
@@ -94,10 +114,12 @@ class ModelAttack(LabelAttack):
         surrogate_hidden: The width of the attacker's GCN.
     """
 
+    protocol = "evasion"
     differentiates: ClassVar[tuple[str, ...]] = ("features",)  # or "edge weights", or both
     surrogate_layers: ClassVar[int] = 2
 
-    white_box: bool = False
+    knows_labels: bool = True
+    white_box: bool = True
     target: str = "test"
     surrogate_hidden: int = 64
 
@@ -114,8 +136,7 @@ class ModelAttack(LabelAttack):
         return super().sees_test_labels() and self.target == "test"
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        unused = {"surrogate_hidden": None} if self.white_box else {}
-        return super().resolve_settings(target) | unused
+        return {"surrogate_hidden": None} if self.white_box else {}
 
     def targets(self, target: Target) -> Tensor:
         """The nodes whose predictions the attack tries to change."""
@@ -131,7 +152,7 @@ class ModelAttack(LabelAttack):
             return Victim(shared_gcn(target, rng, self.surrogate_hidden, self.surrogate_layers))
         if target.victim is None:
             raise SettingError("white_box=True needs a trained victim, and the target has none.")
-        return target.victim
+        return target.victim.differentiable()
 
 
 @contextmanager
@@ -154,25 +175,3 @@ def call_checked(attack: Any, target: Target, seed: int) -> Any:
     """The perturbation that `attack` finds for `target` with that `seed`, within its sandbox."""
     with sandbox(attack, target, seed) as arguments:
         return attack(*arguments)
-
-
-def cache_entry(attack: Attack, target: Target, seed: int, *part: str) -> Entry:
-    """Where the outcome of `attack` on `target` with that `seed`, or a `part` of it, is kept."""
-    kind, state = type(attack), object.__getstate__(attack)
-    in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
-    settings = {
-        key: float(x) if type(x) is int else x  # a rate of 1 and one of 1.0 are the same
-        for key, x in ((in_dict or {}) | (in_slots or {})).items()
-        if key not in attack.cache_ignore and (key != "knows_labels" or x)
-        if key not in attack.later_settings or x is not None
-    }
-    # A user's setting may be an array or a function, whose repr does not tell it from another.
-    described = digest([kind, settings]) if is_foreign(kind) else settings
-    victim = target.victim
-    recipe = [victim.pipeline.key] if victim and victim.pipeline and attack.uses_pipeline else []
-    if described is None or (victim and not victim.key) or None in recipe:
-        return Entry("attacks", None)
-    if attack.caches_parts and not part:
-        return Entry("attacks", None)
-    key = [kind.__qualname__, REVISION, described, target.fingerprint, seed, *recipe, *part]
-    return Entry("attacks", key)

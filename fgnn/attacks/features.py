@@ -8,16 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn.attacks.base import ModelAttack, ThreatModelError
+from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.target import Target
 from fgnn.errors import check_choice, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
+from fgnn.threats.features import NORMS, FeatureShift
 
-NORMS = {"linf": torch.inf, "l2": 2}
 BYTES_PER_FEATURE = 28  # the features, the shift, its gradient and what a step makes of them
-ROUNDING = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +35,7 @@ class FeatureAttack(ModelAttack):
     can_poison = False
     memory_advice = "It holds dense features: take PRBCD() in its place"
 
-    epsilon: float
+    epsilon: float = 0.01
     norm: str = "linf"
     steps: int = 20
 
@@ -46,8 +45,8 @@ class FeatureAttack(ModelAttack):
         check_choice("norm", self.norm, NORMS)
         check_integer("steps", self.steps, 1)
 
-    def budget(self, graph: Graph) -> float:
-        return self.epsilon
+    def threat_model(self, target: Target) -> FeatureShift:
+        return FeatureShift(self.epsilon, self.norm)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         entries = target.graph.num_nodes * target.graph.num_features
@@ -80,24 +79,3 @@ def _unit_rows(x: Tensor) -> Tensor:
     x = x / x.abs().amax(1, keepdim=True).clamp(min=torch.finfo(x.dtype).tiny)
     length: Tensor = x.norm(dim=1, keepdim=True)
     return x / length.clamp(min=1)
-
-
-def largest_shift(shift: Tensor, norm: str) -> float:
-    """The largest norm of any node's shift."""
-    return float(torch.linalg.vector_norm(shift, NORMS[norm], dim=1).max())
-
-
-def apply_shift(graph: Graph, shift: Tensor, epsilon: float, norm: str) -> Graph:
-    """Return the attacked graph, or raise `ThreatModelError` if the shift is too large.
-
-    Args:
-        graph: The clean graph.
-        shift: What is added to the features, [nodes, features].
-        epsilon: The largest norm that a node's shift may have.
-        norm: `linf` or `l2`.
-    """
-    if shift.shape != graph.x.shape:
-        raise ThreatModelError(f"The shift must be {list(graph.x.shape)}, not {list(shift.shape)}.")
-    if not (largest := largest_shift(shift, norm)) <= epsilon * (1 + ROUNDING):
-        raise ThreatModelError(f"The attack shifts a node by {largest:.4g}, and may by {epsilon}.")
-    return graph.with_features(graph.dense_x + shift)

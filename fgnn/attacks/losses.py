@@ -1,16 +1,10 @@
 """Losses for an attack on many nodes at once. An attack raises them."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.errors import DivergedError
-
-
-def margins(logits: Tensor, labels: Tensor) -> Tensor:
-    """[nodes]: the label's logit minus the best rival's."""
-    own = logits.gather(1, labels[:, None]).squeeze(1)
-    return own - logits.scatter(1, labels[:, None], -torch.inf).amax(1)
+from fgnn.tasks.margins import margins
 
 
 class MarginLoss:

@@ -3,7 +3,6 @@
 import torch
 
 from fgnn.attacks.base import ModelAttack
-from fgnn.attacks.losses import margins
 from fgnn.attacks.target import Target
 
 MAX_ENTRIES = 10**8  # of the features, which the trial makes dense
@@ -18,10 +17,13 @@ def feature_gradient_flags(attack: ModelAttack, target: Target) -> dict[str, dic
     victim, graph = target.victim, target.graph
     if victim is None or not attack.white_box or graph.num_nodes * graph.num_features > MAX_ENTRIES:
         return {}
+    victim = victim.differentiable()
     graph, nodes = graph.to(victim.device), attack.targets(target).to(victim.device)
     x = graph.dense_x.clone().requires_grad_()
     with victim.frozen():
         logits = victim.logits(graph.with_features(x), nodes)
-        (gradient,) = torch.autograd.grad(margins(logits, logits.argmax(1)).sum() + 0 * x.sum(), x)
+        (gradient,) = torch.autograd.grad(
+            target.task.margins(logits, target.task.predictions(logits)).sum() + 0 * x.sum(), x
+        )
     is_reached = gradient[nodes].nan_to_num(0).any(1)
     return {} if 2 * is_reached.sum() >= len(nodes) else {"flags": {"no_gradient": NO_GRADIENT}}

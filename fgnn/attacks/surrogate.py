@@ -11,8 +11,9 @@ from fgnn.attacks.target import Target
 from fgnn.foreign import seeded
 from fgnn.models import GCN
 from fgnn.models.base import device_of
+from fgnn.tasks.examples import Examples, examples_of
 from fgnn.training.cache import train_once
-from fgnn.training.loop import Examples, epoch_step, examples_of, predict, train
+from fgnn.training.loop import epoch_step, predict, train
 from fgnn.training.settings import Training
 
 INDUCTIVE = Training(epochs=500, weight_decay=0, burn_in=0.5)

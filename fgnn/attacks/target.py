@@ -1,34 +1,21 @@
 """What an attacker is allowed to see."""
 
-import copy
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from fgnn.attacks.victim import Victim
-from fgnn.data.dataset import UNLABELLED, Dataset, fingerprint, graph_tensors
+from fgnn.data.dataset import Dataset
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
 from fgnn.foreign import copy_of
 from fgnn.graph import Graph
+from fgnn.graph.fingerprint import fingerprint, graph_tensors
+from fgnn.tasks import NODES, Task
+from fgnn.threats.targets import TargetNodes
+from fgnn.training.victim import Victim
 
 CPU = torch.device("cpu")
-
-
-@dataclass(frozen=True, eq=False)
-class TargetNodes:
-    """The single nodes at which an attack aims.
-
-    Attributes:
-        nodes: [targets], in the order of their turns.
-        budgets: [targets]: how many of its own edges each may gain or lose.
-        separate: Whether each has its own copy of the graph, or else all share one.
-    """
-
-    nodes: Tensor
-    budgets: Tensor
-    separate: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +32,10 @@ class Target:
         victim: The trained victim, for a white-box attack.
         device: Where the attack should compute. The tensors here are on the CPU.
         target_nodes: For an attack on single nodes.
+        stage: `evasion`, or `poisoning` if the victim will be trained anew on the attacked graph.
+        task: What the victim predicts.
+        victim_key: Differs between victims that differ. Without one, no attack on it is cached.
+        code: Stands for the code of a user's attack.
     """
 
     graph: Graph
@@ -56,6 +47,10 @@ class Target:
     victim: Victim | None = None
     device: torch.device = CPU
     target_nodes: TargetNodes | None = None
+    stage: str = "evasion"
+    task: Task = NODES
+    victim_key: str | None = None
+    code: str = ""
 
     @staticmethod
     def of(
@@ -65,20 +60,23 @@ class Target:
         device: torch.device = CPU,
     ) -> "Target":
         """The attacker's view of `dataset`, with the trained `victim` if it is a white box."""
-        split, labels = dataset.split, dataset.labels
-        if not with_test_labels:
-            known = torch.cat([split.train, split.val])
-            labels = torch.full_like(labels, UNLABELLED).index_put((known,), labels[known])
         return Target(
             dataset.graph,
-            labels,
-            split,
+            dataset.labels if with_test_labels else dataset.known_labels,
+            dataset.split,
             dataset.num_classes,
             dataset.published,
             dataset.inductive,
             victim,
             device,
         )
+
+    def outputs(self, attacked: Graph) -> Tensor:
+        """The victim's answer on the `attacked` graph, exactly as the protocol will score it."""
+        if self.victim is None:
+            raise SettingError("A white-box attack needs a victim, and the target has none.")
+        victim = self.victim.refit(attacked) if self.stage == "poisoning" else self.victim
+        return victim.outputs(attacked)
 
     def chosen_nodes(self) -> TargetNodes:
         """`target_nodes`, for an attack that needs them."""
@@ -91,9 +89,8 @@ class Target:
 
     def clone(self) -> "Target":
         """An equal target that shares no memory with this one, not even the victim's weights."""
-        labels, split, victim = self.labels.clone(), copy_of(self.split), copy.copy(self.victim)
-        if victim is not None:
-            victim.model = copy_of(victim.model)
+        labels, split = self.labels.clone(), copy_of(self.split)
+        victim = None if self.victim is None else self.victim.copy()
         copied = replace(self, graph=self.graph.clone(), labels=labels, split=split, victim=victim)
         return replace(copied, target_nodes=copy_of(self.target_nodes))
 
@@ -102,7 +99,9 @@ class Target:
         """A hash of all that the attacker sees."""
         seen = self.labels, torch.tensor(self.num_classes), *vars(self.split).values()
         words = [fingerprint(*graph_tensors(self.graph), *seen)]
-        words += ["inductive"] * self.inductive + ([str(self.victim.key)] if self.victim else [])
+        words += map(str, [self.inductive, self.task.describe(), self.code])
+        if self.victim is not None:
+            words += [str(self.victim_key), self.stage]
         if chosen := self.target_nodes:
             words.append(fingerprint(chosen.nodes, chosen.budgets, torch.tensor(chosen.separate)))
         return " ".join(words)

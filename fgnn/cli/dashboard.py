@@ -4,7 +4,7 @@ from typing import Any
 
 from fgnn.cli.wandb_report import CHARTS
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment.tracking import import_wandb
+from fgnn.experiment.run.tracking import import_wandb
 
 _AXES = {"attack.rate": "perturbation rate", "solver.beta": "β"}
 

@@ -19,10 +19,10 @@ def _store(options: argparse.Namespace) -> None:
     from torch import Tensor
 
     from fgnn.analysis.leaderboard import entry_names
-    from fgnn.attacks.modification.flips import symmetric_difference
     from fgnn.attacks.modification.transfer import Key, add_flips, setting_of
     from fgnn.data.matrices import stored_matrix, undirected_pairs
-    from fgnn.experiment.parts import build_dataset
+    from fgnn.experiment.config.parts import build_dataset, with_todays_protocol
+    from fgnn.graph.pairs import symmetric_difference
     from fgnn.results import store
     from fgnn.results.runs import Run
 
@@ -31,10 +31,10 @@ def _store(options: argparse.Namespace) -> None:
     usable = [
         run
         for run in runs
-        if run.budget_key == "attack.rate"
+        if run.threat["kind"] == "edges"
         and run.record["perturbation"].get("spent")
         and run.settings["attack.name"] != "transfer"
-        and run.settings["protocol.name"] != "poisoning"
+        and not run.is_poisoned
         and run.budget in (options.rate or [run.budget])
     ]
     if not usable:
@@ -44,7 +44,7 @@ def _store(options: argparse.Namespace) -> None:
         )
     found: dict[Key, tuple[float, Tensor]] = {}
     for run, source in entry_names(usable).items():
-        dataset = build_dataset(run.record["config"])
+        dataset = build_dataset(with_todays_protocol(run.record["config"]))
         if dataset.fingerprints != run.record["provenance"]["fingerprints"]:
             raise DataError(f"The data has changed since {runs[run]} was saved. Repeat that run.")
         with np.load(runs[run]) as arrays:
@@ -54,7 +54,7 @@ def _store(options: argparse.Namespace) -> None:
         pairs = symmetric_difference(dataset.graph.pairs, attacked, dataset.graph.num_nodes)
         key = setting, run.record["perturbation"]["budget"], source
         # Of runs that differ in nothing that the key has, the most harmful counts.
-        accuracy = run.value("test_acc") or 0.0
+        accuracy = run.value("test") or 0.0
         if key not in found or accuracy < found[key][0]:
             found[key] = accuracy, pairs
     add_flips(options.out, ((key, pairs) for key, (_, pairs) in found.items()))

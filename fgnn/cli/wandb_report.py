@@ -9,7 +9,7 @@ from typing import Any
 from fgnn.analysis.summary import summarise
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
-from fgnn.experiment.tracking import import_wandb
+from fgnn.experiment.run.tracking import import_wandb
 from fgnn.report import images
 from fgnn.report.document import Section, Table
 from fgnn.report.sections.plots import by_budget, by_setting

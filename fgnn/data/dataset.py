@@ -1,7 +1,6 @@
 """A graph with its labels and its split."""
 
 import copy
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +12,8 @@ from fgnn.data.matrices import to_scipy
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
-from fgnn.graph.features import Shifted, feature_tensors
+from fgnn.graph.features import Shifted
+from fgnn.graph.fingerprint import fingerprint, graph_tensors
 
 UNLABELLED = -1
 
@@ -52,6 +52,12 @@ class Dataset:
         """An equal dataset that shares no memory with this one."""
         split = copy.deepcopy(self.split)
         return replace(self, graph=self.graph.clone(), labels=self.labels.clone(), split=split)
+
+    @property
+    def known_labels(self) -> Tensor:
+        """`labels`, with `UNLABELLED` outside the training and validation nodes."""
+        known = torch.cat([self.split.train, self.split.val])
+        return torch.full_like(self.labels, UNLABELLED).index_put((known,), self.labels[known])
 
     @cached_property
     def num_classes(self) -> int:
@@ -111,18 +117,3 @@ def _check_labels(labels: Tensor, split: Split, nodes: int) -> None:
                 f"The split has a {part} node that is unlabelled, or not in the graph. "
                 f"List only nodes from 0 to {nodes - 1} that have a label."
             )
-
-
-def fingerprint(*tensors: Tensor) -> str:
-    """A short hash of the tensors' shapes and contents."""
-    digest = hashlib.sha256()
-    for tensor in tensors:
-        digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
-        digest.update(tensor.cpu().contiguous().numpy().data)
-    return digest.hexdigest()[:16]
-
-
-def graph_tensors(graph: Graph) -> list[Tensor]:
-    """All that defines a graph."""
-    x = graph.x
-    return [torch.tensor(x.shape), *feature_tensors(x), graph.edge_index, graph.adjacency.values]

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from fgnn.data import sources
-from fgnn.data.dataset import Dataset, fingerprint
+from fgnn.data.dataset import Dataset
 from fgnn.data.matrices import largest_component, stored_matrix, to_graph, undirected_pairs
 from fgnn.data.splits import PARTS, Split, mujkanovic_split, stratified_split
 from fgnn.errors import SettingError, check_choice
 from fgnn.graph import Graph
+from fgnn.graph.fingerprint import fingerprint
 
 Arrays = tuple[sp.csr_array, sp.csr_array, np.ndarray]  # adjacency, features, labels
 

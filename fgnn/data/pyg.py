@@ -6,13 +6,15 @@ import inspect
 import json
 import pkgutil
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from torch_geometric import datasets
 
 from fgnn.data.dataset import Dataset
 from fgnn.data.files.archives import graph_attributes
@@ -30,22 +32,33 @@ GENERATED = {
 }
 
 
-def load(source: str, root: str | None = None, **arguments: Any) -> Dataset:
+def load(
+    source: str,
+    root: str | None = None,
+    *,
+    split_seed: int | None = None,
+    split_index: int | None = None,
+    weights: str | None = None,
+    largest_component: bool = False,
+    scale: str | None = None,
+    unlabelled: object = None,
+    **arguments: Any,
+) -> Dataset:
     """Build the PyG dataset, and tidy its graph as `dataset=files` does.
 
     Args:
         source: A class of `torch_geometric.datasets` or a dotted path. A slash adds its `name`
             argument, which as a key would be the run's own: `Planetoid/Cora`.
-        root: Where the class keeps its files; by default a folder in the cache.
-        **arguments: The fields of `Options`, and the class's own arguments.
+        root: Where the class keeps its files. By default PyG's own classes get a folder in the
+            cache, and a user's starts afresh each time.
+        **arguments: The class's own. The other arguments are those of `fgnn.data.files.load`.
     """
-    shared = [field.name for field in fields(Options) if field.name in arguments]
-    options = Options(**{key: arguments.pop(key) for key in shared})
+    options = Options(split_seed, split_index, weights, largest_component, scale, unlabelled)
     path, _, name = str(source).partition("/")
     kind = _find_class(path)
     arguments |= {"name": name} if name else {}
     # A class that draws its graph or its split must give every worker the same one.
-    with _folder(str(source), root, arguments) as folder, seeded(0):
+    with _folder(kind, root, arguments) as folder, seeded(0):
         if _takes_root(kind):
             arguments["root"] = str(folder)
         elif root is not None:
@@ -56,8 +69,6 @@ def load(source: str, root: str | None = None, **arguments: Any) -> Dataset:
 
 
 def _find_class(path: str) -> type:
-    from torch_geometric import datasets
-
     try:
         kind = pkgutil.resolve_name(path) if "." in path else getattr(datasets, path)
     except (ImportError, AttributeError, ValueError) as error:
@@ -98,14 +109,21 @@ def _only_graph(kind: type, source: str, arguments: dict[str, Any]) -> object:
 
 
 @contextmanager
-def _folder(source: str, root: str | None, arguments: dict[str, Any]) -> Iterator[Path]:
+def _folder(kind: type, root: str | None, arguments: dict[str, Any]) -> Iterator[Path]:
     """One worker at a time, since PyG takes any file that exists for a whole one.
 
     For the same reason a folder in the cache is emptied unless its filling came to an end, and a
     damaged file that PyG has processed is deleted, so that it is made again.
     """
     own = None if root is None else Path(str(root)).expanduser().resolve()
-    described = json.dumps(str(own) if own else [source, arguments], sort_keys=True, default=repr)
+    is_pygs = getattr(datasets, kind.__name__, None) is kind
+    if own is None and not (is_pygs and _takes_root(kind)):
+        # No key can tell which files a user's class reads, so nothing that it has made is kept.
+        with tempfile.TemporaryDirectory() as fresh:
+            yield Path(fresh)
+        return
+    made_from = [kind.__name__, arguments, version("torch-geometric")]
+    described = json.dumps(str(own) if own else made_from, sort_keys=True, default=repr)
     cached = cache_folder() / "pyg" / hashlib.sha256(described.encode()).hexdigest()[:16]
     cached.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(cached.with_suffix(".lock")):

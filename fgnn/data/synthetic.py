@@ -8,9 +8,9 @@ from torch import Tensor
 from fgnn import seeds
 from fgnn.data.dataset import Dataset
 from fgnn.data.matrices import to_graph
-from fgnn.data.pairs import TooFewPairsError, draw_pairs
 from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError, check_integer, check_number
+from fgnn.graph.pairs import TooFewPairsError, draw_pairs
 from fgnn.limits import require_memory
 
 BYTES_PER_ENTRY = 50  # while it is drawn and sorted

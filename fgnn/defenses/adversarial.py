@@ -8,17 +8,18 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from fgnn.attacks.features import FeatureAttack
-from fgnn.attacks.injection.nodes import inject
 from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.injection.pgd import PGDInjection
-from fgnn.attacks.victim import Victim
 from fgnn.defenses.base import Defense
 from fgnn.errors import NotApplicableError, SettingError, check_choice, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.graph.features import feature_box
 from fgnn.models import probes
 from fgnn.models.adapter import has_foreign_parts
-from fgnn.training.loop import Adversary, Examples
+from fgnn.tasks.examples import Examples
+from fgnn.threats.injection import inject
+from fgnn.training.loop import Adversary
+from fgnn.training.victim import Victim
 
 
 @dataclass(frozen=True)

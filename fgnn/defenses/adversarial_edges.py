@@ -6,11 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from fgnn.attacks.losses import margins
 from fgnn.attacks.modification.block import Ascent
 from fgnn.attacks.modification.lrbcd import affordable, project_locally
-from fgnn.attacks.modification.objective import Objective, as_logits
-from fgnn.attacks.victim import Victim
+from fgnn.attacks.modification.objective import Objective
 from fgnn.console import progress
 from fgnn.defenses.base import Defense
 from fgnn.errors import NotApplicableError, check_choice, check_integer, check_number
@@ -18,8 +16,11 @@ from fgnn.foreign import copy_of
 from fgnn.graph import Graph
 from fgnn.models import probes
 from fgnn.models.adapter import has_foreign_parts
-from fgnn.training.loop import Epoch, Examples, History, predict, train
+from fgnn.tasks.examples import Examples
+from fgnn.tasks.margins import as_logits, margins
+from fgnn.training.loop import Epoch, History, predict, train
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 
 WARM_UP = 10  # clean epochs
 
@@ -72,7 +73,7 @@ class AdversarialEdges(Defense):
         with progress("Adversarial training", settings.epochs) as advance:
 
             def show(epoch: Epoch) -> None:
-                advance(epoch.number, f"epoch {epoch.number}, under attack {epoch.val_acc:.1%}")
+                advance(epoch.number, f"epoch {epoch.number}, under attack {epoch.val_score:.1%}")
 
             return train(
                 model, taught, validation, settings, show, self.perturb, robust_loss=tanh_margin

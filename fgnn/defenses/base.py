@@ -1,25 +1,24 @@
 """The contract of a defence. It may change the graph, the model, the loss or the training."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fgnn.attacks.victim import EdgeMask
 from fgnn.foreign import overrides
 from fgnn.graph import Graph
-from fgnn.released import RenamedMembers
-from fgnn.training.loop import Adversary, Epoch, Examples, History, train
+from fgnn.tasks.examples import Examples
+from fgnn.training.loop import Adversary, History
+from fgnn.training.recipe import usual_training
 from fgnn.training.settings import Training
+from fgnn.training.victim import EdgeMask
 
 
-class Defense(RenamedMembers):
+class Defense:
     """Override any of `transform`, `wrap`, `loss`, `adversary` and `fit`. None sees test labels."""
 
-    former_names: ClassVar[dict[str, str]] = {"admits": "edge_mask"}
+    version: ClassVar[int] = 1  # of its outcome, which each result records
     gives_weights = False  # if so, it has no effect on a model that ignores edge weights
 
     def transform(self, graph: Graph) -> Graph:
@@ -95,18 +94,3 @@ class GraphFilter(Defense):
 
     def transform(self, graph: Graph) -> Graph:
         return self(graph)
-
-
-def usual_training(
-    defense: Defense,
-    model: nn.Module,
-    training: Examples,
-    validation: Examples,
-    settings: Training,
-    rng: np.random.Generator,
-    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
-) -> History:
-    """`training.loop.train` with the adversary and the loss of `defense`, which draw on `rng`."""
-    extra_loss = partial(defense.loss, rng=rng) if defense.has("loss") else None
-    adversary = defense.adversary(rng)
-    return train(model, training, validation, settings, on_epoch, adversary, extra_loss)

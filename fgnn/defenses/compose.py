@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fgnn.attacks.victim import EdgeMask
 from fgnn.defenses.base import Defense
 from fgnn.errors import SettingError
 from fgnn.foreign import copy_of, is_foreign
 from fgnn.graph import Graph
-from fgnn.models import GraphModel, logits_of
-from fgnn.training.loop import Adversary, Examples, History
+from fgnn.tasks.examples import Examples
+from fgnn.training.loop import Adversary, History
 from fgnn.training.settings import Training
+from fgnn.training.victim import EdgeMask
 
 
 class Compose(Defense):
@@ -105,18 +105,6 @@ class Compose(Defense):
 
     def _with(self, *methods: str) -> list[Defense]:
         return [defense for defense in self.defenses if defense.has(*methods)]
-
-
-class Defended(GraphModel):
-    """A `model` behind the `transform` of its `defense`, as one module."""
-
-    def __init__(self, model: nn.Module, defense: Compose) -> None:
-        super().__init__()
-        self.model, self.defense = model, defense
-
-    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        transformed = self.defense.transform(graph.to(torch.device("cpu")))
-        return logits_of(self.model, transformed.to(graph.device), nodes)
 
 
 def _checked_graph(defense: Defense, output: object, given: Graph) -> Graph:

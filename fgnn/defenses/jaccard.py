@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fgnn.attacks.victim import EdgeMask
 from fgnn.data.matrices import to_scipy
 from fgnn.data.similarity import similarities
 from fgnn.defenses.base import GraphFilter
@@ -12,6 +11,7 @@ from fgnn.errors import NotApplicableError, check_choice, check_number
 from fgnn.foreign import overrides
 from fgnn.graph import Graph
 from fgnn.graph.features import Features
+from fgnn.training.victim import EdgeMask
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn.attacks.modification.flips import pair_keys
 from fgnn.graph import Graph, Pattern, SparseMatrix
+from fgnn.graph.pairs import pair_keys
 
 # SplitMix64 (Steele et al., 2014), in signed integers.
 _GAMMA = 0x9E3779B97F4A7C15 - 2**64

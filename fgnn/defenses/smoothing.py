@@ -3,13 +3,11 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from fgnn.attacks.modification.objective import as_logits
 from fgnn.console import progress
 from fgnn.defenses.base import Defense
 from fgnn.defenses.gnnguard import Guarded
@@ -28,12 +26,10 @@ from fgnn.limits import require_memory
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import Adapter, adapted
 from fgnn.models.base import loss_of
+from fgnn.models.votes import ATTACK_DRAWS, averaged_draws
+from fgnn.tasks.margins import as_logits
 
-# The noisy copies whose mean stands in for the vote, where that would be too slow or too rough.
-ATTACK_DRAWS, VALIDATION_DRAWS = 8, 2
 BYTES_PER_EDGE = 300  # of a noisy copy, with the model's messages
-
-_draws: ContextVar[int | None] = ContextVar("draws", default=None)
 
 
 @dataclass(frozen=True)
@@ -115,7 +111,7 @@ class Smoothed(GraphModel):
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         if self.training:
             return logits_of(self.model, self._noisy(graph), nodes)
-        if draws := _draws.get() or self.relaxed * ATTACK_DRAWS:
+        if draws := averaged_draws.get() or self.relaxed * ATTACK_DRAWS:
             return self._mean(graph, nodes, draws)
         votes = self.count_votes(graph, self.settings.votes, nodes)
         return votes.to(graph.x.dtype) / self.settings.votes
@@ -166,16 +162,6 @@ class Smoothed(GraphModel):
             return graph
         no_rows = graph.adjacency.values.new_empty(0, graph.num_features)
         return graph.with_features(Extended(graph.x, no_rows, products={}))
-
-
-@contextmanager
-def averaging(draws: int | None) -> Iterator[None]:
-    """Within the block, smoothed models give the mean of so many `draws`. With None they vote."""
-    token = _draws.set(draws)
-    try:
-        yield
-    finally:
-        _draws.reset(token)
 
 
 def smoothed_part(model: nn.Module) -> Smoothed | None:

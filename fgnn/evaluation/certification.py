@@ -1,73 +1,76 @@
 """Certify a smoothed model, and set the certificate beside the attack that it has met."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fgnn import seeds
-from fgnn.attacks import FlipAttack
 from fgnn.cache import Arrays, Entry
-from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.defenses.certificate import Certificate
-from fgnn.defenses.smoothing import Smoothed, Smoothing, averaging, smoothed_part
+from fgnn.defenses.smoothing import Smoothed, Smoothing, smoothed_part
 from fgnn.errors import NotApplicableError
 from fgnn.evaluation import compatibility
+from fgnn.evaluation.outcome import Findings, Outcome
 from fgnn.evaluation.scenario import Scenario
-from fgnn.evaluation.steps import MEMORY_ADVICE, Steps
 from fgnn.foreign import digest, seeded
+from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.limits import explaining_device_memory
-from fgnn.models import GraphModel
 from fgnn.models.adapter import Adapter, settings_digest
+from fgnn.models.votes import averaging
 from fgnn.results import certificates, nodes
-
-REVISION = 1  # raise it when the noise comes to give other samples
+from fgnn.threats import EdgeFlips
+from fgnn.threats.targets import TargetNodes
+from fgnn.training.victim import MEMORY_ADVICE
 
 
 def check(job: Scenario, bare: nn.Module) -> None:
     """`compatibility.check`, and for a smoothed model that nothing voids its certificate."""
-    is_added = any(isinstance(x, Smoothing) for x in job.defense.defenses)
+    is_added = any(isinstance(x, Smoothing) for x in job.recipe.defense.defenses)
     if is_added or any(isinstance(x, Smoothed) for x in bare.modules()):
         _check_stack(job)
     with averaging(1):
         compatibility.check(job, bare)
 
 
-def certify(steps: Steps, model: GraphModel, is_poisoned: bool = False) -> None:
-    """If `model` is smoothed, note its certificate on the clean graph. It follows the test."""
-    if (smoothed := smoothed_part(model)) is None:
-        return
-    if is_poisoned:
-        steps.warnings.append(
+def certified(job: Scenario, outcome: Outcome) -> Outcome:
+    """The `outcome`, with its victim's certificate on the clean graph if that is smoothed."""
+    if (smoothed := smoothed_part(outcome.victim.model)) is None:
+        return outcome
+    if job.stage == "poisoning" and job.has_budget:
+        warning = (
             "Nothing is certified: smoothing bounds what an attack does to a trained model, and "
             "poisoning changes the training. Use the protocol evasion."
         )
-        return
-    start, dataset, settings = time.perf_counter(), steps.job.dataset, smoothed.settings
-    predicted = steps.logits(model, dataset.graph).argmax(1)
-    votes = _fresh_votes(steps, smoothed)
-    certificate = steps.certificate = Certificate.of_votes(
+        return outcome.with_findings(Findings(warnings=[warning]))
+    start, dataset, settings = time.perf_counter(), job.dataset, smoothed.settings
+    clean_outputs = outcome.outputs if outcome.clean_outputs is None else outcome.clean_outputs
+    predicted, votes = job.recipe.task.predictions(clean_outputs), _fresh_votes(job, smoothed)
+    certificate = Certificate.of_votes(
         votes, predicted.numpy(), settings.noise, settings.alpha, settings.multiclass
     )
     is_right, test = (predicted == dataset.labels).numpy(), dataset.split.test.numpy()
     accuracy = certified_accuracy(certificate, is_right, test)
-    steps.curves |= certificates.as_curves(accuracy)
-    steps.metrics |= {
+    metrics = {
         "abstain_share": float(1 - certificate.holds(0, 0)[test].mean()),
         "certified_score": float(accuracy.sum() - accuracy[0, 0]),
         "certify_seconds": time.perf_counter() - start,
     }
-    if steps.targeted:
-        _compare_at_targets(steps, certificate, is_right)
-    elif steps.job.has_budget and isinstance(steps.job.attack, FlipAttack):
-        holds = certificate.holds_for_flips(steps.job.attack.budget(dataset.graph))
-        steps.metrics["certified_test_acc"] = float((holds & is_right)[test].mean())
-    elif steps.job.has_budget:
-        steps.warnings.append(
-            "The certificate is for flipped edges alone. It says nothing of this attack, which "
-            "changes features or adds nodes."
+    found = Findings(metrics, certificates.as_curves(accuracy))
+    if flips := outcome.attacked.targeted:
+        found |= _at_targets(flips.targets, outcome.findings.nodes, certificate, is_right)
+    elif job.has_budget and isinstance(job.threat, EdgeFlips):
+        holds = certificate.holds_for_flips(job.threat.flips)
+        found |= Findings({"certified_test_acc": float((holds & is_right)[test].mean())})
+    elif job.has_budget:
+        warning = (
+            "The certificate is for a number of flipped edges alone. It says nothing of this "
+            f"attack, whose threat is {job.threat.kind}."
         )
+        found |= Findings(warnings=[warning])
+    return replace(outcome, certificate=certificate).with_findings(found)
 
 
 def certified_accuracy(
@@ -80,10 +83,10 @@ def certified_accuracy(
 
 
 def _check_stack(job: Scenario) -> None:
-    model = job.new_model()
+    model = job.recipe.new_model()
     if sum(isinstance(x, Smoothed) for x in model.modules()) > 1:
         raise NotApplicableError("The model would be smoothed twice. Leave out one Smoothing().")
-    if job.defense.has("transform"):
+    if job.recipe.defense.has("transform"):
         raise NotApplicableError(
             "Smoothing() cannot be stacked with a filter of the graph. The filter would come "
             "before the noise, where one flip can change many edges, and that voids the "
@@ -97,36 +100,35 @@ def _check_stack(job: Scenario) -> None:
     smoothed.settings.check(job.dataset.graph)
 
 
-def _fresh_votes(steps: Steps, smoothed: Smoothed) -> np.ndarray:
+def _fresh_votes(job: Scenario, smoothed: Smoothed) -> np.ndarray:
     """[nodes, classes], from another stream than the prediction's. A victim's runs share them."""
-    job, graph = steps.job, steps.job.dataset.graph
+    recipe, graph = job.recipe, job.dataset.graph
 
     def count() -> Arrays:
-        stream = seeded(seeds.derive("certificate", job.seed))
+        stream = seeded(seeds.derive("certificate", recipe.seed))
         with stream, explaining_device_memory("Smoothing", MEMORY_ADVICE):
-            votes = smoothed.eval().count_votes(graph.to(steps.device), smoothed.settings.samples)
+            votes = smoothed.eval().count_votes(graph.to(recipe.device), smoothed.settings.samples)
         return {"votes": votes.cpu().numpy()}
 
-    if isinstance(smoothed.model, Adapter) or job.rerun:
+    if isinstance(smoothed.model, Adapter) or recipe.rerun:
         return np.asarray(count()["votes"])  # no hash sees all that a user's code reads
     known = [settings_digest(smoothed), digest(dict(smoothed.state_dict()))]
-    key = [REVISION, *known, fingerprint(*graph_tensors(graph)), job.seed]
+    key = [*known, recipe.code, fingerprint(*graph_tensors(graph)), recipe.seed]
     return np.asarray(Entry("votes", key if all(known) else None).get(count)["votes"])
 
 
-def _compare_at_targets(steps: Steps, certificate: Certificate, is_right: np.ndarray) -> None:
+def _at_targets(
+    chosen: TargetNodes, fates: dict[str, Tensor], certificate: Certificate, is_right: np.ndarray
+) -> Findings:
     """On its own copy a target must withstand its budget, and on a shared graph all budgets."""
-    assert steps.targeted is not None
-    chosen = steps.targeted.targets
-    targets = chosen.nodes.tolist()
-    flips = np.zeros(len(is_right), int)
+    targets, flips, warnings = chosen.nodes.tolist(), np.zeros(len(is_right), int), []
     flips[targets] = chosen.budgets.numpy() if chosen.separate else int(chosen.budgets.sum())
-    certified: Tensor = torch.from_numpy((certificate.holds_for_flips(flips) & is_right)[targets])
-    steps.nodes["certified"] = certified
-    steps.curves |= nodes.as_curves({"certified": certified.long().tolist()})
-    steps.metrics["certified_target_acc"] = int(certified.sum()) / len(targets)
-    if broken := int((certified & (steps.nodes["prediction"] != steps.nodes["label"])).sum()):
-        steps.warnings.append(
+    holds = torch.from_numpy((certificate.holds_for_flips(flips) & is_right)[targets])
+    if broken := int((holds & (fates["prediction"] != fates["label"])).sum()):
+        warnings.append(
             f"The attack has turned {broken} of the certified targets. The certificate is for the "
             "exact majority, which few votes can miss: raise the defence's votes, or lower alpha."
         )
+    metrics = {"certified_target_acc": int(holds.sum()) / len(targets)}
+    curves = nodes.as_curves({"certified": holds.long().tolist()})
+    return Findings(metrics, curves, warnings=warnings, nodes={"certified": holds})

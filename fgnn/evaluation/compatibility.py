@@ -1,16 +1,12 @@
 """Whether a model, an attack and a defence can work together, and give a number to trust."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import torch
 from torch import nn
 
-from fgnn.attacks import FeatureAttack, InjectionAttack
 from fgnn.attacks.base import ModelAttack
-from fgnn.attacks.victim import EdgeMask
 from fgnn.data.dataset import Dataset
-from fgnn.defenses.compose import Compose, Defended
 from fgnn.defenses.gnnguard import Guarded
 from fgnn.defenses.smoothing import Smoothed, smoothed_part
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
@@ -19,9 +15,10 @@ from fgnn.foreign import attributes_of, copy_of, seeded
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.models import MLP, GraphModel, probes
-from fgnn.models.adapter import Adapter, adapted, has_foreign_parts, unwrapped
+from fgnn.models.adapter import Adapter, has_foreign_parts, unwrapped
 from fgnn.models.base import CONTRACT, device_of, has_loss_hook
 from fgnn.models.calling import takes_weights
+from fgnn.training.victim import Victim
 
 UNUSUAL_SEED = 7_349_105_113
 DENSE_COPIES = 4  # of the features, that are held at once while a user's module is tried
@@ -34,9 +31,9 @@ def check(job: Scenario, model: nn.Module) -> None:
         job: The run.
         model: Its model as it is built, before the defence wraps it.
     """
-    defense, name = job.defense, type(model).__name__
+    defense, name = job.recipe.defense, type(model).__name__
     graph = job.dataset.graph.to(device_of(model))
-    if job.training and job.training.needs_auc:
+    if job.recipe.training and job.recipe.training.monitored == "auc":
         _check_binary(job.dataset)
     defense.check(job.dataset.graph)
     _check_self_training(job)
@@ -44,7 +41,7 @@ def check(job: Scenario, model: nn.Module) -> None:
         _check_dense_features(name, graph)
         _check_output(model, graph, job.dataset.num_classes)
     defense.check_model(model, graph, len(job.dataset.split.train))
-    if job.is_white_box and getattr(job.attack, "differentiates", True):
+    if job.attack_sees_victim and getattr(job.attack, "differentiates", True):
         defense.stand_in()
     if not (has_foreign_parts(model) or defense.has_foreign_members) or isinstance(model, MLP):
         return
@@ -53,41 +50,31 @@ def check(job: Scenario, model: nn.Module) -> None:
             f"The graph has edge weights, and {name} takes none. Give its forward a third "
             "argument, edge_weight, or load the graph with weights=ignore."
         )
-    victim = job.new_model()
+    victim = job.recipe.new_model()
     if defense.gives_weights and not probes.uses_edge_weights(victim, graph):
         raise NotApplicableError(
             f"This defense weighs the edges, and {name} ignores edge weights. "
             "Use a model that takes them, or Jaccard()."
         )
-    injects = isinstance(job.attack, InjectionAttack) and job.has_budget
+    injects = "nodes" in job.threat.changes and job.has_budget
     if injects and not probes.takes_more_nodes(victim, graph):
         raise NotApplicableError(
             f"{name} runs only on its {graph.num_nodes:,} nodes, so none can be injected."
         )
-    if job.is_white_box and isinstance(job.attack, ModelAttack):
+    if job.attack_sees_victim and isinstance(job.attack, ModelAttack):
         for wanted in job.attack.differentiates:
-            if not probes.has_gradient(adapted(as_attacked(victim, defense)), graph, wanted):
+            if not probes.has_gradient(
+                Victim(victim, defense).differentiable().unmasked(), graph, wanted
+            ):
                 culprit = f"{name} with its defence" if defense.defenses else name
                 raise NotApplicableError(
                     f"This white-box attack needs a gradient for the {wanted}, and {culprit} gives "
-                    "none. Set white_box=False, which attacks a GCN in its place."
+                    "none. WorstCase() attacks the edges without one. With white_box=False, a GCN "
+                    "is attacked in its place, which shows no robustness."
                 )
 
 
-def as_attacked(model: nn.Module, defense: Compose) -> nn.Module:
-    """What a white-box attack differentiates: with the defence, unless a mask stands in for it."""
-    is_bare = not defense.has("transform") or edge_mask_of(defense) is not None
-    return model if is_bare else Defended(unwrapped(model), defense.differentiable())
-
-
-def edge_mask_of(defense: Compose) -> EdgeMask | None:
-    """A defence that refuses white-box attacks still meets those that need no gradient."""
-    with suppress(NotApplicableError):
-        return defense.stand_in()
-    return None
-
-
-def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[str]:
+def check_trained(model: nn.Module, graph: Graph, job: Scenario) -> Iterator[str]:
     """Warnings about a user's trained `model` on the `graph` that it is tested on in `job`."""
     if not isinstance(model, Adapter):
         return
@@ -95,12 +82,16 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
     while isinstance(module, Guarded | Smoothed):
         module = unwrapped(module.model)
     name = type(module).__name__
-    if job.training and not job.defense.has("fit") and (owner := _unused_loss(module)):
+    if (
+        job.recipe.training
+        and not job.recipe.defense.has("fit")
+        and (owner := _unused_loss(module))
+    ):
         yield (
             f"Training did not use {owner}.loss. Give {name} loss(self, graph, nodes, labels) to "
             "replace the cross-entropy, or auxiliary_loss(self) to add a term to it."
         )
-    if job.training and sets_own_seed(job):
+    if job.recipe.training and sets_own_seed(job):
         yield (
             f"{name} sets PyTorch's seed when it is built, so every seed trains the same model, "
             "and the spread over seeds is too small. Remove its call of torch.manual_seed."
@@ -108,7 +99,7 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
     reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
     if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
         yield f"The graph has edge weights, and {name} ignores them."
-    attacks_edges = job.has_budget and not isinstance(job.attack, FeatureAttack)
+    attacks_edges = job.has_budget and "edges" in job.threat.changes
     if not attacks_edges and smoothed_part(model) is None:
         return
     if stored := _stored_graph(module, job.dataset.graph.num_nodes, any_rows=not reads_edges):
@@ -124,13 +115,14 @@ def check_trained(model: GraphModel, graph: Graph, job: Scenario) -> Iterator[st
 
 
 def _check_self_training(job: Scenario) -> None:
-    self_trains = any(getattr(x, "self_training", None) is True for x in job.defense.defenses)
-    if self_trains and not (job.dataset.inductive or job.is_poisoning):
+    self_trains = any(
+        getattr(x, "self_training", None) is True for x in job.recipe.defense.defenses
+    )
+    if self_trains and not (job.dataset.inductive or job.stage == "poisoning"):
         raise SettingError(
             "self_training=True is not allowed under transductive evasion: the model would learn "
             "its own answers for the test nodes on the clean graph, and could seem robust by "
-            "memorising them. Set self_training=False, or use protocol=gosch or protocol=poisoning "
-            "on the command line. In Python it is always refused, as the protocol is not yet known."
+            "memorising them. Set self_training=False, or use the protocol gosch or poisoning."
         )
 
 
@@ -169,7 +161,7 @@ def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
 def sets_own_seed(job: Scenario) -> bool:
     """Whether building the model seeds PyTorch anew, as those of PyG's tutorials do."""
     with seeded(UNUSUAL_SEED):
-        job.build()
+        job.recipe.build()
         return torch.initial_seed() != UNUSUAL_SEED
 
 

@@ -4,8 +4,6 @@ It reads no edge, so no attack on the edges or by injection can lower its score.
 attack pushes below it would have done better without the graph.
 """
 
-from contextlib import suppress
-
 import torch
 from torch import Tensor
 
@@ -17,10 +15,8 @@ from fgnn.foreign import seeded
 from fgnn.graph import Graph
 from fgnn.graph.features import feature_tensors, select_rows
 from fgnn.models import MLP
-from fgnn.storage import DiskFullError
-from fgnn.training.auc import roc_auc
-from fgnn.training.cache import REVISION
-from fgnn.training.loop import Examples, train
+from fgnn.tasks.examples import Examples
+from fgnn.training.loop import train
 from fgnn.training.settings import Training
 
 HIDDEN = 64
@@ -52,33 +48,32 @@ def mlp_floor(dataset: Dataset, kernel_choice: str = "auto") -> dict[str, float]
 
 
 def _cached_scores(dataset: Dataset, key: tuple[str, ...]) -> dict[str, float]:
-    entry = Entry("models/floors", [REVISION, HIDDEN, vars(Training()), key])
+    entry = Entry("models/floors", key)
     if (scores := entry.load()) is None:
-        scores = _scores(dataset)
-        with suppress(OSError, DiskFullError):
-            entry.save(scores)
+        entry.save(scores := _scores(dataset))
     return {name: float(score) for name, score in scores.items()}
 
 
 def _scores(dataset: Dataset) -> dict[str, float]:
-    """Each score is that of the epoch which is best by the same score on the validation nodes."""
+    """Each metric is that of the epoch which is best by the same metric on the validation nodes.
+
+    The most accurate epoch may be an early one that never predicts a rare class.
+    """
     if _epoch_size(dataset) > MAX_SIZE:
         return {}
-    split = dataset.split
+    split, classes = dataset.split, dataset.num_classes
     training, validation, test = (_rows(dataset, x) for x in (split.train, split.val, split.test))
 
-    def test_logits(monitor: str) -> Tensor:
+    def score(metric: str) -> float:
         with seeded(seeds.derive("floor", 0)):
             torch.set_num_threads(1)  # each number of threads rounds differently
-            model = MLP(dataset.graph.num_features, dataset.num_classes, HIDDEN)
-            train(model.to(dataset.graph.x.dtype), training, validation, Training(monitor=monitor))
-            return model.requires_grad_(False).logits(test.graph)
+            model = MLP(dataset.graph.num_features, classes, HIDDEN).to(dataset.graph.x.dtype)
+            train(model, training, validation, Training(monitor=f"val_{metric}"))
+            outputs = test.task.outputs(model.requires_grad_(False), test.graph)
+        return float(test.task.measure(metric, outputs, test.labels))
 
-    scores = {"mlp_acc": float((test_logits("val_acc").argmax(1) == test.labels).double().mean())}
-    if dataset.num_classes == len(validation.labels.unique()) == len(test.labels.unique()) == 2:
-        # The most accurate epoch may be an early one that never predicts the rare class.
-        scores["mlp_auc"] = float(roc_auc(test_logits("val_auc"), test.labels))
-    return scores
+    of_validation, of_test = (x.task.metric_names(x.labels, classes) for x in (validation, test))
+    return {f"mlp_{metric}": score(metric) for metric in of_test if metric in of_validation}
 
 
 def _rows(dataset: Dataset, nodes: Tensor) -> Examples:

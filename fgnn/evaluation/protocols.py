@@ -1,62 +1,116 @@
-"""When the attack happens. A protocol is a function of a run's `Steps`."""
+"""When the attack happens, and on which version of the data."""
 
-from fgnn.evaluation.certification import certify
-from fgnn.evaluation.steps import Steps
+from dataclasses import dataclass
+from typing import ClassVar
+
+from fgnn.data import inductive
+from fgnn.data.dataset import Dataset
+from fgnn.evaluation import steps
+from fgnn.evaluation.certification import certified
+from fgnn.evaluation.filtering import Filter
+from fgnn.evaluation.outcome import Findings, Outcome
+from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import score_copies, score_targets
-from fgnn.models import GraphModel
+from fgnn.training.recipe import OnEpoch
+from fgnn.training.victim import Victim
 
-CHANCE = 0.05  # of accuracy, which a small test set may gain by luck
+CHANCE = 0.05  # of the score, which a small test set may gain by luck
 
 
-def poisoning(steps: Steps) -> None:
+@dataclass(frozen=True)
+class Protocol:
+    """The order of a run's steps. Its fields are its settings."""
+
+    version: ClassVar[int] = 1  # of its outcome, which each result records
+    stage: ClassVar[str]
+
+    def prepare(self, dataset: Dataset, split_seed: int) -> Dataset:
+        """Its own version of the data."""
+        return dataset
+
+    def check(self, job: Scenario) -> None:
+        """Raise a `SettingError`, before any training, if it cannot run `job`."""
+
+    def __call__(self, job: Scenario, on_epoch: OnEpoch = lambda epoch: None) -> Outcome:
+        """Run `job`. `on_epoch` is called with each epoch of the tested victim's training."""
+        raise NotImplementedError
+
+
+class Poisoning(Protocol):
     """The victim is trained, validated and tested on the attacked graph.
 
-    Targets with their own copies of the graph each have a victim of their own.
+    A white box attacks the same model, trained on the clean graph. Targets with their own copies
+    of the graph each have a victim of their own.
     """
-    attacked = steps.poison()
-    if (flips := steps.targeted) and flips.has_copies:
-        model, clean = steps.train_clean(), steps.defend(flips.clean)
-        steps.test(model, clean)
-        score_copies(steps, flips, steps.logits(model, clean), steps.trial_logits)
-    else:
-        graph = steps.defend(attacked)
-        steps.test(model := steps.train(graph), graph)
-        if flips:
-            rehearsal, nodes = Steps(steps.job, steps.device), flips.targets.nodes
-            before = rehearsal.logits(rehearsal.train_clean(), rehearsal.defend(flips.clean))
-            score_targets(steps, flips, before[nodes], steps.logits(model, graph)[nodes])
-    certify(steps, model, is_poisoned=steps.job.has_budget)
+
+    stage = "poisoning"
+
+    def __call__(self, job: Scenario, on_epoch: OnEpoch = lambda epoch: None) -> Outcome:
+        unharmed, before = steps.train_clean(job) if job.attack_sees_victim else (None, None)
+        attacked, of_attack = steps.attack(job, unharmed, before)
+        flips, defend = attacked.targeted, Filter(job.recipe)
+        poisoned = None if flips and flips.has_copies else attacked.graph
+        victim, of_training = steps.train(job, defend, poisoned, on_epoch)
+        outputs, of_test = steps.test(job, victim, poisoned or job.dataset.graph, defend)
+        found = of_attack | of_training | of_test
+        if flips and flips.has_copies:
+            before = outputs
+            found |= score_copies(job, flips, before, lambda x: victim.refit(x).outputs(x))
+        elif flips:
+            before = steps.train_clean(job)[1] if before is None else before
+            found |= score_targets(job, flips, before, outputs[flips.targets.nodes])
+        return certified(job, Outcome(victim, attacked, outputs, before, found))
 
 
-def evasion(steps: Steps) -> None:
+class Evasion(Protocol):
     """The victim is trained and validated on clean data, and then meets the attacked graph."""
-    evade(steps, model := steps.train_clean())
-    certify(steps, model)
+
+    stage = "evasion"
+
+    def __call__(self, job: Scenario, on_epoch: OnEpoch = lambda epoch: None) -> Outcome:
+        victim, found = steps.train(job, defend := Filter(job.recipe), on_epoch=on_epoch)
+        return certified(job, evade(job, victim, defend, found))
 
 
-def evade(steps: Steps, model: GraphModel) -> None:
-    """The middle of `evasion`: attack the trained `model`, and score it before and after."""
-    split = steps.job.dataset.split
-    clean = steps.defend(steps.job.dataset.graph)
-    attacked, flips = steps.attack(model), steps.targeted
-    graph = clean if flips and flips.has_copies else steps.defend(attacked)
-    steps.score("clean_test", model, clean, split.test)
-    steps.score("attacked_val", model, graph, split.val)
-    steps.test(model, graph)
+class Inductive(Evasion):
+    """Evasion as in Zheng et al. (2021): the victim has seen only the training nodes."""
+
+    def prepare(self, dataset: Dataset, split_seed: int) -> Dataset:
+        return inductive.prepare(dataset, split_seed)
+
+
+class Gosch(Evasion):
+    """Evasion as in Gosch et al. (2023): the victim has seen all nodes but those of the test."""
+
+    def prepare(self, dataset: Dataset, split_seed: int) -> Dataset:
+        return inductive.prepare_gosch(dataset, split_seed)
+
+
+def evade(job: Scenario, victim: Victim, defend: Filter, earlier: Findings) -> Outcome:
+    """Attack a trained `victim`, and add its scores before and after to the `earlier` findings."""
+    clean = job.dataset.graph
+    before = victim.infer(defend(clean))
+    attacked, of_attack = steps.attack(job, victim, before)
+    flips = attacked.targeted
+    graph = clean if flips and flips.has_copies else attacked.graph
+    outputs, of_test = steps.test(job, victim, graph, defend)
+    others = steps.scores(job, before, "clean_test") | steps.scores(job, outputs, "attacked_val")
+    found = earlier | of_attack | Findings(others) | of_test
     if flips and flips.has_copies:
-        before = steps.logits(model, clean)
-        score_copies(steps, flips, before, lambda copy: steps.trial_logits(copy, model))
+        found |= score_copies(job, flips, before, victim.outputs)
     elif flips:
-        before, after = (steps.logits(model, x)[flips.targets.nodes] for x in (clean, graph))
-        score_targets(steps, flips, before, after)
+        found |= score_targets(job, flips, before, outputs[flips.targets.nodes])
     else:
-        _warn_if_helped(steps)
+        found |= _warning_if_helped(job, found)
+    return Outcome(victim, attacked, outputs, before, found)
 
 
-def _warn_if_helped(steps: Steps) -> None:
-    before, after = steps.metrics["clean_test_acc"], steps.metrics["test_acc"]
-    if after > before + CHANCE and not getattr(steps.job.attack, "knows_labels", True):
-        steps.warnings.append(
-            f"The attack has raised the accuracy from {before:.1%} to {after:.1%}, as it aims at "
-            "the predictions, many of which were wrong. Turn knows_labels on."
-        )
+def _warning_if_helped(job: Scenario, found: Findings) -> Findings:
+    before, after = (found.metrics[f"{x}_{job.recipe.task.metric}"] for x in ("clean_test", "test"))
+    if after <= before + CHANCE or getattr(job.attack, "knows_labels", True):
+        return Findings()
+    warning = (
+        f"The attack has raised the accuracy from {before:.1%} to {after:.1%}, as it aims at "
+        "the predictions, many of which were wrong. Turn knows_labels on."
+    )
+    return Findings(warnings=[warning])

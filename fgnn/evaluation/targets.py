@@ -6,50 +6,89 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from fgnn.attacks.losses import margins
-from fgnn.attacks.target import TargetNodes
-from fgnn.attacks.targeted.budget import TargetedFlips
 from fgnn.console import progress
-from fgnn.data.dataset import Dataset
-from fgnn.evaluation.steps import Steps
+from fgnn.evaluation import steps
+from fgnn.evaluation.outcome import Findings
+from fgnn.evaluation.scenario import Scenario
 from fgnn.graph import Graph
 from fgnn.results.nodes import as_curves
-from fgnn.training.auc import roc_auc
+from fgnn.threats.targets import TargetedFlips, TargetNodes
 
 
-def node_columns(
-    dataset: Dataset, nodes: Tensor, clean_logits: Tensor, logits: Tensor
-) -> dict[str, Tensor]:
-    """What is known of each of the `nodes`, from its logits [nodes, classes] before and after."""
+def node_columns(job: Scenario, nodes: Tensor, before: Tensor, after: Tensor) -> dict[str, Tensor]:
+    """What is known of each of the `nodes`, from its rows of the outputs `before` and `after`."""
+    dataset, task = job.dataset, job.recipe.task
     labels = dataset.labels[nodes]
     columns = {"node": nodes, "label": labels, "degree": dataset.graph.count_neighbours()[nodes]}
-    for prefix, output in (("clean_", clean_logits), ("", logits)):
-        columns[f"{prefix}prediction"] = output.argmax(1)
-        columns[f"{prefix}margin"] = margins(output, labels)
+    for prefix, outputs in (("clean_", before), ("", after)):
+        columns[f"{prefix}prediction"] = task.predictions(outputs)
+        columns[f"{prefix}margin"] = task.margins(outputs, labels)
     return columns
 
 
-def score_targets(steps: Steps, flips: TargetedFlips, clean_logits: Tensor, logits: Tensor) -> None:
-    """Note each target's fate, and the metrics over them. Both logits are [targets, classes]."""
-    dataset, nodes = steps.job.dataset, flips.targets.nodes
-    columns = node_columns(dataset, nodes, clean_logits, logits)
-    spent = torch.tensor([len(flips.partners(node)) for node in nodes.tolist()])
-    steps.nodes = columns | {"budget": flips.targets.budgets, "spent": spent}
-    steps.curves |= as_curves({name: x.tolist() for name, x in steps.nodes.items()})
-    if dataset.node_ids:
-        steps.perturbation["target_ids"] = {str(x): dataset.node_ids[x] for x in nodes.tolist()}
+def score_targets(
+    job: Scenario, flips: TargetedFlips, clean_outputs: Tensor, of_targets: Tensor
+) -> Findings:
+    """Each target's fate, and the metrics over them.
+
+    Args:
+        job: The run.
+        flips: The attack's.
+        clean_outputs: For all nodes, on the clean graph.
+        of_targets: A row for each target, under the attack.
+    """
+    ids, nodes = job.dataset.node_ids, flips.targets.nodes
+    columns = node_columns(job, nodes, clean_outputs[nodes], of_targets)
+    columns["budget"] = flips.targets.budgets
+    columns["spent"] = torch.tensor([len(flips.partners(node)) for node in nodes.tolist()])
     was_right, is_right = (columns[f"{x}prediction"] == columns["label"] for x in ("clean_", ""))
-    steps.metrics["clean_target_acc"] = int(was_right.sum()) / len(nodes)
-    steps.metrics["target_acc"] = int(is_right.sum()) / len(nodes)
+    metrics = {
+        "clean_target_acc": int(was_right.sum()) / len(nodes),
+        "target_acc": int(is_right.sum()) / len(nodes),
+    }
     if was_right.any():
-        steps.metrics["success_rate"] = int((was_right & ~is_right).sum()) / int(was_right.sum())
-    steps.warnings += _doubts(steps, flips.targets, corrected=int((~was_right & is_right).sum()))
+        metrics["success_rate"] = int((was_right & ~is_right).sum()) / int(was_right.sum())
+    return Findings(
+        metrics,
+        as_curves({name: x.tolist() for name, x in columns.items()}),
+        {"target_ids": {str(x): ids[x] for x in nodes.tolist()}} if ids else {},
+        list(_doubts(job, flips.targets, corrected=int((~was_right & is_right).sum()))),
+        columns,
+    )
 
 
-def _doubts(steps: Steps, targets: TargetNodes, corrected: int) -> Iterator[str]:
+def score_copies(
+    job: Scenario,
+    flips: TargetedFlips,
+    clean_outputs: Tensor,
+    outputs_on: Callable[[Graph], Tensor],
+) -> Findings:
+    """Score each target on its own copy. The scores of an attacked graph are means over the copies.
+
+    Args:
+        job: The run.
+        flips: The attack's.
+        clean_outputs: For all nodes, on the clean graph.
+        outputs_on: The same on an attacked graph, before the defence.
+    """
+    nodes, rows, scores = flips.targets.nodes.tolist(), [], []
+    with progress("Scoring", len(nodes)) as advance:
+        for done, node in enumerate(nodes, 1):
+            is_attacked = len(flips.partners(node)) > 0
+            outputs = outputs_on(flips.copy_for(node)) if is_attacked else clean_outputs
+            rows.append(outputs[node].clone())
+            scores.append(steps.scores(job, outputs, "test"))
+            if job.stage == "evasion":
+                scores[-1] |= steps.scores(job, outputs, "attacked_val")
+            advance(done, f"copy {done} of {len(nodes)}")
+    means = {key: statistics.mean(x[key] for x in scores) for key in scores[0]}
+    return Findings(means) | score_targets(job, flips, clean_outputs, torch.stack(rows))
+
+
+def _doubts(job: Scenario, targets: TargetNodes, corrected: int) -> Iterator[str]:
     """Why the accuracy on the `targets` may be too high. The attack has `corrected` so many."""
-    attack, count = steps.job.attack, len(targets.nodes)
-    if trained := int(torch.isin(targets.nodes, steps.job.dataset.split.train).sum()):
+    attack, count = job.attack, len(targets.nodes)
+    if trained := int(torch.isin(targets.nodes, job.dataset.split.train).sum()):
         yield (
             f"Training nodes are {trained} of the {count} targets. The model has learned their "
             "labels, so they seem more robust than others."
@@ -64,37 +103,3 @@ def _doubts(steps: Steps, targets: TargetNodes, corrected: int) -> Iterator[str]
             f"The attack has corrected {corrected} of the {count} targets, as it aims at their "
             "predictions, which were wrong. For the lowest accuracy, turn knows_labels on."
         )
-
-
-def score_copies(
-    steps: Steps, flips: TargetedFlips, clean_logits: Tensor, logits_on: Callable[[Graph], Tensor]
-) -> None:
-    """Score each target on its own copy. The other accuracies become means over the copies.
-
-    Args:
-        steps: The run, whose model has been tested on the clean graph.
-        flips: The attack's.
-        clean_logits: [nodes, classes], on the clean graph.
-        logits_on: The same on an attacked graph, before the defence.
-    """
-    nodes, rows, scores = flips.targets.nodes.tolist(), [], []
-    with progress("Scoring", len(nodes)) as advance:
-        for done, node in enumerate(nodes, 1):
-            logits = logits_on(flips.copy_for(node)) if len(flips.partners(node)) else clean_logits
-            rows.append(logits[node].clone())
-            scores.append(_scores(steps, logits))
-            advance(done, f"copy {done} of {len(nodes)}")
-    steps.metrics |= {key: statistics.mean(x[key] for x in scores) for key in scores[0]}
-    score_targets(steps, flips, clean_logits[nodes], torch.stack(rows))
-
-
-def _scores(steps: Steps, logits: Tensor) -> dict[str, float]:
-    """One copy's values of those metrics of an attacked graph that the run has."""
-    dataset, found = steps.job.dataset, {}
-    for name, nodes in (("test", dataset.split.test), ("attacked_val", dataset.split.val)):
-        own, labels = logits[nodes], dataset.labels[nodes]
-        if f"{name}_acc" in steps.metrics:
-            found[f"{name}_acc"] = int((own.argmax(1) == labels).sum()) / len(nodes)
-        if f"{name}_auc" in steps.metrics:
-            found[f"{name}_auc"] = float(roc_auc(own, labels))
-    return found

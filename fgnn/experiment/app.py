@@ -16,13 +16,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fgnn.errors import SettingError
-from fgnn.experiment import checks
-from fgnn.experiment.advice import override_for_shell
-from fgnn.experiment.backlog import Backlog
-from fgnn.experiment.composer import Composer
-from fgnn.experiment.loader import Loader
-from fgnn.experiment.single import run_alone
-from fgnn.experiment.sweeper import SweepOutcome, run_sweep
+from fgnn.experiment.config import checks
+from fgnn.experiment.config.advice import override_for_shell
+from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.loader import Loader
+from fgnn.experiment.run.backlog import Backlog
+from fgnn.experiment.run.single import run_alone
+from fgnn.experiment.sweep.planning import SweepOutcome, run_sweep
 from fgnn.results.settings import Config, flatten
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
@@ -33,6 +33,8 @@ def main(arguments: list[str]) -> SweepOutcome | None:
 
     Hydra's errors about the arguments become `SettingError`s.
     """
+    if parts := sys.modules.get("fgnn.experiment.config.parts"):  # importing it would load torch
+        parts.forget_datasets()
     try:
         return _dispatch(arguments)
     except (CompactHydraException, OmegaConfBaseException) as error:

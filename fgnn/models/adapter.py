@@ -1,14 +1,16 @@
 """The one adapter between fgnn and any model that it does not ship."""
 
 import weakref
+from itertools import chain
 from typing import Any
 
 from torch import Tensor, nn
 
 from fgnn.foreign import attributes_of, digest, is_foreign
 from fgnn.graph import Graph
-from fgnn.models.base import GraphModel, checked_logits, logits_of, loss_of
+from fgnn.models.base import GraphModel, checked_logits, hooks_of, logits_of, loss_of
 from fgnn.models.stale import Caches, clear_caches, find_caches
+from fgnn.models.votes import averaging
 
 
 class Adapter(GraphModel):
@@ -46,7 +48,8 @@ class Adapter(GraphModel):
     def _prepared(self, graph: Graph) -> Graph:
         """The graph to hand over. `logits_of` copies the tensors for a plain module."""
         if self._caches is None:
-            self._caches = find_caches(self.module, graph)
+            with averaging(1):  # the search calls the module many times
+                self._caches = find_caches(self.module, graph)
         if self._last_graph is None or self._last_graph() is not graph:
             self.forget_graph()
             self._last_graph = weakref.ref(graph)
@@ -64,7 +67,8 @@ class Adapter(GraphModel):
 def has_foreign_parts(model: nn.Module) -> bool:
     """Whether any of the model's code is neither fgnn's nor a plain layer of PyTorch."""
     layers = (type(x) for x in model.modules() if not type(x).__module__.startswith("torch.nn."))
-    return not isinstance(model, GraphModel) or any(map(is_foreign, layers))
+    hooks = (hook for layer in model.modules() for hook in hooks_of(layer))
+    return not isinstance(model, GraphModel) or any(map(is_foreign, chain(layers, hooks)))
 
 
 def adapted(model: nn.Module) -> GraphModel:
@@ -82,7 +86,10 @@ def unwrapped(model: nn.Module) -> nn.Module:
 
 
 def settings_digest(model: nn.Module) -> str | None:
-    """A hash of a model's code and attributes: all but its `state_dict()`. None if unknown."""
+    """A hash of a model's code, attributes and hooks, and of which weights are trained or tied.
+
+    With its `state_dict()` that is all there is to it. It is None if that cannot be told.
+    """
     described = []
     for layer in unwrapped(model).modules():
         stored = layer._buffers.keys() - layer._non_persistent_buffers_set
@@ -92,5 +99,6 @@ def settings_digest(model: nn.Module) -> str | None:
             for key, x in attributes_of(layer).items()
             if key not in stored | {"inspector"} and (has_secrets or not key.startswith("_"))
         }
-        described.append((type(layer), own))
-    return digest(described)
+        described.append((type(layer), own, hooks_of(layer)))
+    weights = [(name, x.requires_grad) for name, x in unwrapped(model).named_parameters()]
+    return digest([described, weights])

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,9 @@ CONTRACT = (
 
 class GraphModel(nn.Module):
     """A node classifier that keeps no graph, and can be called as any PyG module is."""
+
+    version: ClassVar[int] = 1  # of its outcome, which each result records
+    train_settings: ClassVar[dict[str, Any]] = {}  # where its training departs from `Training`
 
     # An attack sets this. A hard choice then keeps its value, but gets a soft one's gradient.
     relaxed = False
@@ -66,7 +69,7 @@ def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Te
         graph: The features and the edges.
         nodes: The nodes whose logits are wanted, by default all.
     """
-    if isinstance(model, GraphModel) and not _has_own_forward(model):
+    if isinstance(model, GraphModel) and not (_has_own_forward(model) or hooks_of(model)):
         return model.logits(graph, nodes)
     dtype = next((x.dtype for x in model.parameters() if x.is_floating_point()), graph.x.dtype)
     x, weights = graph.dense_x.to(dtype), graph.adjacency.values.to(dtype)
@@ -116,6 +119,12 @@ def checked_logits(model: nn.Module, output: object, nodes: int) -> Tensor:
     else:
         return logits
     raise SettingError(f"{type(model).__name__} returns {found}. {CONTRACT}")
+
+
+def hooks_of(layer: nn.Module) -> list[Any]:
+    """The functions that run whenever `layer` is called, or differentiated."""
+    forward = *layer._forward_pre_hooks.values(), *layer._forward_hooks.values()
+    return [*forward, *layer._backward_pre_hooks.values(), *layer._backward_hooks.values()]
 
 
 def _has_own_forward(model: GraphModel) -> bool:

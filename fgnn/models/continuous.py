@@ -75,6 +75,9 @@ class ContinuousModel(GraphModel):
         learn_beta: Train β too, starting at the solver's.
     """
 
+    # Those of Table 1 of Kang et al. (2024).
+    train_settings: ClassVar[dict[str, Any]] = {"epochs": 800, "patience": 100, "lr": 0.005}
+
     has_attention: ClassVar[bool] = True
     # The one `equation` that `_unroll_arguments` was written for. Any other is stepped through.
     _unrolled_equation: Any = None

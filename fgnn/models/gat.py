@@ -1,6 +1,7 @@
 """GAT (Veličković et al., 2018), with edge weights."""
 
 import math
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -61,6 +62,12 @@ class GAT(Stack):
         dropout: Dropout between the layers.
         attention_dropout: Dropout on the attention.
     """
+
+    train_settings: ClassVar[dict[str, Any]] = {
+        "epochs": 1000,
+        "patience": 100,
+        "monitor": "val_loss",
+    }
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """Models that predict and then propagate: APPNP and GPRGNN."""
 
+from typing import Any, ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -88,6 +90,8 @@ class GPRGNN(PolynomialFilter):
         hops: The highest power of Â.
         dropout: Dropout on the input features and on the hidden layer.
     """
+
+    train_settings: ClassVar[dict[str, Any]] = {"weight_decay": 0.001}
 
     def __init__(
         self,

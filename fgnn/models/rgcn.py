@@ -1,5 +1,7 @@
 """RGCN (Zhu et al., 2019): hidden states are Gaussians, and uncertain ones count for less."""
 
+from typing import Any, ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
@@ -50,6 +52,9 @@ class RGCN(GraphModel):
         penalty: In place of weight decay, the factor of two terms of the first layer: its squared
             weights, and the KL term Σ_nodes mean_units ½(M² + V − ln V).
     """
+
+    # The penalty takes the place of weight decay.
+    train_settings: ClassVar[dict[str, Any]] = {"weight_decay": 0.0}
 
     def __init__(
         self,

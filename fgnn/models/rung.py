@@ -1,5 +1,7 @@
 """RUNG (Hou et al., 2024), and its aggregation as the vector field of a fractional model."""
 
+from typing import Any, ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -82,6 +84,8 @@ class RUNG(GraphModel):
         penalty: `mcp`, or `l1` for the ℓ₁ variant, which has no γ.
         dropout: Dropout on the hidden layer.
     """
+
+    train_settings: ClassVar[dict[str, Any]] = {"weight_decay": 0.005}
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """Soft Median GDC (Geisler et al., 2021)."""
 
 import math
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +38,12 @@ class SoftMedianGDC(GraphModel):
         neighbours: How many entries of S each node keeps.
         dropout: Dropout between the layers.
     """
+
+    train_settings: ClassVar[dict[str, Any]] = {
+        "epochs": 3000,
+        "patience": 300,
+        "weight_decay": 0.001,
+    }
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -64,6 +65,9 @@ class STSparseGCN(GraphModel):
         tau: The memory τ.
         dropout: Dropout after each graph layer.
     """
+
+    # With weight decay, most units fall out of use.
+    train_settings: ClassVar[dict[str, Any]] = {"patience": 50, "weight_decay": 0.0}
 
     usage: Tensor
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fgnn.analysis.floor import FLOORS, Floors, attacks_features
+from fgnn.analysis.floor import FLOORS, Floors
 from fgnn.report.metrics import Metric
 
 NO_FLOOR = "No MLP floor"  # starts the note that says how to get one
@@ -19,7 +19,7 @@ def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]
         caveat = " It is no floor under attacks on the features, which harm the MLP too."
         notes.append(
             f"MLP floor, from the clean features alone: {'; '.join(known)}. No attack on the edges "
-            f"or by injection lowers it.{caveat * any(map(attacks_features, runs.run))}"
+            f"or by injection lowers it.{caveat * any(x.attacks_features for x in runs.run)}"
         )
     if unknown := [str(name) for name, x in scores.items() if x is None]:
         notes.append(
@@ -31,6 +31,8 @@ def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]
 
 def with_floor(points: pd.DataFrame, floors: Floors, metric: Metric) -> pd.DataFrame:
     """Add each `panel`'s `floor` to a chart's points. One with a feature attack gets NaN."""
-    panels = (x for x in points.groupby("panel").run if not any(map(attacks_features, x[1])))
+    panels = (
+        x for x in points.groupby("panel").run if not any(run.attacks_features for run in x[1])
+    )
     scores = {panel: floors.mean(runs, metric.key) for panel, runs in panels}
     return points.assign(floor=metric.scale * points.panel.map(scores).astype(float))

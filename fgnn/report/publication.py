@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from fgnn.analysis.audit import budget_text
 from fgnn.analysis.floor import Floors
 from fgnn.analysis.summary import gaps_from, rank_rows
 from fgnn.console import say
@@ -15,7 +14,8 @@ from fgnn.report.floor import NO_FLOOR, floor_notes
 from fgnn.report.metrics import Metric
 from fgnn.report.tables import CLUSTERS, gap_text, headings, pivot, pool, remarks_on
 from fgnn.results.labels import label_runs, measure
-from fgnn.results.runs import BUDGETS, Run, short
+from fgnn.results.runs import Run, short
+from fgnn.results.threats import budget_text
 
 # Datasets and attacks, as papers spell them. Any other name stays as it is.
 _SPELLED = {"cora_ml": "Cora-ML", "cora_like": "Cora-like", "none": "Clean"}
@@ -162,9 +162,9 @@ def _spell(label: str, names: dict[str, str]) -> str:
 def _amount(run: Run) -> str:
     if run.budget is None:
         return ""
-    if run.budget_key in ("attack.rate", "attack.nodes", "attack.epsilon"):
-        return budget_text(BUDGETS[run.budget_key], run.budget)
-    return f"{short(run.budget_key)}={run.budget:g}"
+    if run.is_targeted:
+        return f"{short(run.budget_key)}={run.budget:g}"
+    return budget_text(run.threat["unit"], run.budget)
 
 
 def _gap_cells(cells: pd.DataFrame, gaps: pd.DataFrame, baseline: str) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from fgnn.report.metrics import Metric
 from fgnn.report.tables import headings
 from fgnn.results.labels import label_runs, measure
 from fgnn.results.manifests import merged, shipped_sweep
-from fgnn.results.runs import BUDGETS, Run, natural, short
+from fgnn.results.runs import Run, natural, short
 from fgnn.results.settings import split_metrics
 from fgnn.results.store import Manifest, Result
 
@@ -57,8 +57,14 @@ class Study:
     def labels(self) -> dict[str, str]:
         """The columns of `frame` that say what a table's row is, and their headings."""
         used = {run.budget_key for run in self.runs}
-        budgets = " or ".join(short(key) for key in BUDGETS if key in used)
+        # The rate first, as most tables have one.
+        budgets = " or ".join(sorted(map(short, used - {""}), key=lambda x: (x != "rate", x)))
         return {"dataset": "dataset", "attack": "attack", "budget_text": budgets or "rate"}
+
+    @property
+    def score(self) -> str:
+        """The metric that is its task's score on the test items."""
+        return self.runs[0].metric_name("test")
 
     def measure(self, metric: Metric) -> pd.DataFrame:
         """`frame`, with the metric as `value`, in the unit that a report shows."""
@@ -76,14 +82,17 @@ def find_studies(
         floors: The MLP's scores, by default as the `results` tell them.
     """
     floors = floors or Floors(map(Run, results))
-    found = {result["id"]: result for result in results}
+    versions = defaultdict(list)
+    for result in results:
+        versions[result["id"]].append(result)
     parts: dict[str | None, list[Manifest]] = defaultdict(list)
-    members: dict[str | None, dict[str, Result]] = defaultdict(dict)
+    members: dict[str | None, dict[tuple[str, str], Result]] = defaultdict(dict)
     for manifest in manifests:
         parts[manifest["name"]].append(manifest)
-        members[manifest["name"]] |= {x["id"]: found.get(x["id"], x) for x in manifest["runs"]}
-    named = {run_id for name in members if name is not None for run_id in members[name]}
-    others = {key: x for key, x in found.items() if key not in named} | members.pop(None, {})
+        found = (x for listed in manifest["runs"] for x in versions.get(listed["id"], [listed]))
+        members[manifest["name"]] |= {Run(x).key: x for x in found}
+    named = {key for name in members if name is not None for key in members[name]}
+    others = {key: x for x in results if (key := Run(x).key) not in named} | members.pop(None, {})
 
     groups = [(merged(parts[name]), members[name]) for name in members]
     groups.sort(key=lambda x: (not x[0]["paper_table"], natural(str(x[0]["name"]))))

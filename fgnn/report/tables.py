@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fgnn.analysis.audit import is_adaptive
 from fgnn.analysis.summary import summarise
 from fgnn.report.document import COMMAND, Table
 from fgnn.results.runs import Run
+from fgnn.results.threats import attacker_line
 
 CLUSTERS = "Where a cell has several attacked graphs or splits, each is one cluster."
 
@@ -85,7 +85,7 @@ def gap_text(gap: Any) -> str:
 
 def caveats(runs: list[Run]) -> list[str]:
     """Short sentences that limit a finding which rests on these `runs`."""
-    is_aimed = all(run.is_clean or is_adaptive(run) for run in runs)
+    is_aimed = all(run.is_clean or run.threat["adaptive"] for run in runs)
     applies = {
         "Some runs have no result.": any(x.status not in ("ok", "not applicable") for x in runs),
         "Some runs have warnings.": any(x.record.get("warnings") for x in runs),
@@ -101,13 +101,19 @@ def remarks_on(runs: list[Run]) -> list[str]:
         remarks.append("! A run of this cell has a warning in its result.json.")
     if any(run.record["provenance"]["generated"] for run in runs):
         remarks.append("A generated graph is made up: its numbers say nothing about real data.")
-    versions = defaultdict(set)
-    for run in runs:
-        for part, code in run.record["provenance"].get("user_code", {}).items():
-            versions[run.settings.get(f"{part}._target_", part)].add(code)
-    for name in sorted(name for name, codes in versions.items() if len(codes) > 1):
-        remarks.append(f"Warning: these runs mix several versions of {name}. Repeat their sweeps.")
-    return remarks
+    if old := sum(run.is_of_format1 and run.status == "ok" for run in runs):
+        remarks.append(
+            f"Stored by fgnn 0.1, with no record of their code: {old:,} of {len(runs):,} runs."
+        )
+    return remarks + attackers(runs)
+
+
+def attackers(runs: list[Run]) -> list[str]:
+    """A line for each kind of attacker in these runs, with the names of its attacks."""
+    names = defaultdict(set)
+    for run in (x for x in runs if not x.is_clean and x.status != "not applicable"):
+        names[attacker_line(run.threat)].add(run.settings["attack.name"])
+    return sorted(f"Attacker ({', '.join(sorted(names[line]))}): {line}." for line in names)
 
 
 def commands_for(runs: list[Run], commands: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from fgnn.console import say
 from fgnn.errors import DataError
 from fgnn.results import store
 from fgnn.results.read_csv import read_runs
+from fgnn.results.runs import Run
 from fgnn.results.store import Manifest, Result
 from fgnn.tables import NotTableError
 
@@ -15,7 +16,8 @@ from fgnn.tables import NotTableError
 def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
     """Read the results and manifests in output folders and CSV exports.
 
-    A run that is found twice counts once: a finished one before a failed, then the latest.
+    A run that is found twice counts once: a finished one before a failed, then the latest. Runs
+    of the same settings and other code are all kept.
     A folder's CSV files are read only if it has no stored results, of which they are old copies.
     """
     files: list[Path] = []
@@ -34,13 +36,13 @@ def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
     results += _read(store.read_result, (x for x in files if x.name == store.RESULT_NAME))
     manifests = [manifest for _, each in exports for manifest in each]
     manifests += _read(store.read_manifest, (x for x in files if x.name != store.RESULT_NAME))
-    distinct = {result["id"]: result for result in sorted(results, key=_preference)}
+    distinct = {Run(result).key: result for result in sorted(results, key=_preference)}
     if not distinct and not manifests:
         raise DataError(
             f"There is no {store.RESULT_NAME} under {', '.join(map(str, paths))}. "
             "Give the output_dir of some runs, or their CSV files."
         )
-    return _with_all_curves(distinct, results), manifests
+    return _with_repeats_preferred(_with_all_curves(distinct, results), manifests)
 
 
 def stored_files(path: Path) -> list[Path]:
@@ -50,13 +52,32 @@ def stored_files(path: Path) -> list[Path]:
     return [x for x in files if x.name == store.RESULT_NAME or x.name.endswith(suffix)]
 
 
-def _with_all_curves(distinct: dict[str, Result], copies: list[Result]) -> list[Result]:
+def _with_all_curves(distinct: dict[tuple[str, str], Result], copies: list[Result]) -> list[Result]:
     """Of two CSV files that share a run, only one may have needed its curves."""
     for copy in copies:
-        kept = distinct[copy["id"]]
+        kept = distinct[Run(copy).key]
         if copy.get("curves") and _preference(copy) == _preference(kept):
             kept["curves"] = copy["curves"] | kept.get("curves", {})
     return list(distinct.values())
+
+
+def _with_repeats_preferred(
+    results: list[Result], manifests: list[Manifest]
+) -> tuple[list[Result], list[Manifest]]:
+    """A run of format 1 gives way to a finished newer one of the same settings, in sweeps too."""
+    newer = {x["id"]: x for x in results if not Run(x).is_of_format1 and x["status"] != "failed"}
+    if not newer:
+        return results, manifests
+
+    def repeat_of(run: Result) -> Result | None:
+        return newer.get(Run(run).current_id) if Run(run).is_of_format1 else None
+
+    kept = [x for x in results if repeat_of(x) is None]
+    if replaced := len(results) - len(kept):
+        say(
+            f"note: results of fgnn 0.1 that give way to newer runs of their settings: {replaced:,}"
+        )
+    return kept, [x | {"runs": [repeat_of(run) or run for run in x["runs"]]} for x in manifests]
 
 
 def unfinished(results: list[Result], manifests: list[Manifest]) -> list[Result]:

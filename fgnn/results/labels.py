@@ -9,12 +9,16 @@ import pandas as pd
 
 from fgnn.results.runs import MODELS, VICTIM, Run, natural, short, varying
 from fgnn.results.settings import SEEDS
+from fgnn.results.threats import SHARE_OF_EDGES
 
 _DATASETS = ("cora", "citeseer", "computers", "pubmed")
 _ATTACKS = ("none", "pgd_gia", "tdgia", "metagia")
 # These change what a number means, so a label names them even where all runs agree.
 _ALWAYS_NAMED = {"attack.white_box": True, "attack.target": "val", "attack.limits": "reference"}
 _SURROGATE = "attack.surrogate_hidden"
+_OF_THREAT = {"threat": "kind", "is_adaptive": "adaptive"} | {
+    x: x for x in ("unit", "stage", "access")
+}
 FLIPS_HASH = "attack.flips_hash"
 
 
@@ -52,7 +56,7 @@ def label_runs(runs: list[Run], pooled: str | None = None) -> pd.DataFrame:
     frame["budget_text"] = ["" if run.budget is None else f"{run.budget:g}" for run in runs]
     # A rate is always named, but a budget that only follows the dataset is not.
     swept = {attack for (_, attack), n in Counter(row[:2] for row in set(rows)).items() if n > 1}
-    is_news = frame.attack.isin(swept) | (frame.budget_key == "attack.rate")
+    is_news = frame.attack.isin(swept) | (frame.unit == SHARE_OF_EDGES)
     condition = frame.attack.mask(is_news, (frame.attack + " " + frame.budget_text).str.strip())
     frame["condition"] = condition.replace("none", "clean")
     return frame.sort_values(["row", "column"], ignore_index=True)
@@ -61,10 +65,13 @@ def label_runs(runs: list[Run], pooled: str | None = None) -> pd.DataFrame:
 def identify(runs: list[Run]) -> pd.DataFrame:
     """The columns `run`, `status`, `defender`, `budget`, `budget_key` and the three seeds.
 
+    The threat gives its kind as `threat`, and its `unit`, `stage`, `access` and `is_adaptive`.
     The seeds are `seed`, `attack_seed` and `split_seed`, with −1 for one that does not apply.
     """
     names = ("status", "defender", "budget", "budget_key")
     columns = {name: [getattr(run, name) for run in runs] for name in names}
+    for name, key in _OF_THREAT.items():
+        columns[name] = [run.threat[key] for run in runs]
     for name, key in zip(("seed", "attack_seed", "split_seed"), SEEDS, strict=True):
         columns[name] = [run.settings.get(key, -1) for run in runs]
     return pd.DataFrame({"run": runs} | columns).astype({"budget": float})

@@ -11,10 +11,12 @@ from typing import Any
 
 from fgnn.console import say
 from fgnn.errors import DataError, check_choice
+from fgnn.results import format1
 from fgnn.results.manifests import shipped_sweep
+from fgnn.results.runs import Run
 from fgnn.results.settings import IDENTITY, run_id, split_metrics
-from fgnn.results.store import Manifest, Result
-from fgnn.results.write_csv import COLUMNS, FORMULA_STARTS, MAPPINGS, PROVENANCE
+from fgnn.results.store import THREAT_KEYS, Manifest, Result
+from fgnn.results.write_csv import CODE, COLUMNS, FORMULA_STARTS, MAPPINGS, PROVENANCE
 from fgnn.tables import Table
 
 REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
@@ -22,13 +24,14 @@ REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 _KEYS = {column.lower(): key for key, column in COLUMNS.items()}
 _STATUSES = ("ok", "diverged", "failed", "missing", "not applicable")
 TEXT = re.compile(
-    r"id|status|error|warnings|commit|finished|sweep.*|(curve|user_code)\..*"
-    r"|.*(\.name|fingerprint|\.checkpoint|_hash)"
+    r"id|status|error|warnings|commit|finished|sweep.*|(curve|code|user_code|task)\..*"
+    r"|threat\.(kind|setting|unit|changes|stage|access)|.*(\.name|fingerprint|\.checkpoint|_hash)"
 )
 _NUMERIC = re.compile(
-    r"solver\.(beta|T|step_size)|attack\.(rate|nodes|epsilon)|(.*[._])?seed|\w+_(acc|seconds)"
+    r"solver\.(beta|T|step_size)|attack\.(rate|nodes|epsilon)|threat\.budget|(.*[._])?seed|\w+_(acc|seconds)"
 )
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|-?inf", re.IGNORECASE)
+_WITHOUT_ATTACK = {"setting": "", "budget": None, "unit": "", "changes": ""}  # empty cells
 _GAPS = ("na", "n/a", "#n/a", "nan", "null")
 
 
@@ -40,7 +43,7 @@ def read_runs(path: Path) -> tuple[list[Result], list[Manifest]]:
     runs: list[Result] = []
     members = defaultdict(list)
     described: dict[str, Manifest] = {}
-    first_seen: dict[str, tuple[int, Result]] = {}
+    first_seen: dict[tuple[str, str], tuple[int, Result]] = {}
     table = Table(path, REQUIRED, _key)
     decimal_comma = table.separator != ","
     for line, texts in _rows(table):
@@ -50,7 +53,7 @@ def read_runs(path: Path) -> tuple[list[Result], list[Manifest]]:
             described |= _descriptions(row.get("sweep_info", "[]"))
         except ValueError as error:
             raise table.error(line, f"{error} Mend it, or export it again.") from error
-        settings = run_id(run["config"], run["provenance"]["fingerprints"])
+        settings = run_id(run["config"], run["provenance"]["fingerprints"]), Run(run).key[1]
         earlier, twin = first_seen.setdefault(settings, (line, run))
         if twin["id"] != run["id"] or ("id" not in row and twin["metrics"] != run["metrics"]):
             raise DataError(
@@ -127,9 +130,9 @@ def _run(row: dict[str, Any]) -> Result:
         prefix, _, name = key.partition(".")
         if name and prefix in IDENTITY and prefix != "seed":
             config.setdefault(prefix, {})[name] = value
-        elif prefix == "perturbation" and name in MAPPINGS:
+        elif prefix in ("perturbation", "threat") and name in MAPPINGS:
             prefixed[prefix][name] = _mapping(key, value)
-        elif name and prefix in ("perturbation", "metric", "curve", "user_code"):
+        elif name and prefix in ("perturbation", "metric", "curve", "threat", "task", *CODE):
             prefixed[prefix][name] = value
         elif key.endswith("_fingerprint"):
             fingerprints[key.removesuffix("_fingerprint")] = value
@@ -138,11 +141,11 @@ def _run(row: dict[str, Any]) -> Result:
         elif key not in (*PROVENANCE, "seed", "") and isinstance(value, int | float):
             metrics[key] = value
     origin = {key: row.get(key) for key in PROVENANCE} | {"fingerprints": fingerprints}
-    origin["user_code"] = prefixed["user_code"]
+    origin |= {key: prefixed[key] for key in CODE if prefixed[key]}
     origin["generated"] = row.get("generated", config["dataset"]["name"] == "synthetic")
     # A spreadsheet may have taken an id for a number.
     intact = re.fullmatch(r"[0-9a-f]{16}", row.get("id", ""))
-    return {
+    run = {
         "id": row["id"] if intact else run_id(config, fingerprints),
         "status": status,
         "error": row.get("error", status if status == "not applicable" else None),
@@ -150,9 +153,19 @@ def _run(row: dict[str, Any]) -> Result:
         "config": config,
         "metrics": metrics | prefixed["metric"],
         "perturbation": prefixed["perturbation"],
-        "curves": {name: list(map(float, x.split())) for name, x in prefixed["curve"].items()},
+        "curves": {name: list(map(_point, x.split())) for name, x in prefixed["curve"].items()},
         "provenance": origin,
     }
+    threat = _WITHOUT_ATTACK | prefixed["threat"]
+    if threat.keys() >= THREAT_KEYS and "metric" in prefixed["task"]:
+        return run | {"threat": threat, "task": prefixed["task"]}
+    if "code" in origin:
+        raise ValueError("A column of its threat or its task is empty or gone.")
+    return format1.completed(run)
+
+
+def _point(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)
 
 
 def _mapping(key: str, text: Any) -> dict[str, Any]:

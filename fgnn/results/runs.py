@@ -3,9 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import cast
+from typing import Any, cast
 
-from fgnn.results.settings import SEEDS, Config, is_users, locations, result_settings
+from fgnn.results import format1
+from fgnn.results.settings import (
+    SEEDS,
+    Config,
+    experiment_settings,
+    is_users,
+    locations,
+    run_id,
+)
 from fgnn.results.store import Result
 
 # The papers' order and spelling. Other models follow, under their own names.
@@ -29,13 +37,11 @@ MODELS = {
     "sage": "GraphSAGE",
     "mlp": "MLP",
 }
-# The settings that can be an attack's budget, and the threat of each. A run's first one counts.
-BUDGETS = {"attack.rate": "edges", "attack.nodes": "injection", "attack.epsilon": "features"}
-BUDGETS |= {"attack.flips": "targets"}
 # The sections of a configuration that decide what is trained.
 VICTIM = ("model", "solver", "train", "defense")
-# These tell apart the contents of files, and cannot be set.
-HASHES = ("dataset.fingerprint", "model.checkpoint_hash")
+# As a metric, each of these stands for the task's score on that part: `test` for `test_acc`.
+SCORED = ("test", "val", "clean_test", "attacked_val")
+FIRST_VERSION = "v1"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +52,45 @@ class Run:
 
     @cached_property
     def settings(self) -> Config:
-        """The settings that affect the result, by their dotted keys."""
-        return result_settings(self.record["config"])
+        """The settings that affect the result, by their dotted keys.
+
+        A component's code is among them as `KEY.code`, unless it is fgnn's own first version. So
+        whatever tells runs apart by their settings also keeps two versions apart.
+        """
+        code = {f"{key}.code": x for key, x in self.code.items() if x != FIRST_VERSION}
+        return experiment_settings(self._config) | code
+
+    @property
+    def is_of_format1(self) -> bool:
+        """Whether it was stored without a record of its code."""
+        return "code" not in self.record["provenance"]
+
+    @property
+    def code(self) -> dict[str, str]:
+        """A version for each of fgnn's components, and a digest for each of the user's."""
+        origin = self.record["provenance"]
+        return format1.code_of(self.record) if self.is_of_format1 else dict(origin["code"])
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Equal for two copies of one run. An id alone is shared by all versions of the code."""
+        return self.record["id"], repr(sorted(self.code.items()))
+
+    @cached_property
+    def current_id(self) -> str:
+        """The id that a run of the same settings gets today."""
+        if not self.is_of_format1:
+            return str(self.record["id"])
+        return run_id(self._config, self.record["provenance"]["fingerprints"])
+
+    @property
+    def threat(self) -> dict[str, Any]:
+        """As `ThreatModel.describe` gave it."""
+        return cast(dict[str, Any], self.record["threat"])
+
+    @property
+    def _config(self) -> Config:
+        return format1.config_of(self.record) if self.is_of_format1 else self.record["config"]
 
     @cached_property
     def cell_settings(self) -> Config:
@@ -73,22 +116,32 @@ class Run:
     @cached_property
     def budget_key(self) -> str:
         """The setting that holds the attack's budget. Empty if it has none."""
-        return next((key for key in BUDGETS if key in self.settings), "")
+        return "" if self.budget is None else f"attack.{self.threat['setting']}"
 
     @property
     def budget(self) -> float | None:
-        """The attack's rate, number of injected nodes, radius, or flips for each target."""
-        return self.settings.get(self.budget_key)
+        """The size of its threat, such as a rate, in that threat's unit."""
+        return cast(float | None, self.threat["budget"])
 
     @property
     def is_clean(self) -> bool:
         """Whether it has no attack, or one with a budget of 0."""
-        return self.settings["attack.name"] == "none" or self.budget == 0
+        return self.threat["kind"] == "none" or self.budget == 0
 
     @property
     def is_targeted(self) -> bool:
         """Whether its attack aims at single nodes."""
-        return "attack.target_nodes" in self.settings
+        return bool(self.threat["kind"] == "targets")
+
+    @property
+    def is_poisoned(self) -> bool:
+        """Whether its protocol trains on the attacked graph."""
+        return bool(self.threat["stage"] == "poisoning")
+
+    @property
+    def attacks_features(self) -> bool:
+        """Whether its attack changes the features, and so can harm an MLP too."""
+        return "features" in self.threat["changes"].split() and not self.is_clean
 
     @cached_property
     def defender(self) -> str:
@@ -103,10 +156,7 @@ class Run:
 
     @property
     def sees_test_labels(self) -> bool:
-        """Whether its attack knows them. Without a record of that, the settings tell."""
-        told = self.settings.get("attack.knows_labels") or self.settings["attack.name"] == "dice"
-        told = told and self.settings.get("attack.target") != "val" and not self.is_clean
-        return bool(self.record.get("perturbation", {}).get("sees_test_labels", told))
+        return bool(self.threat["knows_labels"])
 
     @property
     def flags(self) -> dict[str, str]:
@@ -126,9 +176,13 @@ class Run:
         """The points of a curve. Empty if the run has no such curve, or did not finish."""
         return self.record.get("curves", {}).get(name, []) if self.status == "ok" else []
 
+    def metric_name(self, metric: str) -> str:
+        """The key in its `metrics`, also for one of `SCORED`."""
+        return f"{metric}_{self.record['task']['metric']}" if metric in SCORED else metric
+
     def value(self, metric: str) -> float | None:
         """A metric of a finished run. `name@50` is the curve `name` in epoch 50."""
-        name, at, epoch = metric.partition("@")
+        name, at, epoch = self.metric_name(metric).partition("@")
         if at:
             curve = self.curve(name)
             return float(curve[int(epoch) - 1]) if 0 < int(epoch) <= len(curve) else None
@@ -139,7 +193,8 @@ def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
     """The keys of `sections` on which the flat `settings` disagree.
 
     A model from a checkpoint is not trained, and so disagrees with none on how to train.
-    A hash of the data or the weights is among them only if the other keys leave two runs alike.
+    A hash of the data, the weights or the code is among them only if the other keys leave two runs
+    alike.
     """
 
     def versions(keys: list[str], among: list[Config] = settings) -> int:
@@ -148,8 +203,13 @@ def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
     keys = sorted(key for key in set().union(*settings) if key.startswith(sections))
     trained = [each for each in settings if "model.checkpoint" not in each]
     keys = [x for x in keys if versions([x], trained if x.startswith("train.") else settings) > 1]
-    plain = [key for key in keys if key not in HASHES]
+    plain = [key for key in keys if not is_hash(key)]
     return plain if plain == keys or versions(plain) == versions(keys) else keys
+
+
+def is_hash(key: str) -> bool:
+    """Whether a key tells apart the contents of files, and so cannot be set."""
+    return key in ("dataset.fingerprint", "model.checkpoint_hash") or key.endswith(".code")
 
 
 def short(key: str) -> str:

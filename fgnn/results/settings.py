@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from fgnn.defaults import TRAINING, defaults_of
 from fgnn.errors import check_choice
 from fgnn.storage import ROOT
 
@@ -25,6 +26,7 @@ SHARED_KEYS = (
     *(f"attack.{key}" for key in ("rate", "seed", "source", "epsilon", "white_box")),
     "model.checkpoint",
 )
+_PROTOCOL_PATHS = ("protocol._target_", "protocol.prepare", "protocol.check")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
     *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
@@ -54,13 +56,24 @@ def is_users(part: Config | None) -> bool:
 @cache
 def shipped_parts() -> dict[str, tuple[str, str]]:
     """The section and the name in conf/ of each attack and defence, by the name of its class."""
-    parts = {}
-    for section in ("attack", "defense"):
-        for path in (ROOT / "conf" / section).glob("*.yaml"):
-            content = yaml.safe_load(path.read_bytes())
-            part = content[section] if isinstance(content.get(section), dict) else content
-            parts[part.get("_target_", "").rpartition(".")[2]] = section, path.stem
-    return parts
+    files = (
+        x for section in ("attack", "defense") for x in (ROOT / "conf" / section).glob("*.yaml")
+    )
+    names = [(path.parent.name, path.stem) for path in files]
+    return {shipped_part(*x).get("_target_", "").rpartition(".")[2]: x for x in names}
+
+
+def shipped_file(section: str, name: str) -> Config:
+    """All sections that the file `conf/SECTION/NAME.yaml` sets. Empty if there is none."""
+    if not (path := ROOT / "conf" / section / f"{name}.yaml").is_file():
+        return {}
+    content = yaml.safe_load(path.read_bytes())
+    return dict(content) if isinstance(content.get(section), dict) else {section: content}
+
+
+def shipped_part(section: str, name: str) -> Config:
+    """The same file's own section."""
+    return dict(shipped_file(section, name).get(section, {}))
 
 
 def users_parts(config: Config) -> dict[str, Config]:
@@ -96,10 +109,25 @@ def locations(config: Config) -> tuple[str, ...]:
     return LOCATIONS if is_users(config.get("dataset")) else LOCATIONS + TABLE_FILES
 
 
+def experiment_settings(config: Config) -> Config:
+    """`result_settings`, in which one of fgnn's protocols goes by its name alone."""
+    paths = () if is_users(config.get("protocol")) else _PROTOCOL_PATHS
+    return {key: x for key, x in result_settings(config).items() if key not in paths}
+
+
 def run_id(config: Config, fingerprints: dict[str, str]) -> str:
-    """Equal for two runs exactly if they have the same settings, data and split."""
-    places = locations(config)
-    decisive = {key: x for key, x in result_settings(config).items() if key not in places}
+    """Equal for two runs exactly if they have the same components, settings, data and split.
+
+    A setting of fgnn's that has its default is left out, so that a new one changes no id. Nor does
+    it matter in which module a component of fgnn's lies.
+    """
+    settings, places = experiment_settings(config), locations(config)
+    defaults = flatten(defaults_of(TRAINING), "train.")
+    for key, target in settings.items():
+        if key.endswith("._target_") and not is_users({"_target_": target}):
+            defaults |= flatten(defaults_of(target), key.removesuffix("_target_"))
+            settings[key] = target.rpartition(".")[2]
+    decisive = {k: x for k, x in settings.items() if k not in places and x != defaults.get(k)}
     text = json.dumps([decisive, fingerprints], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from fgnn.errors import DataError
-from fgnn.results.settings import IDENTITY, Config, split_metrics
+from fgnn.results import format1
+from fgnn.results.settings import IDENTITY, Config, experiment_settings, locations, split_metrics
 from fgnn.storage import write_text
 
-FORMAT = 1
+FORMAT = 2
 RESULT_NAME = "result.json"
 SAVED = {"model": "model.pt", "graph": "graph.npz"}  # beside the result, if `save` asks for them
 MANIFEST_SUFFIX = ".manifest.json"
+THREAT_KEYS = {"kind", "setting", "budget", "unit", "changes", "stage", "access"}
+THREAT_KEYS |= {"constraints", "adaptive", "knows_labels"}
 
 Result = dict[str, Any]
 Manifest = dict[str, Any]
@@ -32,17 +35,24 @@ def result_path(config: Config, run_id: str) -> Path:
 def write_result(result: Result) -> Path:
     """A rerun that fails goes beside the finished result that it would have replaced.
 
-    If the user's code has changed since, that result is out of date, and is the one to step aside.
+    If the code has changed since, that result is out of date, and is the one to step aside.
     """
     path = result_path(result["config"], result["id"])
     if result["status"] == "failed" and is_finished(path):
-        finished, code = read_result(path), result["provenance"].get("user_code")
-        if finished["provenance"].get("user_code", code) == code:
+        if is_same_experiment(finished := read_result(path), result):
             path = path.with_name("failed-rerun.json")
         else:
             _write(path.with_name("earlier-code.json"), finished)
     _write(path, result)
     return path
+
+
+def is_same_experiment(stored: Result, expected: Result) -> bool:
+    """Whether two runs of one id have the same code, and had the same values for their defaults."""
+    first, second = (experiment_settings(x["config"]) for x in (stored, expected))
+    shared = (first.keys() & second.keys()) - {*locations(stored["config"])}
+    has_same_code = stored["provenance"].get("code") == expected["provenance"]["code"]
+    return has_same_code and all(first[key] == second[key] for key in shared)
 
 
 def read_result(path: Path) -> Result:
@@ -75,12 +85,13 @@ def _is_run(run: Result) -> bool:
     named = all(isinstance(config[part]["name"], str) for part in ("dataset", "model", "attack"))
     has_origin = {"fingerprints", "generated"} <= run["provenance"].keys()
     known = has_origin and set(IDENTITY) <= config.keys()
-    return named and known and isinstance(run["id"], str)
+    has_threat = run["threat"].keys() >= THREAT_KEYS
+    return named and known and has_threat and isinstance(run["id"], str)
 
 
 def _is_result(result: Result) -> bool:
     if result["status"] == "ok":
-        return _is_run(result) and 0 <= result["metrics"]["test_acc"] <= 1
+        return _is_run(result) and 0 <= result["metrics"][f"test_{result['task']['metric']}"] <= 1
     return _is_run(result) and result["status"] in ("diverged", "failed")
 
 
@@ -97,6 +108,10 @@ def _read(path: Path, is_whole: Callable[[Any], bool]) -> dict[str, Any]:
             raise NewerFormatError(
                 f"{path} has format {content['format']}: upgrade fgnn to read it."
             )
+        if content["format"] == 1 and "runs" in content:
+            content["runs"] = list(map(format1.completed, content["runs"]))
+        elif content["format"] == 1:
+            content = format1.completed(content)
         if is_whole(content):
             return content
     except OSError as error:

@@ -32,8 +32,9 @@ COLUMNS = {
     "dataset.split_seed": "split_seed",
 }
 PROVENANCE = ("generated", "commit", "device", "hardware", "kernels", "threads", "finished")
-# The entries of a perturbation that are written as JSON.
-MAPPINGS = ("members", "flags", "wins", "target_ids")
+CODE = ("code", "user_code")  # the second is what format 1 had
+# The entries of a perturbation or a threat that are written as JSON.
+MAPPINGS = ("members", "flags", "wins", "target_ids", "constraints")
 # A spreadsheet would run text that starts with one of these, so it gets an apostrophe in front.
 FORMULA_STARTS = tuple("=+-@\t\r")
 
@@ -81,7 +82,12 @@ def _row(result: Result, curves: set[str]) -> dict[str, Any]:
         | {"error": result.get("error"), "warnings": " ".join(result.get("warnings", []))}
         | {key: origin.get(key) for key in PROVENANCE}
         | {f"{key}_fingerprint": value for key, value in origin["fingerprints"].items()}
-        | {f"user_code.{key}": value for key, value in origin.get("user_code", {}).items()}
+        | {f"{x}.{key}": value for x in CODE for key, value in origin.get(x, {}).items()}
+        | {f"task.{key}": value for key, value in result["task"].items()}
+        | {
+            f"threat.{key}": json.dumps(value) if key in MAPPINGS else value
+            for key, value in result["threat"].items()
+        }
         | {
             f"perturbation.{key}": json.dumps(value) if key in MAPPINGS else value
             for key, value in result.get("perturbation", {}).items()

@@ -4,7 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -54,6 +54,8 @@ class Solver:
         step_size: The step h. dopri5 adapts its own steps, and reports on this grid.
         method: `predictor`, `corrector`, or for β = 1 `rk4` or `dopri5`.
     """
+
+    version: ClassVar[int] = 1  # of all methods' outcomes, which each result records
 
     beta: Order
     T: float

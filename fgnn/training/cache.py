@@ -8,14 +8,11 @@ from torch import nn
 
 from fgnn import kernels
 from fgnn.cache import Arrays, Entry
-from fgnn.data.dataset import fingerprint, graph_tensors
 from fgnn.foreign import digest
+from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.models.adapter import settings_digest
-from fgnn.training.loop import Epoch, Examples, History
-
-# Raise this when a built-in model comes to train differently, so that old entries are not reused.
-# Those of revision 1 may have been trained on data that a user's model had damaged.
-REVISION = 2
+from fgnn.tasks.examples import Examples
+from fgnn.training.loop import Epoch, History
 
 
 def train_once(
@@ -29,7 +26,8 @@ def train_once(
     """Give `model` the weights that `train` gives it, from the cache if they are there.
 
     Args:
-        model: Untrained. Its code, attributes and first weights are part of the cache's key.
+        model: Untrained. Its code, attributes and first weights are part of the cache's key, as
+            is the random state in which its building has left PyTorch.
         training: The examples that `train` uses.
         validation: Those that choose its best epoch.
         recipe: All else that decides the weights, such as the seed and the settings.
@@ -37,9 +35,9 @@ def train_once(
         again: Train even if the cache has the weights.
     """
     settings = settings_digest(model)
-    known = [settings, digest(dict(model.state_dict())), digest(recipe)]
+    known = [settings, digest(dict(model.state_dict())), digest([recipe, torch.get_rng_state()])]
     data = [fingerprint(*graph_tensors(x.graph), x.nodes, x.labels) for x in (training, validation)]
-    key = [REVISION, *known, data, _arithmetic(training.graph.device)]
+    key = [*known, data, validation.task.describe(), _arithmetic(training.graph.device)]
     entry, names = Entry("models", key if all(known) else None), list(model.state_dict())
     with entry.lock():
         if not again and (arrays := entry.load()):

@@ -10,41 +10,17 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from fgnn.data.splits import Split
 from fgnn.errors import DivergedError
 from fgnn.graph import Graph
-from fgnn.models import GraphModel, logits_of
+from fgnn.models import GraphModel
 from fgnn.models.adapter import has_foreign_parts
 from fgnn.models.base import auxiliary_losses, loss_of
+from fgnn.tasks import NODES
+from fgnn.tasks.examples import Examples
 from fgnn.training.adam import Adam
-from fgnn.training.auc import roc_auc
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Some nodes of a graph, and the labels of those nodes only."""
-
-    graph: Graph
-    nodes: Tensor
-    labels: Tensor
-
-    @staticmethod
-    def select(graph: Graph, nodes: Tensor, labels: Tensor) -> "Examples":
-        """Take `nodes` and their entries of `labels` to the graph's device."""
-        return Examples(graph, nodes.to(graph.device), labels[nodes].to(graph.device))
-
-    def on(self, graph: Graph) -> "Examples":
-        """The same nodes in another version of the graph, which may be on another device."""
-        return Examples(graph, self.nodes.to(graph.device), self.labels.to(graph.device))
-
-    def clone(self) -> "Examples":
-        """Equal examples that share no memory with these."""
-        return Examples(self.graph.clone(), self.nodes.clone(), self.labels.clone())
-
 
 # Given the model as it is now, the examples on which to take the next step.
 Adversary = Callable[[nn.Module, Examples], Examples]
@@ -54,26 +30,6 @@ ExtraLoss = Callable[[nn.Module, Examples], Tensor]
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-def examples_of(
-    graph: Graph, split: Split, labels: Tensor, inductive: bool = False
-) -> tuple[Examples, Examples]:
-    """The training examples and the validation examples of a `split`, given all nodes' `labels`.
-
-    Inductive training sees the graph among the training nodes, and its validation that among the
-    training and validation nodes. Both also have the split's `unlabelled` nodes.
-    """
-    if not inductive:
-        training, validation = (Examples.select(graph, x, labels) for x in (split.train, split.val))
-        return training, validation
-    seen = torch.cat([split.train, split.unlabelled(graph.num_nodes)])
-    known = torch.cat([seen, split.val])
-    smaller, larger = (graph.subgraph(x.to(graph.device)) for x in (seen, known))
-    return (
-        Examples.select(smaller, torch.arange(len(split.train)), labels[known]),
-        Examples.select(larger, torch.arange(len(seen), len(known)), labels[known]),
-    )
-
-
 @dataclass(frozen=True)
 class Epoch:
     """The record of one training step and its validation. Epochs count from 1."""
@@ -81,13 +37,17 @@ class Epoch:
     number: int
     train_loss: float
     val_loss: float
-    val_acc: float
+    val_score: float
     seconds: float
     diagnostics: dict[str, float]
 
     def score(self, monitor: str) -> float:
         """How good it is by `Training.monitor`. Higher is better."""
-        return (self.diagnostics | {"val_acc": self.val_acc, "val_loss": -self.val_loss})[monitor]
+        return (
+            -self.val_loss
+            if monitor == "val_loss"
+            else self.diagnostics.get(monitor, self.val_score)
+        )
 
 
 @dataclass(frozen=True)
@@ -129,16 +89,16 @@ def train(
     """
     step = epoch_step(model, training, validation, settings, adversary, extra_loss, robust_loss)
     epochs: list[Epoch] = []
-    best_score, names = -math.inf, [*_diagnostics(model), *["val_auc"] * settings.needs_auc]
+    others = [f"val_{x}" for x in _other_metrics(validation, settings)]
+    best_score, names = -math.inf, [*_diagnostics(model), *others]
     for number in range(1, settings.epochs + 1):
         start = time.perf_counter()
-        train_loss, val_loss, correct, *others = step().tolist()
+        train_loss, val_loss, val_score, *values = step().tolist()
         seconds = time.perf_counter() - start
         if not math.isfinite(train_loss + val_loss):
             raise DivergedError(f"The loss is not finite in epoch {number}.")
-        val_acc = correct / len(validation.nodes)
-        diagnostics = dict(zip(names, others, strict=True))
-        epoch = Epoch(number, train_loss, val_loss, val_acc, seconds, diagnostics)
+        diagnostics = dict(zip(names, values, strict=True))
+        epoch = Epoch(number, train_loss, val_loss, val_score, seconds, diagnostics)
         epochs.append(epoch)
         on_epoch(epoch)
         if number < settings.first_checkpoint:
@@ -165,12 +125,13 @@ def epoch_step(
 ) -> Callable[[], Tensor]:
     """One epoch as a function, which never waits for the device. The arguments are `train`'s.
 
-    It returns the training loss, the validation loss, the count of right validation nodes, the
-    model's diagnostics, and the validation ROC AUC if that is monitored.
+    It returns the training loss, the validation loss, the validation score, the model's
+    diagnostics, and the monitored metric if that is another.
     """
     # Users' code and an adversary may do Python work in each call, which a replay would skip.
     is_eager = not training.nodes.is_cuda or adversary or extra_loss or has_foreign_parts(model)
-    auxiliary = auxiliary_losses(model)
+    auxiliary, task = auxiliary_losses(model), validation.task
+    metrics = _other_metrics(validation, settings)
     optimizer = Adam(model.parameters(), settings.lr, settings.weight_decay)
 
     def step() -> Tensor:
@@ -180,7 +141,7 @@ def epoch_step(
         if robust_loss is None:
             loss = loss_of(model.train(), graph, nodes, labels)
         else:
-            loss = robust_loss(logits_of(model.train(), graph, nodes), labels)
+            loss = robust_loss(task.outputs(model.train(), graph, nodes), labels)
         loss = sum((term() for term in auxiliary), loss)
         if extra_loss is not None:
             loss = loss + extra_loss(model, examples)
@@ -188,14 +149,17 @@ def epoch_step(
         optimizer.step()
         graph = (adversary(model, validation) if adversary and robust_loss else validation).graph
         with torch.no_grad():
-            logits = logits_of(model.eval(), graph, validation.nodes)
-            correct = (logits.argmax(1) == validation.labels).sum()
-            val_loss = (robust_loss or cross_entropy)(logits, validation.labels)
-            auc = [roc_auc(logits, validation.labels).to(loss)] if settings.needs_auc else []
-            others = *_diagnostics(model).values(), *auc
-            return torch.stack([loss, val_loss, correct.to(loss), *others])
+            answers = task.outputs(model.eval(), graph, validation.nodes), validation.labels
+            val_loss = (robust_loss or task.loss)(*answers)
+            score, *others = (task.measure(x, *answers) for x in (task.metric, *metrics))
+            return torch.stack([loss, val_loss, score, *_diagnostics(model).values(), *others])
 
     return step if is_eager else Replay(step)
+
+
+def _other_metrics(validation: Examples, settings: Training) -> list[str]:
+    """The monitored metric, unless it is the loss or the score, which every epoch has."""
+    return [] if settings.monitored in ("loss", validation.task.metric) else [settings.monitored]
 
 
 def _diagnostics(model: nn.Module) -> dict[str, Tensor]:
@@ -205,7 +169,7 @@ def _diagnostics(model: nn.Module) -> dict[str, Tensor]:
 @torch.no_grad()
 def predict(model: nn.Module, graph: Graph) -> Tensor:
     """[nodes]: the predicted classes, on the CPU."""
-    logits = logits_of(model.eval(), graph)
+    logits = NODES.outputs(model.eval(), graph)
     if not logits.isfinite().all():
         raise DivergedError("The trained model's output is not finite.")
-    return logits.argmax(1).cpu()
+    return NODES.predictions(logits).cpu()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
 
@@ -24,6 +24,8 @@ class Training:
         search: Lists of values for `lr`, `weight_decay` or both. Each combination is trained, and
             the one that is best by `monitor` is kept.
     """
+
+    version: ClassVar[int] = 1  # of the loop's outcome, which each result records
 
     epochs: int = 200
     patience: int | None = None
@@ -53,8 +55,9 @@ class Training:
         return [replace(self, search=None, **change) for change in changes]
 
     @property
-    def needs_auc(self) -> bool:
-        return self.monitor == "val_auc"
+    def monitored(self) -> str:
+        """The task's metric that chooses the epoch, or `loss`."""
+        return self.monitor.removeprefix("val_")
 
     @property
     def first_checkpoint(self) -> int:

@@ -2,22 +2,24 @@ import numpy as np
 import pytest
 import torch
 
-from fgnn.attacks.base import ThreatModelError
-from fgnn.attacks.features import FeatureAttack, apply_shift
+from fgnn.attacks.features import FeatureAttack
 from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
 from fgnn.data import published
 from fgnn.defenses import GNNGuard, Jaccard
+from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
 from fgnn.models import GCN, GRAND, MLP, GraphBel, GraphCON, STSparseGCN
 from fgnn.solvers.integrate import Solver
-from fgnn.training.loop import examples_of, predict, train
+from fgnn.tasks.examples import examples_of
+from fgnn.threats.features import FeatureShift
+from fgnn.training.loop import predict, train
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 
 SOLVER = Solver(0.6, 3, 1, "predictor")
 MODELS = {
@@ -28,7 +30,7 @@ MODELS = {
     "st_sparse_gcn": lambda: STSparseGCN(128, 4),
     "guarded gcn": lambda: GNNGuard().wrap(GCN(128, 4)),
 }
-QUICK = {"block_size": 2000, "iterations": 10, "white_box": True}
+QUICK = {"block_size": 2000, "iterations": 10, "knows_labels": False}
 
 
 def trained(model, data, epochs=30):
@@ -65,11 +67,11 @@ def test_a_model_that_reads_no_edges_is_attacked_in_vain(small):
 
 def test_behind_a_filter_every_flip_takes_effect(small):
     jaccard, model = Jaccard(0.05), trained(GCN(128, 4), small)
-    target = Target.of(small, victim=Victim(model, admits=jaccard.stand_in()))
+    target = Target.of(small, victim=Victim(model, jaccard))
     flips = PRBCD(0.1, **QUICK)(target, np.random.default_rng(0)).pairs
     assert flips.shape[1] > 40
-    assert jaccard.admits(small.graph.x, flips).all()
-    assert not jaccard.admits(small.graph.x, small.graph.pairs).all()
+    assert jaccard.edge_mask(small.graph.x, flips).all()
+    assert not jaccard.edge_mask(small.graph.x, small.graph.pairs).all()
 
 
 def test_relaxed_flips_scale_an_old_weight_and_add_a_new_one():
@@ -114,7 +116,7 @@ def test_on_a_linear_loss_the_feature_attack_finds_the_closed_form(norm, small):
 
 def test_a_shift_outside_its_ball_is_refused(small):
     shift = torch.full((200, 128), 0.1)
-    assert torch.equal(apply_shift(small.graph, shift, 0.1, "linf").x, small.graph.dense_x + 0.1)
+    assert torch.equal(FeatureShift(0.1).apply(small.graph, shift).x, small.graph.dense_x + 0.1)
     for wrong, norm in (
         (shift, "l2"),
         (1.01 * shift, "linf"),
@@ -122,7 +124,7 @@ def test_a_shift_outside_its_ball_is_refused(small):
         (shift[1:], "linf"),
     ):
         with pytest.raises(ThreatModelError):
-            apply_shift(small.graph, wrong, 0.1, norm)
+            FeatureShift(0.1, norm).apply(small.graph, wrong)
 
 
 def test_a_white_box_graph_can_poison(fgnn):

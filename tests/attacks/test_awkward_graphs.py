@@ -8,7 +8,6 @@ from fgnn import Graph
 from fgnn.attacks.modification import metattack
 from fgnn.attacks.modification.deeprobust import METHODS, DeepRobustAttack
 from fgnn.attacks.modification.dice import DICE
-from fgnn.attacks.modification.flips import apply_flips, no_pairs
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import MetaGradient
 from fgnn.attacks.modification.meta.search import best_flips
@@ -21,6 +20,8 @@ from fgnn.data.splits import stratified_split
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD
 from fgnn.errors import NotApplicableError, SettingError
+from fgnn.graph.pairs import no_pairs
+from fgnn.threats.edges import apply_flips
 
 BASE = generate(nodes=40, edges=80, features=12, classes=2)
 OWN = [

@@ -11,13 +11,14 @@ from fgnn.attacks.modification.objective import Objective, Trace
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD
 from fgnn.graph import Graph
 from fgnn.models import GCN
-from fgnn.training.loop import examples_of, predict, train
+from fgnn.tasks.examples import examples_of
+from fgnn.training.loop import predict, train
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 
 QUICK = {"block_size": 2000, "iterations": 15, "white_box": True}
 
@@ -152,7 +153,7 @@ def test_an_attack_on_the_validation_nodes_never_sees_a_test_label():
 def test_not_knowing_the_labels_is_one_run_however_it_is_spelt(fgnn):
     run = "run -m dataset.nodes=100 train.epochs=3 model=gcn attack=prbcd attack.iterations=2"
     results = fgnn(run, "attack.block_size=500", "attack.knows_labels=null,false,true").results
-    assert sorted(str(x["config"]["attack"]["knows_labels"]) for x in results) == ["None", "True"]
+    assert sorted(str(x["config"]["attack"]["knows_labels"]) for x in results) == ["False", "True"]
 
 
 def test_labels_that_the_attack_would_not_use_are_refused(fgnn):

@@ -7,15 +7,16 @@ import pytest
 import torch
 
 from fgnn import seeds
-from fgnn.attacks.base import ThreatModelError
+from fgnn.attacks.cache import cached_perturbation
 from fgnn.attacks.modification import metattack
-from fgnn.attacks.modification.cache import cached_flips
-from fgnn.attacks.modification.flips import FlipAttack, Flips
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.target import Target
 from fgnn.data.synthetic import generate
-from fgnn.experiment import parts
+from fgnn.errors import ThreatModelError
+from fgnn.experiment.config import parts
+from fgnn.threats.edges import Flips
 
 
 @pytest.fixture
@@ -30,15 +31,15 @@ def draws(monkeypatch):
     return calls
 
 
-def test_an_attack_is_computed_once_for_all_models_and_seeds(fgnn, draws):
+def test_an_attack_is_computed_once_for_all_models_of_a_seed(fgnn, draws):
     done = fgnn("run -m dataset.nodes=200 train.epochs=1 attack=random model=gcn,mlp seed=0,1")
-    assert (len(done.results), len(draws)) == (4, 1)
+    assert (len(done.results), len(draws)) == (4, 2)
 
 
 def test_racing_workers_compute_it_once(small, draws):
     with ThreadPoolExecutor(4) as pool:
         found = list(
-            pool.map(lambda _: cached_flips(RandomFlips(0.1), Target.of(small), 0), range(4))
+            pool.map(lambda _: cached_perturbation(RandomFlips(0.1), Target.of(small), 0), range(4))
         )
     assert len(draws) == 1
     assert all(torch.equal(flips.pairs, found[0].pairs) for flips in found)
@@ -54,7 +55,7 @@ def test_the_key_holds_graph_split_settings_and_seed(small, draws):
         (generate(200, graph_seed=1), 0.1, 0),
         (generate(200), 0.1, 0),  # the first again
     ]:
-        cached_flips(RandomFlips(rate), Target.of(dataset), seed)
+        cached_perturbation(RandomFlips(rate), Target.of(dataset), seed)
     assert len(draws) == 5
 
 
@@ -62,10 +63,12 @@ def test_the_key_holds_graph_split_settings_and_seed(small, draws):
     "damage", [lambda x: b"", lambda x: x[:300], lambda x: x[:-500] + bytes(8) + x[-492:]]
 )
 def test_a_damaged_entry_is_computed_again(damage, small, tmp_path, draws):
-    first = cached_flips(RandomFlips(0.1), Target.of(small), 0)
+    first = cached_perturbation(RandomFlips(0.1), Target.of(small), 0)
     (path,) = tmp_path.glob("cache/attacks/*.npz")
     path.write_bytes(damage(path.read_bytes()))
-    assert torch.equal(cached_flips(RandomFlips(0.1), Target.of(small), 0).pairs, first.pairs)
+    assert torch.equal(
+        cached_perturbation(RandomFlips(0.1), Target.of(small), 0).pairs, first.pairs
+    )
     assert len(draws) == 2
 
 
@@ -75,7 +78,7 @@ def test_flips_that_break_the_threat_model_are_not_kept(small, tmp_path):
             return Flips(torch.zeros(2, 1, dtype=torch.long))
 
     with pytest.raises(ThreatModelError):
-        cached_flips(Loops(0.1), Target.of(small), 0)
+        cached_perturbation(Loops(0.1), Target.of(small), 0)
     assert not list(tmp_path.glob("cache/attacks/*.npz"))
 
 
@@ -98,9 +101,11 @@ def test_one_greedy_pass_resumes_and_serves_smaller_rates(flips_per_step, small,
 
     monkeypatch.setattr(metattack, "best_flips", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        cached_flips(attack, target, 0)
-    assert torch.equal(cached_flips(attack, target, 0).pairs, whole)
-    assert torch.equal(cached_flips(replace(attack, rate=0.01), target, 0).pairs, whole[:, :5])
+        cached_perturbation(attack, target, 0)
+    assert torch.equal(cached_perturbation(attack, target, 0).pairs, whole)
+    assert torch.equal(
+        cached_perturbation(replace(attack, rate=0.01), target, 0).pairs, whole[:, :5]
+    )
     assert len(steps) == 12 // flips_per_step + 1
 
 

@@ -9,7 +9,6 @@ from torch.nn.functional import cross_entropy
 
 from fgnn import models
 from fgnn.attacks.modification import deeprobust
-from fgnn.attacks.modification.flips import apply_flips
 from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.target import Target
@@ -17,7 +16,9 @@ from fgnn.data.matrices import to_scipy
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD, Jaccard
 from fgnn.models.layers import propagate
-from fgnn.training.loop import epoch_step, examples_of
+from fgnn.tasks.examples import examples_of
+from fgnn.threats.edges import apply_flips
+from fgnn.training.loop import epoch_step
 from fgnn.training.settings import Training
 from tests.attacks.dense import as_matrix
 

@@ -6,14 +6,14 @@ import scipy.sparse as sp
 import torch
 
 from fgnn import Graph
-from fgnn.attacks.base import ThreatModelError
-from fgnn.attacks.modification.flips import Flips, apply_flips
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.target import Target
 from fgnn.data import published, sources
 from fgnn.data.dataset import UNLABELLED
 from fgnn.data.synthetic import generate
+from fgnn.errors import ThreatModelError
+from fgnn.threats.edges import Flips, apply_flips
 
 
 def test_flips_add_and_delete_in_both_directions():

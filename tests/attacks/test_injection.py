@@ -5,25 +5,26 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from fgnn.attacks.base import ThreatModelError
 from fgnn.attacks.injection import metagia
 from fgnn.attacks.injection.homophily import neighbour_sums
 from fgnn.attacks.injection.metagia import MetaGIA
-from fgnn.attacks.injection.nodes import Injection, Limits, apply_injection, inject
 from fgnn.attacks.injection.objective import EarlyStop, Objective
 from fgnn.attacks.injection.pgd import PGDInjection
 from fgnn.attacks.injection.tdgia import TDGIA, deal_by_class
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
 from fgnn.data import inductive
 from fgnn.data.synthetic import generate
+from fgnn.errors import ThreatModelError
 from fgnn.graph.features import feature_box
 from fgnn.models import GCN
-from fgnn.training.loop import examples_of, predict, train
+from fgnn.tasks.examples import examples_of
+from fgnn.threats.injection import Injection, NodeInjection, inject
+from fgnn.training.loop import predict, train
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 
-SIZE = {"nodes": 10, "edges": 6, "white_box": True}
+SIZE = {"nodes": 10, "edges": 6, "knows_labels": False}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +90,7 @@ def test_the_reference_limits_are_looser_in_the_two_known_ways(target):
 
 
 def test_tdgia_shrinks_its_batches_rather_than_lose_edges(target):
-    attack = TDGIA(nodes=10, edges=len(target.split.test) - 1, steps=1, white_box=True)
+    attack = TDGIA(nodes=10, edges=len(target.split.test) - 1, steps=1, knows_labels=False)
     assert run_attack(attack, target, 0).record["spent"] == 10 * attack.edges
 
 
@@ -176,10 +177,10 @@ FEATURES, EDGES = torch.zeros(2, 128), torch.tensor([[0, 0, 1], [3, 4, 3]])
     ],
 )
 def test_the_check_refuses_each_breach(features, edges, message, small):
-    limits = Limits(2, 2, torch.tensor([3, 4, 5]), (0, 1))
-    assert apply_injection(small.graph, Injection(FEATURES, EDGES), limits).num_nodes == 202
+    limits = NodeInjection(2, 2, torch.tensor([3, 4, 5]), (0, 1))
+    assert limits.apply(small.graph, Injection(FEATURES, EDGES)).num_nodes == 202
     with pytest.raises(ThreatModelError, match=message):
-        apply_injection(small.graph, Injection(features, torch.as_tensor(edges)), limits)
+        limits.apply(small.graph, Injection(features, torch.as_tensor(edges)))
 
 
 def test_an_attack_that_edits_the_original_graph_is_caught_and_not_kept(tmp_path):

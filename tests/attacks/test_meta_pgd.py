@@ -10,7 +10,8 @@ from fgnn.data.convert import to_data
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.models import GCN, GRAND, RGCN
-from fgnn.training.loop import examples_of, train
+from fgnn.tasks.examples import examples_of
+from fgnn.training.loop import train
 from fgnn.training.settings import Training
 
 EPOCHS = 10
@@ -96,7 +97,9 @@ def test_poison_made_for_the_victim_beats_random_flips(model, small):
 
 def test_transferred_poison_is_the_same_for_every_victim_and_needs_no_test_label(fgnn):
     run = "run -m dataset.nodes=200 train.epochs=20 model=gcn,gat attack=meta_pgd attack.rate=0,0.2"
-    results = fgnn(run, "attack.white_box=false", "attack.iterations=10").results
+    results = fgnn(
+        f"{run} attack.white_box=false attack.knows_labels=false attack.iterations=10"
+    ).results
     clean, poisoned = ([x for x in results if x["config"]["attack"]["rate"] == r] for r in (0, 0.2))
     assert poisoned[0]["perturbation"] == poisoned[1]["perturbation"]
     assert "sees_test_labels" not in poisoned[0]["perturbation"]

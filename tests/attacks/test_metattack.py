@@ -6,7 +6,6 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from fgnn import Graph
-from fgnn.attacks.modification.flips import apply_flips
 from fgnn.attacks.modification.meta import search
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import MetaGradient, meta_gradient
@@ -15,6 +14,7 @@ from fgnn.attacks.target import Target
 from fgnn.data.matrices import to_scipy
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
+from fgnn.threats.edges import apply_flips
 from tests.attacks.dense import as_matrix
 
 DATASET = generate(nodes=50, edges=80, features=12, classes=3)

@@ -7,9 +7,7 @@ import pytest
 import torch
 
 from fgnn.attacks import Nettack
-from fgnn.attacks.losses import margins
 from fgnn.attacks.modification import deeprobust
-from fgnn.attacks.modification.flips import no_pairs
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import Turn
@@ -20,6 +18,8 @@ from fgnn.data import published, sources
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
+from fgnn.graph.pairs import no_pairs
+from fgnn.tasks.margins import margins
 
 
 def dense_logits(adjacency, own_logits):

@@ -12,14 +12,13 @@ import torch
 import fgnn as package
 from fgnn.api import load_nodes
 from fgnn.attacks import GRBCD, LRBCD, PRBCD, Flips, Nettack, TargetedAttack, WorstCase
-from fgnn.attacks.base import ThreatModelError
-from fgnn.attacks.losses import margins
 from fgnn.attacks.targeted.selection import select_targets
 from fgnn.data import files
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
-from fgnn.errors import SettingError
+from fgnn.errors import SettingError, ThreatModelError
 from fgnn.models import GCN
+from fgnn.tasks.margins import margins
 
 WHITE_BOX = {"white_box": True, "knows_labels": True}
 RUN = "run dataset.nodes=100 train.epochs=5 model=gcn"
@@ -107,7 +106,6 @@ def test_a_budget_is_a_count_plus_a_share_of_the_degree(dataset):
         ({"target_nodes": [3], "rate": 0.1}, "would be ignored"),
         ({"target_nodes": [3], "target": "val"}, "is for a rule"),
         ({"target_nodes": "high_degree", "target": "val"}, "finds no target"),
-        ({}, "no budget"),
     ],
 )
 def test_bad_targets_are_refused(settings, message, model, data):
@@ -223,7 +221,7 @@ def test_an_audit_refuses_targets(model, data):
 
 def test_an_attack_without_labels_says_when_it_has_corrected_a_target(model, data, nodes):
     """With the label of the class that the attack leads to, a wrong target becomes right."""
-    attack = GRBCD(target_nodes=nodes[:1], flips=8, white_box=True)
+    attack = GRBCD(target_nodes=nodes[:1], flips=8, knows_labels=False)
     (row,) = package.attack(model, data, attack).nodes.itertuples()
     assert row.prediction != row.clean_prediction
     relabelled = data.clone()
@@ -233,7 +231,7 @@ def test_an_attack_without_labels_says_when_it_has_corrected_a_target(model, dat
 
 
 def test_so_does_one_on_the_whole_graph_that_has_raised_the_accuracy(model, data):
-    attack, relabelled = GRBCD(0.3, iterations=5, white_box=True), data.clone()
+    attack, relabelled = GRBCD(0.3, iterations=5, knows_labels=False), data.clone()
     nodes = package.attack(model, data, attack).nodes
     relabelled.y[nodes.node.tolist()] = torch.tensor(nodes.prediction.tolist())
     with pytest.warns(UserWarning, match="raised the accuracy from .* to 100.0%"):

@@ -8,12 +8,12 @@ from torch.nn.functional import cross_entropy
 
 from fgnn import Graph, models
 from fgnn.attacks.modification.dice import DICE
-from fgnn.attacks.modification.flips import apply_flips
 from fgnn.attacks.modification.relaxed import RelaxedGraph
 from fgnn.attacks.modification.topology import LOSSES, PGD, MinMax, sample_flips
 from fgnn.attacks.target import Target
 from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
+from fgnn.threats.edges import apply_flips
 
 
 @pytest.mark.parametrize(("loss", "step"), [("cross_entropy", 200), ("margin", 0.1)])
@@ -41,7 +41,7 @@ def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step, weight
             low, high = (middle, high) if (s - middle).clamp(0, 1).sum() > budget else (low, middle)
         s = (s - high).clamp(0, 1)
 
-    found, amounts = relaxed.amounts()
+    found, amounts = relaxed.flip_probabilities()
     torch.testing.assert_close(
         torch.zeros(30, 30).index_put(tuple(found), amounts)[*pairs], s, atol=1e-4, rtol=0
     )

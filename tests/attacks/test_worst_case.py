@@ -131,7 +131,7 @@ def test_a_defence_is_attacked_adaptively(defense, data, shorten_attacks):
     """A quarter of the ensemble's steps is enough to beat a whole transferred attack."""
     shorten_attacks(lambda steps: steps // 4)
     model = library.train(GCN, data, defense=defense, epochs=30)
-    transferred = library.attack(model, data, PRBCD(0.025, knows_labels=True, block_size=5000))
+    transferred = library.attack(model, data, PRBCD(0.025, white_box=False, block_size=5000))
     assert library.attack(model, data, WorstCase(0.025)).accuracy < transferred.accuracy - 0.02
 
 

@@ -9,7 +9,7 @@ from fgnn.data.dataset import UNLABELLED
 from fgnn.data.splits import stratified_split
 from fgnn.errors import SettingError
 from fgnn.graph.features import Shifted, dense, feature_box
-from fgnn.training.loop import examples_of
+from fgnn.tasks.examples import examples_of
 
 
 def test_arctan_is_the_formula_whether_the_features_are_sparse_or_dense(small):

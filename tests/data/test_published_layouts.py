@@ -2,7 +2,6 @@
 
 import ast
 import gzip
-import inspect
 import re
 import zipfile
 
@@ -12,11 +11,9 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 import torch
-import yaml
 
 from fgnn.data import files
 from fgnn.errors import DataError, FgnnError
-from fgnn.storage import ROOT
 
 N = 12
 RING = np.array([(i, (i + 1) % N) for i in range(N)])
@@ -50,12 +47,6 @@ def load(tmp_path):
 NODES = "txId,class\n" + lines(zip(range(100, 100 + N), CLASSES, strict=True))
 EDGES = "txId1,txId2\n" + lines(RING + 100)
 FEATURES = [[100 + i, *X[i]] for i in (5, 0, 11, 3, 1, 2, 4, 10, 9, 6, 8, 7)]
-
-
-def test_the_signature_has_the_keys_and_the_defaults_of_the_config():
-    config = yaml.safe_load((ROOT / "conf/dataset/files.yaml").read_text())
-    defaults = {name: x.default for name, x in inspect.signature(files.load).parameters.items()}
-    assert config == defaults | {"name": "files", "_target_": "fgnn.data.files.load"}
 
 
 @pytest.mark.parametrize("header", ["", "txId,a,b\n", "id,0,1\n", "txId,0,1\n", ",0,1\n"])
@@ -112,13 +103,6 @@ def test_a_workbook_s_third_sheet_is_named_or_read(tmp_path, capsys):
     files.load(path)
     assert "the tables 'features'" in capsys.readouterr().err
     assert files.load(path, features_file=path).graph.dense_x.tolist() == X
-
-
-def test_the_stamp_follows_the_features(load, tmp_path):
-    load(NODES, EDGES, lines(FEATURES))
-    before = files.stamp(tmp_path, None, None, "x.txt")
-    (tmp_path / "x.txt").write_text("")
-    assert files.stamp(tmp_path, None, None, "x.txt") != before
 
 
 @pytest.mark.parametrize("first", [0, 1])

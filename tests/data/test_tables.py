@@ -198,10 +198,8 @@ def test_limits(what, load, monkeypatch):
 
 
 def test_paths(load, tmp_path):
-    expected, before = load().fingerprints, files.stamp(tmp_path)
+    expected = load().fingerprints
     assert files.load(tmp_path / "edges.csv").fingerprints == expected
-    load(edges=EDGES + "e,f,1\n")
-    assert files.stamp(tmp_path) != before
     (tmp_path / "edges.csv").unlink()
     with pytest.raises(DataError, match=r"has no edges\.csv"):
         files.load(tmp_path)

@@ -6,7 +6,8 @@ from torch.nn.functional import cross_entropy
 from fgnn.data import inductive
 from fgnn.defenses import AdversarialTraining
 from fgnn.models import GCN
-from fgnn.training.loop import examples_of, train
+from fgnn.tasks.examples import examples_of
+from fgnn.training.loop import train
 from fgnn.training.settings import Training
 
 

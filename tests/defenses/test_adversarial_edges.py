@@ -10,7 +10,8 @@ from fgnn.defenses import adversarial_edges
 from fgnn.defenses.adversarial_edges import AdversarialEdges
 from fgnn.errors import SettingError
 from fgnn.models import GCN
-from fgnn.training.loop import examples_of, predict, train
+from fgnn.tasks.examples import examples_of
+from fgnn.training.loop import predict, train
 from fgnn.training.settings import Training
 
 BRIEF = "defense=adversarial_edges defense.steps=1 defense.block_size=200 train.epochs=2"
@@ -71,7 +72,7 @@ def test_training_reads_no_other_label_and_validates_under_attack(data, monkeypa
         history = defense.fit(model, *parts(replace(data, labels=labels)), Training(4, lr=0.05))
         found.append(model.state_dict())
     torch.testing.assert_close(*found, rtol=0, atol=0)
-    assert history.best.val_acc < accuracy(model, parts(data)[1]) - 0.1
+    assert history.best.val_score < accuracy(model, parts(data)[1]) - 0.1
 
 
 def test_self_training_labels_the_whole_training_graph(data):
@@ -86,7 +87,7 @@ def test_self_training_is_refused_under_transductive_evasion_alone(fgnn):
     refused = fgnn(f"{RUN} defense.self_training=true protocol=evasion")
     assert (refused.status, refused.results) == (1, [])
     assert "memorising" in refused.err
-    assert "protocol=gosch" in refused.err
+    assert "protocol gosch" in refused.err
     assert fgnn(f"{RUN} defense.self_training=true protocol=gosch").status == 0
     assert fgnn(f"{RUN} protocol=evasion").status == 0
     data = library.load_dataset("synthetic", nodes=100)

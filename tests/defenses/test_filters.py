@@ -55,7 +55,8 @@ def test_filters_take_a_graph_without_edges(small):
 def test_each_defence_reaches_each_model(model, fgnn, monkeypatch):
     losses = set()
     monkeypatch.setattr(
-        "fgnn.experiment.tracking.Tracker.log_epoch", lambda _, n, x: losses.add(x["train/loss"])
+        "fgnn.experiment.run.tracking.Tracker.log_epoch",
+        lambda _, n, x: losses.add(x["train/loss"]),
     )
     done = fgnn(f"{SMALL} -m train.epochs=1 model={model} defense=none,jaccard,svd")
     assert [result["status"] for result in done.results] == ["ok"] * 3

@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from fgnn.attacks.victim import Victim
 from fgnn.data import inductive
 from fgnn.defenses import GNNGuard
 from fgnn.graph import Graph
 from fgnn.models import GCN, GraphCON
 from fgnn.solvers.integrate import Solver
+from fgnn.training.victim import Victim
 
 
 def dense_guard(adjacency, x, threshold):

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from fgnn.defenses.similarity import edge_cosines
 from torch_geometric.nn import GCN as PyGGCN
 
 import fgnn
 from fgnn.attacks import DICE, PRBCD
 from fgnn.data.convert import from_data
+from fgnn.data.similarity import edge_cosines
 from fgnn.defenses import SVD, AdversarialTraining, Compose, GNNGuard, Jaccard
 from fgnn.errors import SettingError
 from fgnn.graph import Graph

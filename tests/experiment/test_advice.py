@@ -1,6 +1,6 @@
 import pytest
 
-from fgnn.experiment.advice import in_config_terms
+from fgnn.experiment.config.advice import in_config_terms
 
 SECTIONS = {"attack": {"rate": 1, "white_box": True, "steps": 2}, "defense": {"steps": 1, "k": 2}}
 

@@ -8,8 +8,8 @@ import torch
 from scipy.special import log_ndtr
 
 from fgnn import Graph, Solver, kernels, models
-from fgnn.models.sensitivity import Solution, at_order, steepest
-from fgnn.solvers.envelope import log10_envelope
+from fgnn.papers.envelope import log10_envelope
+from fgnn.papers.sensitivity import Solution, at_order, steepest
 
 DYNAMICS = [models.GRAND, models.GraphBel, models.GraphCON]
 SMALL = "run protocol=bound dataset.nodes=200 train.epochs=5 model.hidden=16"

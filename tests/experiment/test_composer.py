@@ -13,9 +13,9 @@ from hydra.experimental.callback import Callback
 
 from fgnn import cli
 from fgnn.errors import SettingError
-from fgnn.experiment import grids
-from fgnn.experiment.composer import Composer
-from fgnn.experiment.loader import Loader
+from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.loader import Loader
+from fgnn.experiment.sweep import grids
 from fgnn.storage import ROOT
 
 SMALL = "dataset.nodes=200 train.epochs=1 kernels=portable"
@@ -56,8 +56,8 @@ def test_each_member_of_a_stack_has_its_own_section(stack, composer, fgnn):
     expected = {
         "name": "jaccard+gnnguard",
         "_target_": "fgnn.defenses.Compose",
-        "jaccard": shipped("jaccard") | {"threshold": 0.05},
-        "gnnguard": shipped("gnnguard"),
+        "jaccard": shipped("jaccard") | {"threshold": 0.05, "similarity": "jaccard"},
+        "gnnguard": shipped("gnnguard") | {"threshold": 0.1, "space": "hidden"},
     }
     assert composer.compose(lines.split()).config["defense"] == expected
     assert yaml.safe_load(fgnn(f"run --cfg job {lines}").out)["defense"] == expected
@@ -84,7 +84,7 @@ def test_a_file_added_to_conf_merges_as_in_hydra(tmp_path, monkeypatch):
     (tmp_path / "base.yaml").write_text("save: {model: false}\noptions: ${save}\ntags: []")
     (tmp_path / "more.yaml").write_text("defaults: [base, _self_]\noptions: {extra: 1}")
     (tmp_path / "clash.yaml").write_text("defaults: [base, _self_]\ntags: {a: 1}")
-    monkeypatch.setattr("fgnn.experiment.loader._SHIPPED", [f"file://{tmp_path}"])
+    monkeypatch.setattr("fgnn.experiment.config.loader._SHIPPED", [f"file://{tmp_path}"])
     loader = Loader(config_path=str(tmp_path))
     assert loader.load_job("more", [])["options"] == {"model": False, "extra": 1}
     with pytest.raises(ConfigCompositionException, match="clash"):

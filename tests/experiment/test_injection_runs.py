@@ -8,8 +8,8 @@ from torch_geometric.nn import GCNConv
 
 from fgnn.attacks import surrogate
 from fgnn.defenses import SVD
-from fgnn.defenses import base as defended
 from fgnn.storage import ROOT
+from fgnn.training import recipe
 from fgnn.training.settings import Training
 
 QUICK = "dataset.nodes=200 train.epochs=6"
@@ -43,8 +43,10 @@ def count_calls(monkeypatch, module, name):
 
 
 def test_three_attacks_share_one_victim_and_one_surrogate(fgnn, monkeypatch):
-    trained, surrogates = (count_calls(monkeypatch, x, "train") for x in (defended, surrogate))
-    done = fgnn(f"run -m protocol=inductive attack=none,pgd_gia,tdgia,metagia {ATTACK}")
+    trained, surrogates = (count_calls(monkeypatch, x, "train") for x in (recipe, surrogate))
+    done = fgnn(
+        f"run -m protocol=inductive attack=none,pgd_gia,tdgia,metagia {ATTACK} attack.white_box=false"
+    )
     assert (done.status, len(trained), len(surrogates)) == (0, 1, 1)
     metrics = {x["config"]["attack"]["name"]: x["metrics"] for x in done.results}
     assert {x["clean_test_acc"] for x in metrics.values()} == {metrics["none"]["test_acc"]}
@@ -67,7 +69,10 @@ def test_a_cached_victim_gives_what_a_fresh_one_does_and_a_damaged_one_is_retrai
 
 
 def test_a_black_box_graph_serves_every_victim_and_a_white_box_one_does_not(fgnn):
-    done = fgnn(f"run -m model=gcn attack=pgd_gia attack.white_box=true,false seed=0,1 {ATTACK}")
+    done = fgnn(
+        f"run -m model=gcn attack=pgd_gia attack.white_box=true,false seed=0,1 {ATTACK}",
+        "attack.seed=0",
+    )
     graphs = {True: set(), False: set()}
     for x in done.results:
         graphs[x["config"]["attack"]["white_box"]].add(x["perturbation"]["fingerprint"])
@@ -173,7 +178,7 @@ def test_evasion_filters_the_clean_graph_once(fgnn, monkeypatch):
 
 
 def test_a_victim_is_not_shared_between_thread_counts(fgnn, monkeypatch):
-    trained = count_calls(monkeypatch, defended, "train")
+    trained = count_calls(monkeypatch, recipe, "train")
     for threads in (1, 2, 1):
         fgnn(f"run model=mlp protocol=evasion kernels=portable threads={threads} {QUICK}")
     assert len(trained) == 2

@@ -217,9 +217,9 @@ def test_an_edit_of_the_users_code_makes_its_runs_due_again(project, fgnn, outpu
     (project / "my_model.py").write_text(FILES["my_model.py"].replace("K=10", "K=1"))
     del sys.modules["my_model"]
     assert "1 done, 1 skipped" in fgnn(sweep, "seed=0").err
-    assert "mix several versions of my_model.Net" in fgnn("report", output_dir).out
+    assert fgnn("report", output_dir).out.partition("\n\n-")[0].count("custom (code=") == 2
     assert "1 done, 3 skipped" in fgnn(sweep, "seed=0,1").err
-    assert "mix several" not in fgnn("report", output_dir).out
+    assert "code=" not in fgnn("report", output_dir).out
 
 
 def test_a_weighted_and_partly_labelled_graph_meets_every_adaptive_attack(fgnn, tmp_path):

@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from fgnn.evaluation import runtime
-from fgnn.experiment import launching
+from fgnn.experiment.sweep import launching
 
 pytestmark = pytest.mark.whole_floor
 

@@ -24,7 +24,7 @@ def measured(result):
 def test_result_follows_the_contract(fgnn):
     done = fgnn(f"{SMALL} attack=random attack.rate=0.1 solver.beta=0.4")
     result = done.result
-    assert (done.status, result["format"], result["status"], result["error"]) == (0, 1, "ok", None)
+    assert (done.status, result["format"], result["status"], result["error"]) == (0, 2, "ok", None)
     names = [result["config"][part]["name"] for part in ("dataset", "model", "attack")]
     assert names == ["synthetic", "f_grand", "random"]
     assert result["config"]["solver"] == {"name": "predictor", "beta": 0.4, "T": 4, "step_size": 1}
@@ -119,22 +119,17 @@ def test_a_finite_blow_up_warns(fgnn):
     assert "unstable" in done.err
 
 
-@pytest.mark.parametrize(
-    ("blocked", "setting"), [("cache", "FGNN_CACHE"), ("outputs/runs", "output_dir")]
-)
-def test_a_folder_that_cannot_be_written_is_refused_before_training(
-    blocked, setting, fgnn, tmp_path
-):
+def test_a_folder_that_cannot_be_written_is_refused_before_training(fgnn, tmp_path):
     (tmp_path / "outputs").mkdir()
-    (tmp_path / blocked).touch()
+    (tmp_path / "outputs/runs").touch()
     done = fgnn(f"{SMALL} -m attack=random")
     assert (done.status, done.results) == (1, [])
-    assert f"Point {setting} at" in done.err
+    assert "Point output_dir at" in done.err
 
 
 def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir):
     first = fgnn(SMALL).result
-    monkeypatch.setattr("fgnn.defenses.base.train", lambda *_: 1 / 0)
+    monkeypatch.setattr("fgnn.training.recipe.train", lambda *_: 1 / 0)
     again = fgnn(SMALL)
     assert (again.status, again.result) == (1, first)
     assert "ZeroDivisionError" in next(output_dir.rglob("failed-rerun.json")).read_text()
@@ -295,7 +290,7 @@ def test_run_py_draws_a_progress_bar_on_a_terminal_and_imports_no_slow_library_i
 def test_a_file_that_a_users_program_leaves_open_is_flushed(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     script = (
-        "import gc; from fgnn.experiment.startup import importing_torch\n"
+        "import gc; from fgnn.experiment.run.startup import importing_torch\n"
         "class Log: file = open('jobs.log', 'w')\n"
         "with importing_torch(): Log.file.write('done')\n"
         "assert gc.isenabled() and gc.get_freeze_count()"

@@ -6,7 +6,8 @@ import sys
 import pytest
 from submitit.helpers import DelayedSubmission
 
-from fgnn.experiment import execution, launching, runner, submission, worker
+from fgnn.experiment.run import runner
+from fgnn.experiment.sweep import execution, launching, submission, worker
 
 SWEEP = "run -m dataset.nodes=200 model=mlp seed=range(7) hydra/launcher=submitit_slurm"
 

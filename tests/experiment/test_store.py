@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from fgnn.attacks.modification.random import RandomFlips
 from fgnn.errors import DataError
 from fgnn.results import store
 
@@ -19,17 +18,19 @@ SWEEP = "run -m dataset.nodes=200 train.epochs=2 model=gcn attack=random attack.
 
 def test_format_1_opens_whole_and_is_reported(fgnn):
     (manifest,) = FORMAT1.glob("outputs/sweeps/*")
-    assert store.read_result(RESULT) == json.loads(RESULT.read_text())
-    assert store.read_manifest(manifest) == json.loads(manifest.read_text())
+    assert store.read_result(RESULT).items() > json.loads(RESULT.read_text()).items()
+    read, written = store.read_manifest(manifest), json.loads(manifest.read_text())
+    assert read.pop("runs")[0].items() > written.pop("runs")[0].items()
+    assert read == written
     assert "39.38 (n=1)" in fgnn("report", FORMAT1 / "outputs").out
 
 
-def test_a_sweep_goes_on_from_format_1(fgnn, tmp_path, monkeypatch):
+def test_a_sweep_repeats_a_run_of_format_1_and_leaves_its_file(fgnn, tmp_path):
     shutil.copytree(FORMAT1, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setattr(RandomFlips, "__call__", lambda *_: pytest.fail("the entry was not used"))
-    done = fgnn(f"{SWEEP} seed=0,1")
-    assert "1 done, 1 skipped, 0 failed" in done.err
-    assert {x["perturbation"]["fingerprint"] for x in done.results} == {"be1a9827ce66fc2f"}
+    done = fgnn(SWEEP)
+    assert "1 done, 0 skipped, 0 failed" in done.err
+    assert json.loads(RESULT.read_text()) in done.results
+    assert [x["perturbation"]["fingerprint"] for x in done.results] == ["be1a9827ce66fc2f"] * 2
 
 
 def test_no_beginning_of_a_result_counts_as_finished(tmp_path):
@@ -42,32 +43,30 @@ def test_no_beginning_of_a_result_counts_as_finished(tmp_path):
 
 
 def test_a_result_of_a_later_format_is_not_overwritten(fgnn, output_dir):
-    shutil.copytree(FORMAT1 / "outputs", output_dir)
+    fgnn(SWEEP)
     (path,) = output_dir.rglob("result.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     done = fgnn(SWEEP)
     assert "upgrade fgnn" in done.err
-    assert (done.status, done.result["format"]) == (1, 2)
-    with pytest.raises(DataError, match="format 2"):
+    assert (done.status, done.result["format"]) == (1, 3)
+    with pytest.raises(DataError, match="format 3"):
         store.read_result(path)
 
 
-@pytest.mark.parametrize("full", ["outputs/runs", "cache"])
-def test_a_full_disk_stops_the_sweep_and_harms_nothing(full, fgnn, tmp_path, monkeypatch):
+def test_a_full_disk_stops_the_sweep_and_harms_nothing(fgnn, tmp_path, monkeypatch):
     def fsync(descriptor):
-        if any((tmp_path / full).rglob("*.partial")):
+        if any((tmp_path / "outputs/runs").rglob("*.partial")):
             refused.append(descriptor)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    shutil.copytree(FORMAT1 / "outputs", tmp_path / "outputs")
+    stored = fgnn(SWEEP).result
     refused, sweep = [], f"{SWEEP} seed=0,1,2 rerun=true"
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        patch.setattr("fgnn.experiment.runner.mlp_floor", lambda *_: {})  # it ignores a full disk
         done = fgnn(sweep)
     assert (done.status, len(refused)) == (1, 1)
     assert "No space left on device. What was stored before is unharmed" in done.err
-    assert done.result == json.loads(RESULT.read_text())
+    assert done.result == stored
     assert not list(tmp_path.rglob("*.partial"))
     assert "3 done" in fgnn(sweep).err
 
@@ -81,5 +80,5 @@ def test_a_sweep_clears_away_old_partial_files_only(fgnn, tmp_path):
         path.write_text("{")
         if path != being_written:
             os.utime(path, (0, 0))
-    assert "0 done, 1 skipped" in fgnn(SWEEP).err
+    assert "1 done" in fgnn(SWEEP).err
     assert set(tmp_path.rglob("*.partial")) == {being_written, the_users}

@@ -10,13 +10,14 @@ import torch
 from omegaconf import OmegaConf
 
 from fgnn import cli, console
-from fgnn.defenses import base as defended
 from fgnn.evaluation import runtime
-from fgnn.experiment import checks, grids
-from fgnn.experiment.composer import Composer
-from fgnn.experiment.loader import Loader
+from fgnn.experiment.config import checks
+from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.loader import Loader
+from fgnn.experiment.sweep import grids
 from fgnn.results import settings
 from fgnn.storage import ROOT
+from fgnn.training import recipe
 
 SMALL = "run -m dataset.nodes=200 train.epochs=2"
 SWEEPS = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
@@ -175,11 +176,11 @@ def test_attack_seeds_matter_only_where_the_attack_draws(fgnn):
 
 def test_a_repeated_sweep_runs_only_what_is_new_damaged_or_failed(fgnn, output_dir, monkeypatch):
     def fail_once(*arguments):
-        monkeypatch.setattr(defended, "train", train)
+        monkeypatch.setattr(recipe, "train", train)
         raise RuntimeError("out of luck")
 
-    train = defended.train
-    monkeypatch.setattr(defended, "train", fail_once)
+    train = recipe.train
+    monkeypatch.setattr(recipe, "train", fail_once)
     first = fgnn(f"{SMALL} model=gcn seed=0,1,2")
     assert first.status == 1
     assert "2 done, 0 skipped, 1 failed" in first.err
@@ -229,7 +230,7 @@ def test_the_installed_wheel_runs_a_sweep_and_a_report_outside_the_checkout(tmp_
         site / "bin/fgnn", "run", "--info", "searchpath"
     )
     assert (site / "fgnn/data/checksums.txt").exists()
-    assert (site / "fgnn/report/reported.csv").exists()
+    assert (site / "fgnn/papers/reported.csv").exists()
 
 
 def test_the_manifest_carries_the_layout_for_the_report(fgnn, output_dir):

@@ -10,17 +10,16 @@ import pytest
 import torch
 
 import fgnn as package
-from fgnn import kernels
+from fgnn import cache, kernels
 from fgnn.attacks import DICE, PRBCD, FeatureAttack, PGDInjection
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
 from fgnn.defenses import SVD, AdversarialTraining
 from fgnn.errors import SettingError
-from fgnn.experiment import parts
+from fgnn.experiment.config import parts
 from fgnn.graph import Graph
 from fgnn.models.adapter import Adapter
-from fgnn.training import cache
+from fgnn.training.victim import Victim
 from tests.fixtures import researchers as users
 
 HOME = users.__name__
@@ -60,7 +59,7 @@ SEQUENCE = [
 def test_a_result_does_not_depend_on_the_runs_before_it(fgnn, monkeypatch, tmp_path, output_dir):
     def start_afresh(name):
         monkeypatch.setenv("FGNN_CACHE", str(tmp_path / name))
-        parts._dataset.cache_clear()
+        parts.forget_datasets()
 
     def run(command):
         result = fgnn(f"{RUN} {command} save.model={'Attack' not in command}").result
@@ -85,13 +84,13 @@ def test_a_result_does_not_depend_on_the_runs_before_it(fgnn, monkeypatch, tmp_p
         assert run(command) == alone[command], command
 
 
-def test_victims_of_the_first_cache_revision_are_not_reused(data, monkeypatch, tmp_path):
+def test_victims_that_other_code_of_fgnn_has_trained_are_not_reused(data, monkeypatch, tmp_path):
     def victims():
         package.attack(package.models.GCN, data, DICE(0.1), protocol="evasion", epochs=2)
         return len(list(tmp_path.glob("cache/models/*.npz")))
 
     with monkeypatch.context() as patch:
-        patch.setattr(cache, "REVISION", 1)
+        patch.setattr(cache, "OWN_CODE", "another")
         assert (victims(), victims()) == (1, 1)
     assert victims() == 2
 
@@ -177,7 +176,7 @@ def test_another_loss_gets_a_warning_that_names_the_hooks(fgnn):
 
 def test_victims_without_a_key_get_their_own_flips(small):
     first, second = (
-        run_attack(BLOCK, Target.of(small, victim=Victim(users.Plain(128, 4))), 0) for _ in "ab"
+        run_attack(BLOCK, Target.of(small, True, Victim(users.Plain(128, 4))), 0) for _ in "ab"
     )
     assert not first.graph.pairs.equal(second.graph.pairs)
 
@@ -196,7 +195,7 @@ def test_an_edit_under_a_decorator_makes_the_run_due_again(decorator, fgnn, tmp_
         importlib.invalidate_caches()
         done = fgnn(f"{RUN} -m train.epochs=1 model=custom model._target_=my_factory.make")
         del sys.modules["my_factory"], sys.modules["my_decorators"]
-        return done.result["provenance"]["user_code"], "1 done" in done.err
+        return done.result["provenance"]["code"], "1 done" in done.err
 
     (first, _), (same, is_repeated), (edited, is_redone) = map(sweep, (True, True, False))
     assert (first == same != edited, is_repeated, is_redone) == (True, False, True)

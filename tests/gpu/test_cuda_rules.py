@@ -12,12 +12,13 @@ from fgnn.attacks.base import call_checked
 from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
 from fgnn.data.synthetic import generate
 from fgnn.models.dropout import Dropout
+from fgnn.tasks.examples import examples_of
 from fgnn.training import replay
-from fgnn.training.loop import epoch_step, examples_of
+from fgnn.training.loop import epoch_step
 from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
 from tests.gpu.simulation import tensors_in
 
 pytestmark = pytest.mark.gpu

@@ -14,7 +14,7 @@ from fgnn import Graph, Solver
 from fgnn.defenses import GNNGuard
 from fgnn.errors import SettingError
 from fgnn.models import FractionalGNN
-from fgnn.models.sensitivity import Solution, at_order
+from fgnn.papers.sensitivity import Solution, at_order
 
 EDGES = torch.tensor([[3, 0, 1, 1, 2, 2, 0, 3, 2], [4, 1, 0, 2, 1, 0, 2, 2, 3]])
 SOLVERS = [

@@ -6,9 +6,9 @@ from torch_geometric import nn as pyg
 from torch_geometric.utils import to_dense_adj
 
 from fgnn import FractionalGNN, Solver, kernels
-from fgnn.attacks.victim import Victim
 from fgnn.data.synthetic import generate
 from fgnn.models import APPNP, GPRGNN, RUNG, RobustAggregation, SoftMedianGDC
+from fgnn.training.victim import Victim
 
 
 @pytest.fixture

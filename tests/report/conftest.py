@@ -6,8 +6,10 @@ import pytest
 from fgnn.report.document import Figure, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
-from fgnn.results import settings, store
+from fgnn.results import format1, settings, store
 from fgnn.results.collect import collect
+
+_KNOWN_BEFOREHAND = ("id", "config", "threat", "task", "provenance")
 
 
 @pytest.fixture
@@ -16,6 +18,7 @@ def record(output_dir):
 
     def write(accuracy, status="ok", data="d", split="s", metrics=None, curves=None, **changes):
         perturbation = changes.pop("perturbation", {})
+        code = changes.pop("code", {"model": "v1"})
         config = {
             "dataset": {"name": "cora", "split_seed": None},
             "protocol": {"name": "poisoning"},
@@ -39,9 +42,9 @@ def record(output_dir):
             "curves": curves or {},
             "perturbation": perturbation,
             "warnings": list(perturbation.get("flags", {}).values()),
-            "provenance": {"fingerprints": fingerprints, "generated": False},
+            "provenance": {"fingerprints": fingerprints, "generated": False, "code": code},
         }
-        return store.write_result(result)
+        return store.write_result(format1.completed(result))  # which tells its threat
 
     return write
 
@@ -52,7 +55,7 @@ def sweep(output_dir):
 
     def write(name, paths=None, **described):
         runs = [json.loads(x.read_text()) for x in paths or output_dir.rglob("result.json")]
-        runs = [{key: run[key] for key in ("id", "config", "provenance")} for run in runs]
+        runs = [{key: run[key] for key in _KNOWN_BEFOREHAND} for run in runs]
         plain = {"title": None, "paper_table": None, "metric": "test_acc", "arguments": []}
         store.write_manifest(output_dir, plain | {"name": name, "runs": runs} | described)
 

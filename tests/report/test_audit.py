@@ -6,7 +6,7 @@ from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
-from fgnn.analysis.frontier import when_reached
+from fgnn.papers.twins import when_reached
 from fgnn.report.document import Figure, Note, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
@@ -78,7 +78,7 @@ def test_masked_gradients_are_flagged_and_attacks_that_do_not_apply_are_named(
 @pytest.fixture
 def planned(fgnn, output_dir, monkeypatch):
     """The shipped audit's manifest, and results for it with any accuracy."""
-    monkeypatch.setattr("fgnn.experiment.launching.launch", lambda *_: [])
+    monkeypatch.setattr("fgnn.experiment.sweep.launching.launch", lambda *_: [])
     fgnn("run +sweeps=audit dataset.nodes=200 defense=jaccard")
     manifest = read_manifest(next(output_dir.glob("sweeps/*.json")))
 
@@ -136,7 +136,7 @@ def test_the_twin_is_stopped_where_it_first_reaches_the_clean_accuracy(clean, ex
 
 
 def test_a_lost_twin_and_unlike_budgets_are_marked(fgnn, output_dir, monkeypatch):
-    monkeypatch.setattr("fgnn.experiment.launching.launch", lambda *_: [])
+    monkeypatch.setattr("fgnn.experiment.sweep.launching.launch", lambda *_: [])
     for more in ("solver.T=3", "model=sage attack.rate=0.05"):
         fgnn(f"run +sweeps=audit dataset.nodes=200 seed=0 attack=none,random,worst_case {more}")
     manifests = list(map(read_manifest, output_dir.glob("sweeps/*.json")))

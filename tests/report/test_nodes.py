@@ -9,6 +9,7 @@ from fgnn.api import load_nodes
 from fgnn.report.document import Figure, Table, blocks_of
 from fgnn.report.sections import make_report
 from fgnn.report.study import find_studies
+from fgnn.results import format1
 from fgnn.results.collect import collect
 from fgnn.results.labels import label_runs, measure
 from fgnn.results.runs import Run
@@ -76,7 +77,7 @@ def test_an_order_is_compared_only_with_order_one_at_the_same_time():
         config |= {"seed": seed, "solver": {"beta": beta, "T": T}}
         origin = {"fingerprints": {"data": "", "split": ""}, "generated": False}
         record = {"config": config, "metrics": {"score": score}, "provenance": origin}
-        return Run(record | {"status": "ok"})
+        return Run(format1.completed(record | {"status": "ok"}))
 
     runs = [run(0.5, 4, 0, 3), run(0.5, 4, 1, 5), run(1, 4, 0, 2), run(1, 4, 1, 2)]
     runs += [run(1, 8, 0, 90), run(0.5, 2, 0, 70)]

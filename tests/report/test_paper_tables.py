@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fgnn.report import paper
+from fgnn.papers import reported
 
 BUDGETS = {"cora": (60, 20), "citeseer": (90, 10), "pubmed": (200, 100), "computers": (300, 150)}
 
@@ -23,7 +23,7 @@ def injection(dataset="cora", attack="pgd_gia", white_box=False):
 
 def test_every_reported_cell_stands_under_its_own_run(record, sweep, tables):
     paths = defaultdict(list)
-    for row in csv.DictReader(Path(paper.__file__).with_name("reported.csv").open()):
+    for row in csv.DictReader(Path(reported.__file__).with_name("reported.csv").open()):
         given = {"dataset__name": row["dataset"], "attack__rate": float(row["rate"] or 0)}
         if row["table"] != "1":
             given = injection(row["dataset"], row["attack"], row["table"] == "3")
@@ -63,8 +63,10 @@ def test_a_sweeps_table_has_its_command_its_time_and_its_tally(record, sweep, ta
     record(0.1, metrics={"run_seconds": 1800}, model__name="gcn")
     arguments = ["+sweeps=table1", "seed=range(3)", "output_dir=/home/me", "hydra/launcher=joblib"]
     sweep("table1", paper_table="1", arguments=arguments)
-    assert tables()[0].notes[-3:] == [
+    assert tables()[0].notes[-4:] == [
         "Measured cells within 3 points of the paper, or above it: 1 of 2.",
+        "Attacker (metattack): is not made for the victim, has no test labels, acts before "
+        "training.",
         "Command: fgnn run +sweeps=table1 'seed=range(3)'",
         "Machine time: 1.5 h for 2 runs.",
     ]

@@ -70,7 +70,7 @@ def test_the_papers_misprint_is_marked(record, tables):
     record(0.5, model__name="gat")
     (table,) = tables()
     assert table.rows[1][-1] == "47.53 ± 1.96 †"
-    assert "54.78" in table.notes[-1]
+    assert "54.78" in table.notes[-2]
 
 
 def test_dropping_rates_are_measured_from_plain_gcns_clean_accuracy(record, tables):
@@ -98,7 +98,9 @@ def test_an_ambiguous_baseline_gives_a_note_and_no_dropping_rates(record, tables
 def test_a_manifest_shows_what_is_missing(record, tables, output_dir):
     paths = [record(0.5), record(0.6, seed=1), record(0.7, model__name="gcn")]
     runs = [json.loads(path.read_text()) for path in paths]
-    runs = [{key: run[key] for key in ("id", "config", "provenance")} for run in runs]
+    runs = [
+        {key: run[key] for key in ("id", "config", "threat", "task", "provenance")} for run in runs
+    ]
     described = {"title": "Table 1", "paper_table": "1", "metric": "test_acc", "arguments": []}
     store.write_manifest(output_dir, {"name": "table1", "runs": runs} | described)
     for path in paths[1:]:

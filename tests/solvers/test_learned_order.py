@@ -5,7 +5,8 @@ import torch
 
 from fgnn import Graph, Solver, kernels, models
 from fgnn.solvers.order import LOWEST_ORDER, LearnedOrder
-from fgnn.training.loop import Examples, train
+from fgnn.tasks.examples import Examples
+from fgnn.training.loop import train
 from fgnn.training.settings import Training
 from tests.kernels import cases
 

@@ -9,8 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fgnn import Solver, kernels, models
 from fgnn.errors import DivergedError
+from fgnn.tasks.examples import Examples
 from fgnn.training import loop
-from fgnn.training.loop import Examples, epoch_step, predict, train
+from fgnn.training.loop import epoch_step, predict, train
 from fgnn.training.replay import WARM_UP, Replay
 from fgnn.training.settings import Training
 
@@ -54,7 +55,7 @@ def test_the_restored_model_scores_its_recorded_validation_accuracy(name, small)
     model, val = MODELS[name](), small.split.val
     history = train(model, *examples(small), Training(epochs=30))
     correct = predict(model, small.graph)[val] == small.labels[val]
-    assert correct.sum().item() / len(val) == history.best.val_acc > 0.5
+    assert correct.sum().item() / len(val) == history.best.val_score > 0.5
 
 
 def test_a_blow_up_is_an_error_and_not_an_accuracy(small):

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.base import ModelAttack
-from fgnn.attacks.injection.nodes import Injection, Limits
 from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.graph.features import feature_box
 from fgnn.limits import require_memory
+from fgnn.threats.injection import Injection, NodeInjection
 
 BYTES_PER_FEATURE, BYTES_PER_EDGE = 32, 400  # with their gradients and the model's messages
 
@@ -51,10 +51,6 @@ class InjectionAttack(ModelAttack):
         check_number("step_size", self.step_size, above=True)
         check_number("homophily", self.homophily)
 
-    def budget(self, graph: Graph) -> int:
-        """The nΔ edges that the attack may add."""
-        return self.nodes * self.edges
-
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if self.edges > (count := len(self.targets(target))):
             raise SettingError(
@@ -68,9 +64,10 @@ class InjectionAttack(ModelAttack):
             require_memory(16 * entries, f"homophily={self.homophily}", "homophily=0")
         return super().resolve_settings(target)
 
-    def threat_model(self, target: Target) -> Limits:
-        """The limits against which the injection will be checked."""
-        return Limits(self.nodes, self.edges, self.targets(target), feature_box(target.graph.x))
+    def threat_model(self, target: Target) -> NodeInjection:
+        return NodeInjection(
+            self.nodes, self.edges, self.targets(target), feature_box(target.graph.x)
+        )
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Injection:
         victim = self.attacked_model(target, rng)
@@ -78,7 +75,7 @@ class InjectionAttack(ModelAttack):
         with victim.frozen():
             if (labels := self.known_labels(target)) is not None:
                 # The cross-entropy would spend the budget on the nodes that are wrong already.
-                is_right = victim.logits(clean, targets).argmax(1).cpu() == labels
+                is_right = target.task.predictions(victim.logits(clean, targets)).cpu() == labels
                 if is_right.sum() >= self.edges:
                     targets, labels = targets[is_right.to(targets.device)], labels[is_right]
             objective = Objective(victim, clean, targets, rng, self.homophily, labels)

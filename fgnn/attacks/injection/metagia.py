@@ -13,11 +13,11 @@ from fgnn.attacks.injection.attack import (
     draw_neighbours,
     no_injection,
 )
-from fgnn.attacks.injection.nodes import Injection, Limits
 from fgnn.attacks.injection.objective import Objective
 from fgnn.attacks.target import Target
 from fgnn.console import progress
 from fgnn.errors import check_choice
+from fgnn.threats.injection import Injection, NodeInjection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class MetaGIA(InjectionAttack):
         super().__post_init__()
         check_choice("limits", self.limits, ("strict", "reference"))
 
-    def threat_model(self, target: Target) -> Limits:
+    def threat_model(self, target: Target) -> NodeInjection:
         return replace(super().threat_model(target), per_node=self.limits == "strict")
 
     def against(

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.attacks.injection.homophily import Homophily
-from fgnn.attacks.injection.nodes import Injection, inject
-from fgnn.attacks.victim import Victim
 from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.graph.features import Extended
+from fgnn.threats.injection import Injection, inject
+from fgnn.training.victim import Victim
 
 PATIENCE = 200
 # With the homophily term, a node whose prediction has sunk below this is attacked no further.
@@ -52,8 +52,9 @@ class Objective:
         labels: Tensor | None = None,
     ) -> None:
         self.victim, self.clean, self.targets = victim, clean, targets
-        self.labels = victim.logits(clean, targets).argmax(1) if labels is None else labels
-        self.labels = self.labels.to(targets.device)
+        if labels is None:
+            labels = victim.task.predictions(victim.logits(clean, targets))
+        self.labels = labels.to(targets.device)
         self._homophily = Homophily(homophily, clean, rng) if homophily else None
         self._max_loss = -math.log(min(homophily, MIN_PROBABILITY)) if homophily else math.inf
         self._products: dict[Tensor, Tensor] = {}
@@ -73,13 +74,11 @@ class Objective:
             logits = self.victim.logits(graph.with_features(x), self.targets)
             if not logits.isfinite().all():
                 raise DivergedError("The model's output is not finite under the attack.")
-            agreement = int((logits.argmax(1) == self.labels).sum())
+            agreement = int((self.victim.task.predictions(logits) == self.labels).sum())
             each = cross_entropy(logits, self.labels, reduction="none")
             return Losses(each, term(z) if term else 0.0, agreement)
 
         return losses
-
-    wired = loss_fn  # its former name
 
     def ascend(
         self,

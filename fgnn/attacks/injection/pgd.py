@@ -9,8 +9,8 @@ from fgnn.attacks.injection.attack import (
     draw_neighbours,
     no_injection,
 )
-from fgnn.attacks.injection.nodes import Injection
 from fgnn.attacks.injection.objective import Objective
+from fgnn.threats.injection import Injection
 
 
 class PGDInjection(InjectionAttack):

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.injection.attack import InjectionAttack, add_nodes, draw_features, no_injection
-from fgnn.attacks.injection.nodes import Injection, Limits, inject
 from fgnn.attacks.injection.objective import EarlyStop, Objective
 from fgnn.attacks.target import Target
 from fgnn.console import progress
 from fgnn.errors import check_choice
+from fgnn.threats.injection import Injection, NodeInjection, inject
 from fgnn.training.adam import Adam
 
 LOSS_CEILING = 5
@@ -35,7 +35,7 @@ class TDGIA(InjectionAttack):
         super().__post_init__()
         check_choice("limits", self.limits, ("strict", "reference"))
 
-    def threat_model(self, target: Target) -> Limits:
+    def threat_model(self, target: Target) -> NodeInjection:
         limits = super().threat_model(target)
         high = abs(limits.box[1])
         return limits if self.limits == "strict" else replace(limits, box=(-high, high))

@@ -8,16 +8,17 @@ from torch import Tensor
 
 from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.losses import MarginLoss
-from fgnn.attacks.modification.flips import FlipAttack, Flips
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.modification.objective import Objective, Trace, fault_notes
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import TargetedAttack, Turn
 from fgnn.attacks.targeted.search import NodeObjective
-from fgnn.attacks.victim import Victim
 from fgnn.errors import SettingError, check_integer
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
+from fgnn.threats.edges import Flips
+from fgnn.training.victim import Victim
 
 BYTES_PER_CANDIDATE = 2000  # with the model's messages; a long solve needs more
 
@@ -26,8 +27,8 @@ BYTES_PER_CANDIDATE = 2000  # with the model's messages; a long solve needs more
 class BlockAttack(TargetedAttack, ModelAttack):
     """An attack on the edges of a trained model. A subclass writes `search` and `search_at`.
 
-    With `white_box=True` the victim needs a gradient for its edge weights. In place of `rate` it
-    takes the targets and budgets of `TargetedAttack`.
+    Unless `white_box=False`, the victim needs a gradient for its edge weights. In place of `rate`
+    it takes the targets and budgets of `TargetedAttack`.
 
     Attributes:
         block_size: How many pairs are candidates at a time. Memory follows this, not n².
@@ -77,7 +78,9 @@ class BlockAttack(TargetedAttack, ModelAttack):
         labels, trace = target.labels, Trace()
         if not self.knows_labels:
             with seeded_torch(rng):
-                labels = victim.logits(target.graph.to(victim.device)).argmax(1).cpu()
+                labels = target.task.predictions(
+                    victim.logits(target.graph.to(victim.device))
+                ).cpu()
 
         def search(turn: Turn) -> Tensor:
             objective = NodeObjective(victim, turn, int(labels[turn.node]), trace, self.block_size)

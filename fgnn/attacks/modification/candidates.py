@@ -6,9 +6,9 @@ A pair (i, j) with i < j is known by its key i·n + j, so that a set of pairs is
 import torch
 from torch import Tensor
 
-from fgnn.attacks.modification.flips import pair_keys
-from fgnn.attacks.victim import EdgeMask
 from fgnn.graph import Graph, SparseMatrix
+from fgnn.graph.pairs import pair_keys
+from fgnn.training.victim import EdgeMask
 
 # The clean edges take up to this share of a draw. Drawn among all pairs, they would hardly ever
 # come up, and nothing would be deleted.

@@ -18,13 +18,15 @@ import torch
 
 from fgnn.attacks.base import LabelAttack
 from fgnn.attacks.modification.dice import DICE
-from fgnn.attacks.modification.flips import FlipAttack, Flips, symmetric_difference
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
 from fgnn.data.dataset import UNLABELLED
 from fgnn.data.matrices import to_scipy, undirected_pairs
 from fgnn.errors import NotApplicableError, SettingError, check_choice
+from fgnn.graph.pairs import symmetric_difference
 from fgnn.limits import require_memory
+from fgnn.threats.edges import Flips
 
 # Each method, with about how many n×n arrays of floats it holds at once.
 METHODS = {"Metattack": 30, "MetaApprox": 30, "PGDAttack": 20, "MinMax": 20, "DICE": 0}

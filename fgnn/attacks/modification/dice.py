@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn.attacks.modification.flips import FlipAttack, Flips, pair_keys
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.target import Target
 from fgnn.data.dataset import UNLABELLED
-from fgnn.data.pairs import draw_pairs
+from fgnn.graph.pairs import draw_pairs, pair_keys
+from fgnn.threats.edges import Flips
 
 
 class DICE(FlipAttack):

@@ -13,18 +13,21 @@ from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.modification.block import Ascent, Block
 from fgnn.attacks.modification.block_attack import check_block
 from fgnn.attacks.modification.candidates import Candidates
-from fgnn.attacks.modification.flips import FlipAttack, Flips
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.modification.meta.unrolled import MAX_EPOCHS, UnrolledTraining
-from fgnn.attacks.modification.objective import Trace, as_logits
+from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import EdgeMask, Victim
 from fgnn.errors import NotApplicableError, check_integer
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.models import GCN, logits_of
-from fgnn.training.loop import examples_of
+from fgnn.models.adapter import adapted
+from fgnn.tasks.examples import examples_of
+from fgnn.tasks.margins import as_logits
+from fgnn.threats.edges import Flips
 from fgnn.training.settings import Training
+from fgnn.training.victim import EdgeMask, Victim
 
 STEP_SIZE = 0.1  # a third of that under evasion, as each training gives another gradient
 TRAINING_SHARE = 0.8  # of the candidates have a training node at one end, as most poison does
@@ -48,16 +51,23 @@ class Learner:
     edge_mask: EdgeMask | None = None
 
     @staticmethod
-    def of(victim: Victim) -> "Learner":
-        if (pipeline := victim.pipeline) is None or pipeline.training is None:
+    def of(victim: Victim | None) -> "Learner":
+        """The training that has made `victim`."""
+        recipe = None if victim is None else victim.recipe
+        if victim is None or recipe is None or recipe.training is None:
             raise NotApplicableError(
-                "MetaPGD() with white_box=True trains the victim anew, and this one came trained. "
-                "Let fgnn build and train it, or set white_box=False."
+                "MetaPGD() trains the victim anew, and this one came trained. Let fgnn build and "
+                "train it, or set white_box=False."
             )
-        weights = sum(x.numel() * x.element_size() for x in victim.model.parameters())
+        weights = sum(x.numel() * x.element_size() for x in victim.parameters())
         require_memory(4 * MAX_EPOCHS * weights, "Unrolling this model's training", "a smaller one")
-        transform = pipeline.new_transform()
-        return Learner(pipeline.new_model, pipeline.training, transform, victim.edge_mask)
+        searched = victim.differentiable()
+        return Learner(
+            lambda: adapted(recipe.build()).to(recipe.device),
+            recipe.training,
+            searched.unmasked().defend,
+            searched.edge_mask,
+        )
 
     @staticmethod
     def gcn(target: Target, hidden: int = 16, edge_mask: EdgeMask | None = None) -> "Learner":
@@ -107,9 +117,9 @@ class MetaPGD(FlipAttack, ModelAttack):
 
     Each step trains the model from fresh weights on the relaxed graph, with its own loss, Adam
     and choice of epoch, and differentiates the targets' margin loss through that training.
-    With `white_box=False` the model is a GCN, and the poison is transferred:
+    That is the victim's own, or with `white_box=False` a GCN's, whose poison is transferred:
 
-        fgnn.attack(MyModel, data, MetaPGD(rate=0.1, white_box=True, knows_labels=True))
+        fgnn.attack(MyModel, data, MetaPGD(rate=0.1))
 
     A defence's change of the graph and of the model is part of that training. Its extra loss, its
     adversary and its own loop are not.
@@ -120,7 +130,7 @@ class MetaPGD(FlipAttack, ModelAttack):
     """
 
     differentiates = ("edge weights",)
-    uses_pipeline = True
+    protocol, retrains = "poisoning", True
     memory_advice = "Lower `block_size`, or set white_box=False"
 
     surrogate_hidden: int = 16
@@ -141,12 +151,15 @@ class MetaPGD(FlipAttack, ModelAttack):
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         victim, nodes = self.attacked_model(target, rng), self.targets(target)
         learner = (
-            Learner.of(victim) if self.white_box else Learner.gcn(target, self.surrogate_hidden)
+            Learner.of(target.victim)
+            if self.white_box
+            else Learner.gcn(target, self.surrogate_hidden)
         )
         with seeded_torch(rng):
             if (labels := self.known_labels(target)) is None:
                 with victim.frozen():
-                    labels = victim.logits(target.graph.to(victim.device)).argmax(1).cpu()[nodes]
+                    logits = victim.logits(target.graph.to(victim.device))
+                labels = target.task.predictions(logits).cpu()[nodes]
             objective = MetaObjective(learner, target, nodes, labels)
             budget = self.budget(target.graph)
             keys = self._ascent(target.graph)(objective, budget).flips(budget)

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from fgnn.attacks import surrogate
 from fgnn.attacks.base import LabelAttack
-from fgnn.attacks.modification.flips import Flips, GreedyAttack, apply_flips, symmetric_difference
+from fgnn.attacks.modification.flips import GreedyAttack
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.meta.search import best_flips
@@ -19,7 +19,9 @@ from fgnn.attacks.target import Target
 from fgnn.data import published, sources
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.graph import Graph
+from fgnn.graph.pairs import symmetric_difference
 from fgnn.limits import require_memory
+from fgnn.threats.edges import Flips, apply_flips
 
 WIDTH = 16
 
@@ -130,9 +132,7 @@ class Metattack(GreedyAttack, LabelAttack):
         if self.rate not in sources.PUBLISHED_RATES:
             rates = ", ".join(map(str, sources.PUBLISHED_RATES))
             return f"no graph is published for rate={self.rate}. Choose from 0, {rates}"
-        if replace(self, source="auto", knows_labels=self.knows_labels or None) != Metattack(
-            self.rate
-        ):
+        if replace(self, source="auto") != Metattack(self.rate):
             return "a published graph cannot follow the attack's other settings. Leave them out"
         return None
 

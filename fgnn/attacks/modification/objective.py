@@ -11,9 +11,10 @@ from torch import Tensor
 from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.modification.block import Block
 from fgnn.attacks.modification.candidates import Candidates
-from fgnn.attacks.victim import Victim
 from fgnn.graph import Graph
 from fgnn.models import probes
+from fgnn.tasks.margins import as_logits
+from fgnn.training.victim import Victim
 
 # The ways in which an ascent can be seen to have failed.
 FAULTS = {
@@ -64,7 +65,7 @@ def fault_notes(fault: str | None, victim: Victim, clean: Graph) -> dict[str, An
     """For `Flips`: the `fault` as a flag, unless no attack on the edges could move `victim`."""
     if fault is None:
         return {}
-    if not reads_edges(partial(probes.trial_output, victim.model), clean.to(victim.device)):
+    if not reads_edges(partial(probes.trial_output, victim.unmasked()), clean.to(victim.device)):
         return {}
     return {"flags": {fault: f"{FAULTS[fault]} Use the worst_case ensemble."}}
 
@@ -74,14 +75,6 @@ def reads_edges(logits: Callable[[Graph], Tensor], graph: Graph) -> bool:
     others = probes.rewired(graph), Graph.undirected(graph.x, graph.pairs[:, :0])
     clean = logits(graph)
     return not all(torch.equal(logits(other), clean) for other in others)
-
-
-def as_logits(output: Tensor) -> Tensor:
-    """A model's `output` [nodes, classes], or its logarithm if it is probabilities."""
-    sums = output.detach().sum(1)
-    if (output < 0).any() or not torch.allclose(sums, torch.ones_like(sums), atol=1e-3):
-        return output
-    return output.clamp(min=1e-30).log()
 
 
 class Objective:
@@ -110,7 +103,7 @@ class Objective:
         loss: type[MarginLoss] = MarginLoss,
     ) -> None:
         self.candidates = Candidates(clean.to(victim.device), victim.edge_mask)
-        self._victim, self.nodes = Victim(victim.model), nodes.to(victim.device)
+        self._victim, self.nodes = victim.unmasked(), nodes.to(victim.device)
         with torch.no_grad():
             self.loss = loss(self.logits(self.candidates.graph)[self.nodes], labels)
         self.trace = Trace()

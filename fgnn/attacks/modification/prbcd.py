@@ -23,10 +23,10 @@ class PRBCD(BlockAttack):
     """Projected randomised block coordinate descent (Geisler et al., 2021, arXiv 2110.14038).
 
     It relaxes the flips of a random block of node pairs to weights in [0, 1], ascends the targets'
-    tanh margin loss within the budget, and samples the flips from those weights. With
-    `white_box=True` the victim needs a gradient for its edge weights:
+    tanh margin loss within the budget, and samples the flips from those weights. Unless
+    `white_box=False`, the victim needs a gradient for its edge weights:
 
-        fgnn.attack(model, data, PRBCD(rate=0.05, white_box=True))
+        fgnn.attack(model, data, PRBCD(rate=0.05))
 
     Attributes:
         block_size: How many pairs are candidates at a time. Memory follows this, not n².

@@ -90,8 +90,6 @@ class RelaxedGraph:
         self._to_adjacency()
         return pairs, probabilities
 
-    amounts = flip_probabilities  # its former name
-
     def _to_probabilities(self) -> None:
         """A′ → s. They differ only on the clean edges."""
         self._matrix[self._edges] = 1 - self._matrix[self._edges] / self._weights

@@ -12,8 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from fgnn.attacks import surrogate
 from fgnn.attacks.base import LabelAttack
-from fgnn.attacks.losses import margins
-from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.modification.relaxed import RelaxedGraph
 from fgnn.attacks.target import Target
 from fgnn.console import progress
@@ -22,6 +21,8 @@ from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.models import GCN
 from fgnn.models.base import device_of
+from fgnn.tasks.margins import margins
+from fgnn.threats.edges import Flips, apply_flips
 
 SAMPLES = 20
 BYTES_PER_PAIR = 16  # the matrix, and in the worst case the search for the projection's shift
@@ -67,7 +68,7 @@ class PGD(FlipAttack, LabelAttack):
         n = target.graph.num_nodes
         what = f"A dense topology attack on {n:,} nodes"
         require_memory(BYTES_PER_PAIR * n * n, what, "Metattack() or DICE()")
-        return super().resolve_settings(target)
+        return {} if self.sees_test_labels() else {"knows_labels": None}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         with surrogate.seeded_torch(rng):
@@ -120,9 +121,6 @@ class MinMax(PGD):
 
     def sees_test_labels(self) -> bool:
         return False
-
-    def resolve_settings(self, target: Target) -> dict[str, Any]:
-        return super().resolve_settings(target) | {"knows_labels": None}
 
     def nodes(self, target: Target) -> Tensor:
         return target.split.train

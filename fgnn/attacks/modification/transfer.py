@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.modification.ensemble.flags import SPENT
-from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.target import Target
-from fgnn.data.dataset import fingerprint
-from fgnn.errors import DataError, NotApplicableError, SettingError
+from fgnn.errors import DataError, NotApplicableError
 from fgnn.graph import Graph
+from fgnn.graph.fingerprint import fingerprint
 from fgnn.storage import ROOT, is_intact, write_atomically
+from fgnn.threats.edges import Flips, apply_flips
 
 PUBLISHED = ROOT / "docs/results/leaderboard_flips.npz"
 
@@ -31,7 +32,7 @@ class Transfer(FlipAttack):
         file: One that `fgnn flips` has written. By default that of the leaderboard.
     """
 
-    differentiates = ()
+    protocol, differentiates = "evasion", ()
     caches_parts = True  # it has none: scoring is as quick as the cache
 
     file: str | None = None
@@ -46,6 +47,9 @@ class Transfer(FlipAttack):
     def sees_victim(self) -> bool:
         return True
 
+    def is_made_for_victim(self) -> bool:
+        return False
+
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if not (offers := self._offers(target)):
             raise NotApplicableError(
@@ -56,13 +60,11 @@ class Transfer(FlipAttack):
         return {"flips_hash": fingerprint(*offers.values())}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
-        if target.victim is None or (pipeline := target.victim.pipeline) is None:
-            raise SettingError("Transfer() scores its flips on a victim, and the target has none.")
         offers, nodes, left = self._offers(target), target.split.test, {}
         for source, pairs in offers.items():
             graph = apply_flips(target.graph, Flips(pairs), pairs.shape[1])
-            is_right = pipeline.logits(graph)[nodes].argmax(1) == target.labels[nodes]
-            left[source] = round(int(is_right.sum()) / len(nodes), 6)
+            outputs = target.outputs(graph)[nodes]
+            left[source] = round(target.task.score(outputs, target.labels[nodes]), 6)
         worst = min(left, key=left.__getitem__)
         notes: dict[str, Any] = {"member": worst, "members": left}
         most, budget = max(x.shape[1] for x in offers.values()), self.budget(target.graph)

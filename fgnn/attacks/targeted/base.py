@@ -11,15 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn.attacks.modification.flips import FlipAttack, Flips, apply_flips, no_pairs
+from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.target import Target
 from fgnn.console import progress
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
+from fgnn.graph.pairs import no_pairs
+from fgnn.threats import FlipsAtTargets, ThreatModel
+from fgnn.threats.edges import Flips, apply_flips
 
 RULES = ("high_degree", "margin")
 TARGET_SETTINGS = ("target_nodes", "flips", "degree_share", "separate")
+DEFAULT_RATE = 0.05  # without targets
 PRO_GNN_FLIPS = 5  # the most in its tables
 
 
@@ -75,7 +79,6 @@ class TargetedAttack(FlipAttack):
             all in turn on one graph. By default only `high_degree` shares a graph.
     """
 
-    later_settings: ClassVar[tuple[str, ...]] = TARGET_SETTINGS
     needs_targets: ClassVar[bool] = False
 
     rate: float = field(default=None, kw_only=False)  # type: ignore[assignment]
@@ -87,10 +90,7 @@ class TargetedAttack(FlipAttack):
     def __post_init__(self) -> None:
         if not (self.needs_targets or any(getattr(self, x) is not None for x in TARGET_SETTINGS)):
             if self.rate is None:
-                raise SettingError(
-                    "The attack has no budget. Give `rate` for the whole graph, or `target_nodes` "
-                    "and `flips` for single nodes."
-                )
+                object.__setattr__(self, "rate", DEFAULT_RATE)
             FlipAttack.__post_init__(self)
             return
         if self.rate is not None:
@@ -120,6 +120,13 @@ class TargetedAttack(FlipAttack):
         if not self.has_targets:
             return super().budget(graph)
         return int(self.budgets(graph.count_neighbours().max()[None]))
+
+    def threat_model(self, target: Target) -> ThreatModel:
+        if not self.has_targets:
+            return super().threat_model(target)
+        sizes = self.flips, self.degree_share
+        largest = self.budget(target.graph)
+        return FlipsAtTargets(*sizes, bool(self.separate), largest, target.target_nodes)
 
     def sees_test_labels(self) -> bool:
         """The `margin` rule chooses the targets by their labels."""
@@ -180,9 +187,9 @@ def _as_rule_or_ids(given: Any) -> str | tuple[int | str, ...]:
         raise SettingError(
             f"`target_nodes` is empty. Give at least one node's id, or {' or '.join(RULES)}."
         )
-    for name in (x for x in ids if isinstance(x, bool) or not isinstance(x, Integral | str)):
+    if wrong := [x for x in ids if isinstance(x, bool) or not isinstance(x, Integral | str)]:
         raise SettingError(
-            f"`target_nodes` has {name!r}, which is no id. Give whole numbers or texts; of a mask, "
-            "give mask.nonzero().flatten()."
+            f"`target_nodes` has {wrong[0]!r}, which is no id. Give whole numbers or texts; of a "
+            "mask, give mask.nonzero().flatten()."
         )
     return tuple(x if isinstance(x, str) else int(x) for x in ids)

@@ -6,15 +6,14 @@ from typing import Any
 
 from torch import Tensor
 
-from fgnn.attacks.losses import margins
-from fgnn.attacks.modification.objective import FAULTS, Trace, as_logits
+from fgnn.attacks.modification.objective import FAULTS, Trace
 from fgnn.attacks.targeted import search
 from fgnn.attacks.targeted.base import Turn
 from fgnn.attacks.targeted.nettack import greedy_flips
-from fgnn.attacks.victim import Victim
-from fgnn.foreign import copy_of
 from fgnn.graph import Graph
 from fgnn.limits import raise_if_device_fault
+from fgnn.tasks.margins import as_logits, margins
+from fgnn.training.victim import Victim
 
 ROUNDS, STEPS = 6, 12
 
@@ -36,8 +35,7 @@ class NodeEnsemble:
         labels: Tensor,
         own_logits: Tensor,
     ) -> None:
-        self._victim = Victim(copy_of(victim.model), edge_mask=victim.edge_mask)
-        self._victim.freeze()
+        self._victim = victim.copy().freeze()
         self._scored_logits, self._labels, self._own_logits = scored_logits, labels, own_logits
         self._trace, self._wins = Trace(), Counter[str]()
         self._errors: dict[str, str] = {}
@@ -74,7 +72,7 @@ class NodeEnsemble:
         objective = search.NodeObjective(self._victim, turn, label, self._trace)
         members: dict[str, Callable[[], Tensor]] = {
             "grbcd": lambda: search.by_gradient(objective, ROUNDS),
-            "queries": lambda: search.by_queries(objective, ROUNDS, Victim(self._victim.model)),
+            "queries": lambda: search.by_queries(objective, ROUNDS, self._victim.unmasked()),
             "prbcd": lambda: search.by_ascent(objective, STEPS),
         }
         for name, member in members.items() if len(objective.keys) else ():

@@ -11,8 +11,9 @@ from fgnn.kernels.portable import aggregate
 from fgnn.models import GraphModel
 from fgnn.models.base import rows
 from fgnn.models.layers import Linear, propagate
+from fgnn.tasks.examples import examples_of
 from fgnn.training.cache import train_once
-from fgnn.training.loop import examples_of, train
+from fgnn.training.loop import train
 from fgnn.training.settings import Training
 
 WIDTH = 16

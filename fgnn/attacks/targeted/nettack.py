@@ -10,15 +10,17 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from torch import Tensor
 
 from fgnn.attacks.base import LabelAttack
-from fgnn.attacks.losses import margins
-from fgnn.attacks.modification.flips import Flips, symmetric_difference
 from fgnn.attacks.modification.meta.constraints import Constraints
-from fgnn.attacks.target import Target, TargetNodes
+from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import TargetedAttack, Turn
 from fgnn.attacks.targeted.linear import logits_after_flips, trained_surrogate
 from fgnn.data import published, sources
 from fgnn.errors import SettingError, check_choice
 from fgnn.graph import Graph
+from fgnn.graph.pairs import symmetric_difference
+from fgnn.tasks.margins import margins
+from fgnn.threats.edges import Flips
+from fgnn.threats.targets import TargetNodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,8 @@ class Nettack(TargetedAttack, LabelAttack):
 
     needs_targets = True
 
-    knows_labels: bool | None = True
+    target_nodes: Any = "high_degree"
+    knows_labels: bool = True
     source: str = "auto"
     degree_constraint: bool = True
 
@@ -51,11 +54,11 @@ class Nettack(TargetedAttack, LabelAttack):
         check_choice("degree_constraint", self.degree_constraint, (True, False))
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        reason, unused = self._why_not_published(target), super().resolve_settings(target)
+        reason = self._why_not_published(target)
         if reason and self.source == "published":
             raise SettingError(f"source=published: {reason}, or set source=compute.")
         if reason or self.source == "compute":
-            return {"source": "compute"} | unused
+            return {"source": "compute"}
         sources.fetch(sources.nettack_file(str(_source_of(target)), self.flips or 0))
         return {"source": "published", "seed": None}
 

@@ -6,15 +6,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from fgnn.attacks.losses import margins
 from fgnn.attacks.modification.block import Block, project
 from fgnn.attacks.modification.candidates import Candidates
-from fgnn.attacks.modification.objective import Trace, as_logits
+from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.targeted.base import Turn
-from fgnn.attacks.victim import Victim
 from fgnn.data.similarity import similarities
 from fgnn.errors import DivergedError
 from fgnn.graph import Graph
+from fgnn.tasks.margins import as_logits, margins
+from fgnn.training.victim import Victim
 
 RIVALS = 3  # the nearest other classes, which are each tried as the target's new one
 ADDITIONS, DELETIONS = 4, 1  # of largest gradient, which a greedy round scores exactly
@@ -49,7 +49,7 @@ class NodeObjective:
         self.turn, self.label, self.budget = turn, label, turn.budget
         self.candidates = Candidates(turn.graph.to(victim.device), victim.edge_mask)
         self.keys = self.candidates.keys(turn.pairs(turn.open_partners().nonzero().squeeze(1)))
-        self._victim, self._trace, self._block_size = Victim(victim.model), trace, block_size
+        self._victim, self._trace, self._block_size = victim.unmasked(), trace, block_size
         self._node = torch.tensor([turn.node], device=victim.device)
         self._scored: dict[frozenset[int], tuple[Tensor, Tensor]] = {}
 

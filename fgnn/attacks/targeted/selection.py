@@ -4,13 +4,14 @@ import torch
 from torch import Tensor
 
 from fgnn import seeds
-from fgnn.attacks.losses import margins
 from fgnn.attacks.surrogate import shared_gcn
-from fgnn.attacks.target import CPU, Target, TargetNodes
+from fgnn.attacks.target import CPU, Target
 from fgnn.attacks.targeted.base import RULES, TargetedAttack
 from fgnn.data import published
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.errors import NotApplicableError, SettingError
+from fgnn.tasks.margins import margins
+from fgnn.threats.targets import TargetNodes
 
 HIGH_DEGREE = 10  # Pro-GNN's targets have more neighbours than this
 EXTREME, AT_RANDOM = 10, 20  # of the `margin` rule: the targets at each end, and between them

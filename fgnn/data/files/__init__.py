@@ -7,7 +7,7 @@ from fgnn.data.files import archives, formats, tables
 from fgnn.data.files.arrays import from_arrays
 from fgnn.data.files.assemble import assemble
 from fgnn.data.files.raw import Layout, Options, RawGraph, listed
-from fgnn.errors import DataError, FgnnError, SettingError
+from fgnn.errors import DataError, SettingError
 
 _REMEDY = "Point `path` at a graph's file or folder, or set `nodes_file` and `edges_file`."
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}  # a shell makes these hard to type
@@ -71,18 +71,6 @@ def load(
     except OSError as error:
         file = error.filename or path
         raise DataError(f"{file} cannot be read: {error.strerror}. {_REMEDY}") from error
-
-
-def stamp(
-    path: object, nodes_file: object = None, edges_file: object = None, features_file: object = None
-) -> list[object]:
-    """The sizes and times of the files that `load` reads. They tell whether a dataset is stale."""
-    try:
-        files = _locate(path, nodes_file, edges_file, features_file).values()
-        found = [(file.absolute(), file.stat()) for file in files]
-    except (OSError, FgnnError):
-        return []  # `load` says what is wrong
-    return [(str(file), x.st_size, x.st_mtime_ns, x.st_ctime_ns) for file, x in found]
 
 
 def _read(files: dict[str, Path], layout: Layout, edge_array: str | None) -> RawGraph:

@@ -85,12 +85,12 @@ class Layout:
 class Options:
     """How to tidy a graph from files or from PyG. `fgnn.data.files.load` describes each field."""
 
-    split_seed: int | None = None
-    split_index: int | None = None
-    weights: str | None = None
-    largest_component: bool = False
-    scale: str | None = None
-    unlabelled: object = None
+    split_seed: int | None
+    split_index: int | None
+    weights: str | None
+    largest_component: bool
+    scale: str | None
+    unlabelled: object
 
     def __post_init__(self) -> None:
         for key in ("split_seed", "split_index"):

@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis.audit import Audit, budget_text, other_warnings
+from fgnn.analysis.audit import Audit, other_warnings
 from fgnn.analysis.robustness import RANDOM, SEEDS, TRANSFERRED
+from fgnn.papers.twins import grids_of
 from fgnn.report.document import Note
+from fgnn.results.threats import budget_text
 
 _AIMS = {"edges": "on the edges", "features": "on the features", "injection": "by injection"}
 _OTHERS = {RANDOM: "random flips", TRANSFERRED: "the transferred one"}
@@ -33,31 +35,34 @@ def sanity_checks(audit: Audit) -> list[Note]:
 
 def no_adaptive_attack(threat: str) -> str:
     """The warning for a worst case over weaker attacks alone."""
-    aim = _AIMS[threat]
-    return f"No adaptive attack {aim} could be run, so this accuracy is probably too high."
+    return f"No adaptive attack {_aim(threat)} could be run, so this accuracy is probably too high."
+
+
+def _aim(threat: str) -> str:
+    return _AIMS.get(threat, f"by {threat}")
 
 
 def _failed_attacks(model: str, audit: Audit) -> Iterator[str]:
     weak = audit.weak_attacks[audit.weak_attacks.model == model]
     for (threat, kind), gaps in weak.groupby(["threat", "kind"]):
-        amounts = ", ".join(map(_points_at, gaps.itertuples()))
+        amounts = ", ".join(_points_at(x, audit) for x in gaps.itertuples())
         yield (
-            f"the adaptive attack {_AIMS[threat]} is weaker than {_OTHERS[kind]}, by {amounts}. "
+            f"the adaptive attack {_aim(threat)} is weaker than {_OTHERS[kind]}, by {amounts}. "
             "The gradient may be masked, so this accuracy is probably too high."
         )
     for rise in audit.rises[audit.rises.model == model].itertuples():
-        low, high = (budget_text(rise.threat, x) for x in (rise.budget_low, rise.budget))
+        low, high = (audit.budget_text(rise.threat, x) for x in (rise.budget_low, rise.budget))
         span = f"from {low} to {high}"
         yield f"under {rise.attack}, accuracy rises by {rise.value:.1f} points {span}."
     for gap in audit.missed(model).itertuples():
         yield (
             f"{gap.attack}, which GCN did not meet, leaves less than the worst case, by "
-            f"{_points_at(gap)}. So that accuracy is too high."
+            f"{_points_at(gap, audit)}. So that accuracy is too high."
         )
 
 
-def _points_at(gap: Any) -> str:
-    return f"{gap.value:.1f} points at {budget_text(gap.threat, gap.budget)}"
+def _points_at(gap: Any, audit: Audit) -> str:
+    return f"{gap.value:.1f} points at {audit.budget_text(gap.threat, gap.budget)}"
 
 
 def _missing_evidence(model: str, audit: Audit) -> Iterator[str]:
@@ -69,7 +74,7 @@ def _missing_evidence(model: str, audit: Audit) -> Iterator[str]:
         yield f"some runs have no result ({tally}). Comparisons leave out their seeds."
     yield from (no_adaptive_attack(x) for x in _AIMS if (model, x) in audit.without_adaptive)
     is_fractional = audit.models[model].settings.get("solver.beta", 1) < 1
-    if is_fractional and not any(audit.grids.model == model):
+    if is_fractional and not any(grids_of(audit).model == model):
         yield (
             "the twin has not run at several T, so nothing tells its order from stopping early. "
             "Give solver.beta and solver.T in a file, as the command line replaces the grid's."
@@ -86,7 +91,7 @@ def _flags(runs: pd.DataFrame) -> Iterator[str]:
         attacks, last = sorted({x.attack for x in rows}), rows[-1]
         count = f"{len(rows)} of {sum(runs.attack.isin(attacks) & (runs.status == 'ok'))} runs"
         varies = len({x.run.flags[name] for x in rows}) > 1
-        example = f"At {budget_text(last.threat, last.budget)}, for example: " * varies
+        example = f"At {budget_text(last.unit, last.budget)}, for example: " * varies
         yield f"flag {name} in {count} of {', '.join(attacks)}. {example}{last.run.flags[name]}"
 
 

@@ -38,10 +38,13 @@ def worst_cases(audit: Audit, colours: dict[str, int], floor: float | None) -> I
         weak = points.model.isin([x for x, of in audit.without_adaptive if of == threat])
         lines = points.model.mask(weak, points.model + ", not adaptive")
         points = points.assign(panel=threat.capitalize(), line=lines, dash=weak.astype(int))
-        points["floor"] = None if threat == "features" else floor
+        points["floor"] = None if threat in audit.on_features else floor
         if charts.is_legible(points):
             draw = partial(
-                charts.draw_lines, points=points, x_label=_AXES[threat], y_label=_ACCURACY
+                charts.draw_lines,
+                points=points,
+                x_label=_axis(threat, audit.units[threat]),
+                y_label=_ACCURACY,
             )
             yield Figure(threat, f"The worst case ({threat}): {charts.SPREAD}.", draw)
 
@@ -54,6 +57,10 @@ def each_attack(audit: Audit, colours: dict[str, int]) -> Iterator[Figure]:
         if charts.is_legible(points.assign(panel=points.model, line=points.attack)):
             caption = f"Each attack ({threat}): the mean over the seeds."
             yield Figure(f"{threat}-attacks", caption, partial(_draw_attacks, points=points))
+
+
+def _axis(threat: str, unit: str) -> str:
+    return _AXES.get(threat, f"Budget: {unit}")
 
 
 def _points(runs: pd.DataFrame, threat: str, audit: Audit, colours: dict[str, int]) -> pd.DataFrame:
@@ -71,7 +78,7 @@ def _draw_attacks(figure: Canvas, points: pd.DataFrame) -> None:
         for attack, line in own.groupby("attack"):
             colour = charts.colour_of(line.colour.iloc[0])
             axes.plot(line.groupby("x").value.mean(), **_style(attacks.index(attack), colour))
-        axes.set(xlabel=_AXES[own.threat.iloc[0]], ylabel=_ACCURACY)
+        axes.set(xlabel=_axis(own.threat.iloc[0], own.unit.iloc[0]), ylabel=_ACCURACY)
     lows, highs = zip(*(axes.get_ylim() for axes in panels), strict=True)
     for axes in panels:
         axes.set_ylim(min(lows), max(highs))

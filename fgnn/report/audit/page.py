@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis.audit import TOLERANCE, Audit, budget_text
+from fgnn.analysis.audit import TOLERANCE, Audit
 from fgnn.analysis.floor import Floors
-from fgnn.analysis.frontier import gains_over_twin
 from fgnn.analysis.robustness import CELL, TRANSFERRED, adaptive_gaps
 from fgnn.analysis.summary import intervals, summarise
+from fgnn.papers.twins import gains_over_twin, grids_of
 from fgnn.report.audit import figures
 from fgnn.report.audit.checks import sanity_checks
 from fgnn.report.audit.terms import MEMBERS, glossary
@@ -60,7 +60,7 @@ def _findings(title: str, audit: Audit, colours: dict[str, int], floors: Floors)
     yield from (notes := sanity_checks(audit))
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
-    floor = floors.mean(audit.runs.run, "test_acc")
+    floor = floors.mean(audit.runs.run, audit.runs.run.iloc[0].metric_name("test"))
     yield from figures.worst_cases(audit, colours, floor and 100 * floor)
 
 
@@ -70,15 +70,17 @@ def _evidence(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Blo
         yield _gaps(f"{title}: transferred minus adaptive", audit)
     yield from _winners(f"{title}: the ensemble's winning members", audit)
     yield from figures.each_attack(audit, colours)
-    if len(audit.grids):
-        yield from _twins(f"{title}: model minus twin at equal clean accuracy", audit, colours)
+    if len(grids := grids_of(audit)):
+        yield from _twins(
+            f"{title}: model minus twin at equal clean accuracy", audit, grids, colours
+        )
 
 
 def _summary(title: str, audit: Audit, floors: Floors) -> Table:
     columns = [("clean", _means(audit.clean, ["model"]))]
     columns += [(f"area: {threat}", _areas(audit, threat)) for threat in audit.threats]
     for (attack, budget), runs in audit.poisoning.groupby(["attack", "budget"]):
-        heading = f"poisoned: {attack.split(' ')[0]} {budget_text('poisoning', budget)}"
+        heading = f"poisoned: {attack.split(' ')[0]} {audit.budget_text('poisoning', budget)}"
         caveat = ", not adaptive" * (not runs.is_adaptive.any())
         columns.append((heading + caveat, _means(runs, ["model"])))
     rows = [[model, *(texts.get(model, "–") for _, texts in columns)] for model in audit.models]
@@ -105,7 +107,7 @@ def _attacks(title: str, audit: Audit) -> Table:
     worst = _all_cells(audit, _means(audit.worst, CELL)).assign(attack="lowest of these", last=True)
     cells = pd.concat([pool(audit.evasion, [*CELL, "attack"]).assign(last=False), worst])
     cells["row"] = cells.groupby(["threat", "budget", "last", "attack"]).ngroup()
-    cells["budget"] = list(map(budget_text, cells.threat, cells.budget))
+    cells["budget"] = list(map(audit.budget_text, cells.threat, cells.budget))
     labels = {key: key for key in ("threat", "budget", "attack")}
     notes = [_SPREAD, "The lowest is taken for each seed, and is the worst case."]
     if unshared := ", ".join(sorted(set(audit.unshared.attack))):
@@ -118,7 +120,7 @@ def _gaps(title: str, audit: Audit) -> Table:
     gaps = intervals(adaptive_gaps(audit.curves, TRANSFERRED), CELL).set_index(CELL)
     cells = _all_cells(audit, pd.Series(map(_interval, gaps.itertuples()), gaps.index, object))
     cells["row"] = cells.groupby(["threat", "budget"]).ngroup()
-    cells["budget"] = list(map(budget_text, cells.threat, cells.budget))
+    cells["budget"] = list(map(audit.budget_text, cells.threat, cells.budget))
     notes = ["How much a transferred attack flatters the model.", _INTERVAL]
     return pivot(title, cells, {"threat": "threat", "budget": "budget"}, list(audit.models), notes)
 
@@ -131,7 +133,7 @@ def _winners(title: str, audit: Audit) -> Iterator[Table]:
     keys = ["threat", "attack", "budget"]
     cells = runs.groupby([*keys, "model"]).member.agg(_tally).rename("text").reset_index()
     cells["row"] = cells.groupby(keys).ngroup()
-    cells["budget"] = list(map(budget_text, cells.threat, cells.budget))
+    cells["budget"] = list(map(audit.budget_text, cells.threat, cells.budget))
     notes = ["The member that left the lowest accuracy, and in how many runs."]
     notes += [f"{name}: {text}" for name, text in MEMBERS.items() if name in set(runs.member)]
     yield pivot(title, cells, {key: key for key in keys}, list(audit.models), notes, "–")
@@ -148,12 +150,14 @@ def _all_cells(audit: Audit, texts: pd.Series) -> pd.DataFrame:
     return cells.assign(text=[texts.get(tuple(key), "–") for key in cells[CELL].to_numpy()])
 
 
-def _twins(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
-    keys, seeds = ["model", "attack"], gains_over_twin(audit.grids)
+def _twins(
+    title: str, audit: Audit, grids: pd.DataFrame, colours: dict[str, int]
+) -> Iterator[Block]:
+    keys, seeds = ["model", "attack"], gains_over_twin(grids)
     seeds["unmatched"] = seeds.groupby(keys).unmatched.transform("sum")
     gains = pd.DataFrame({"model": list(audit.models)}).merge(intervals(seeds, keys))
-    clean = _means(audit.grids.assign(value=audit.grids.clean), keys)
-    attacked = _means(audit.grids, keys)
+    clean = _means(grids.assign(value=grids.clean), keys)
+    attacked = _means(grids, keys)
     rows = []
     for x in gains.itertuples():
         gain = _interval(x) + (f" * {x.unmatched} of {x.n}" if x.unmatched else "")
@@ -170,7 +174,7 @@ def _twins(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]
     if rows:
         header = ["model", "attack", "clean validation", "attacked", "difference"]
         yield Table(title, header, 2, rows, notes)
-        draw = partial(figures.draw_grids, gains=gains, grids=audit.grids, colours=colours)
+        draw = partial(figures.draw_grids, gains=gains, grids=grids, colours=colours)
         caption = "Means over the (β, T) grid. Each point is labelled with its T."
         yield Figure("frontier", caption, draw)
 

@@ -1,6 +1,7 @@
 """What the words on the audit's page mean."""
 
 from fgnn.analysis.audit import ONE_SEED_POINTS, Audit
+from fgnn.papers.twins import grids_of
 from fgnn.report.document import Note
 
 _TERMS = {
@@ -45,6 +46,6 @@ MEMBERS = {
 def glossary(audits: list[Audit]) -> Note:
     """The terms that the pages of these `audits` use."""
     used = {run.settings["attack.name"] for audit in audits for run in audit.runs.run}
-    terms = _TERMS | ({"Twin": _TWIN} if any(len(audit.grids) for audit in audits) else {})
+    terms = _TERMS | ({"Twin": _TWIN} if any(len(grids_of(audit)) for audit in audits) else {})
     terms |= {name: text for name, text in _ATTACKS.items() if name in used}
     return Note("\n".join(f"{term}: {text}" for term, text in terms.items()), heading="Terms")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis.audit import Audit, budget_text, is_measurable
+from fgnn.analysis.audit import Audit, is_measurable
 from fgnn.report.audit.checks import no_adaptive_attack
 from fgnn.report.document import Note
 
@@ -59,22 +59,22 @@ def _evasion(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
     for threat in (x for x in audit.threats if (model, x) in audit.budgets):
         outcome, text = _UNRANKED, _accuracies(model, threat, audit)
         if gcn and (gap := audit.area_gap(model, gcn, threat)):
-            largest = budget_text(threat, audit.budgets[model, threat][-1])
+            largest = audit.budget_text(threat, audit.budgets[model, threat][-1])
             measure = f"worst-case accuracy, averaged over the budgets up to {largest}"
             outcome, text = _ranking(gap, gcn, threat, measure, audit)
         words = [f"{threat.capitalize()}:", text, _flaw(model, threat, audit)]
         runs = audit.evasion[audit.evasion.threat == threat]
         words += [_flagged(x, runs[~runs.attack.isin(audit.unshared.attack)]) for x in (model, gcn)]
         for x in audit.below_mlp(model, threat)[:1].itertuples():
-            at, both = budget_text(threat, x.Index), f"{x.own:.1f}% against {x.mlp:.1f}%"
+            at, both = audit.budget_text(threat, x.Index), f"{x.own:.1f}% against {x.mlp:.1f}%"
             words.append(f"At {at}, {model} falls below the MLP: {both}.")
-        yield outcome, _THREATS[threat], " ".join(filter(None, words))
+        yield outcome, _THREATS.get(threat, threat), " ".join(filter(None, words))
 
 
 def _poisoning(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
     unranked = []
     for budget, runs in audit.poisoning.dropna(subset="value").groupby("budget"):
-        at = budget_text("poisoning", budget)
+        at = audit.budget_text("poisoning", budget)
         if gcn and (gap := audit.poison_gap(model, gcn, budget)):
             outcome, text = _ranking(gap, gcn, "poisoning", f"worst-case accuracy at {at}", audit)
             words = ["Poisoning:", text, _flaw(model, "poisoning", audit)]
@@ -116,7 +116,7 @@ def _accuracies(model: str, threat: str, audit: Audit) -> str:
     if not any(means.index):
         return f"{model} has no complete result."
     parts = (
-        f"{x:.1f}% " + (f"at {budget_text(threat, at)}" if at else "clean")
+        f"{x:.1f}% " + (f"at {audit.budget_text(threat, at)}" if at else "clean")
         for at, x in means.items()
     )
     return f"{model} has a worst-case accuracy of {', '.join(parts)}."

@@ -24,8 +24,11 @@ from fgnn.report.study import Study
 
 def make_report(studies: list[Study], shows_figures: bool = True) -> list[Section]:
     """A section for each study, then the modules' own. Empty ones are left out."""
-    found = pkgutil.iter_modules(__path__)
-    kinds = {x.name: importlib.import_module(f"{__name__}.{x.name}") for x in found}
+    kinds = {
+        module.name: importlib.import_module(f"{package}.{module.name}")
+        for package in (__name__, "fgnn.papers.sections")
+        for module in pkgutil.iter_modules(importlib.import_module(package).__path__)
+    }
     kinds = dict(sorted(kinds.items(), key=lambda item: item[1].PLACE))
     report = [_section(study, kinds, shows_figures) for study in studies]
     for kind in kinds.values():

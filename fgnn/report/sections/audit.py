@@ -12,7 +12,7 @@ PLACE = 80
 
 def sections(studies: list[Study]) -> Iterator[Section]:
     sweeps = [study for study in studies if study.hints.get("audit")]
-    runs = {run.record["id"]: run for study in sweeps for run in study.runs}
+    runs = {run.key: run for study in sweeps for run in study.runs}
     commands = sorted({x for study in sweeps for x in study.commands})
     if sweeps:
         yield from pages(list(audits(list(runs.values()))), commands, sweeps[0].floors)

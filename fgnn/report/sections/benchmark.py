@@ -40,7 +40,7 @@ _SVD = (
 def blocks(study: Study) -> Iterator[Table]:
     if not study.hints.get("benchmark"):
         return
-    runs = study.measure(Metric("test_acc"))
+    runs = study.measure(Metric(study.score))
     runs = runs.assign(budget=runs.budget.mask(runs.run.map(lambda run: run.is_clean), 0))
     runs = runs[runs.run.map(_is_comparable)]
     budgets = sorted(set(runs.budget))
@@ -61,7 +61,7 @@ def blocks(study: Study) -> Iterator[Table]:
 def _is_comparable(run: Run) -> bool:
     """Whether it flips edges with the test labels known, on one of their graphs and splits."""
     is_theirs = run.settings.get("dataset.split_method") == "mujkanovic"
-    flips = run.is_clean or (run.budget_key == "attack.rate" and run.sees_test_labels)
+    flips = run.is_clean or (run.threat["kind"] == "edges" and run.sees_test_labels)
     return is_theirs and flips and run.settings["dataset.name"] in MLP_ACCURACY
 
 

@@ -95,21 +95,21 @@ def sections(studies: list[Study]) -> Iterator[Section]:
 
 def _with_published(runs: list[Run]) -> list[Run]:
     """These runs, and the published ones on the same graphs and splits that they lack."""
-    places, found = {run.graph_and_split for run in runs}, {run.record["id"]: run for run in runs}
-    for run in map(Run, read_runs(PUBLISHED)[0]):
-        known = found.get(run.record["id"])
-        if run.graph_and_split in places and (known is None or known.status == "missing"):
-            found[run.record["id"]] = run
-    return [run for run in found.values() if run.budget and run.budget_key == "attack.rate"]
+    places, own = {x.graph_and_split for x in runs}, {x.key: x for x in runs}
+    done = {run.current_id for run in runs if run.status != "missing"}
+    published = (x for x in map(Run, read_runs(PUBLISHED)[0]) if x.graph_and_split in places)
+    added = {run.current_id: run for run in published if run.current_id not in done}
+    found = [*(x for x in own.values() if x.current_id not in added), *added.values()]
+    return [run for run in found if run.budget and run.threat["kind"] == "edges"]
 
 
 def _frame(runs: list[Run]) -> pd.DataFrame:
-    frame = measure(label_runs(runs, pooled=FLIPS_HASH), "test_acc")
+    frame = measure(label_runs(runs, pooled=FLIPS_HASH), "test")
     frame = frame.assign(
         model=frame.run.map(entry_names(runs)),
         split=frame.split_seed,
-        clean=measure(frame, "clean_test_acc").value,
-        poisoned=[run.settings["protocol.name"] == "poisoning" for run in frame.run],
+        clean=measure(frame, "clean_test").value,
+        poisoned=frame.stage == "poisoning",
     )
     # An entry may have met two releases of the stored flips, and then the more harmful counts.
     same = ["row", "column", "model", "poisoned", "seed", "attack_seed", "split"]

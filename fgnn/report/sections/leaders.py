@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis.floor import attacks_features
 from fgnn.analysis.summary import gaps_from, summarise
 from fgnn.report.document import Note
 from fgnn.report.metrics import Metric
@@ -18,9 +17,9 @@ PLACE = 15
 def blocks(study: Study) -> Iterator[Note]:
     # Attacks on a few targets and measurements of the bound are not about the test accuracy.
     is_targeted = any(run.value("target_acc") is not None for run in study.runs)
-    if "test_acc" not in study.metrics or is_targeted or study.protocol == "bound":
+    if study.score not in study.metrics or is_targeted or study.protocol == "bound":
         return
-    metric = Metric("test_auc" if "test_auc" in study.metrics else "test_acc")
+    metric = Metric("test_auc" if "test_auc" in study.metrics else study.score)
     for _, runs in study.measure(metric).groupby("dataset", sort=False):
         if runs.value.notna().any():
             yield Note(_finding(_hardest_row(runs), metric, study), finding=True)
@@ -45,7 +44,7 @@ def _finding(runs: pd.DataFrame, metric: Metric, study: Study) -> str:
     words = [f"On {best.dataset} {attack}, {best.model} has {score} {best.mean:.1f}%."]
     if len(cells) > 1:
         words.append(_lead(gaps_from(runs, best.model), len(cells) - 1))
-    floor = None if attacks_features(best.run) else study.floors.mean(runs.run, metric.key)
+    floor = None if best.run.attacks_features else study.floors.mean(runs.run, metric.key)
     if floor is not None:
         words += _below(cells, metric.scale * floor)
     return " ".join(words + caveats(list(runs.run)))

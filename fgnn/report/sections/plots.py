@@ -11,7 +11,7 @@ from fgnn.report.floor import with_floor
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
 from fgnn.results.labels import label_runs, measure
-from fgnn.results.runs import BUDGETS, VICTIM, natural, short, varying
+from fgnn.results.runs import VICTIM, natural, short, varying
 
 PLACE = 40
 ONLY_FIGURES = True
@@ -92,9 +92,10 @@ def _styled(points: pd.DataFrame) -> pd.DataFrame:
 
 def _setting_keys(study: Study) -> list[str]:
     """The hint `against`, or else β and each other number that has three values for one model."""
+    budget_keys = set(study.frame.budget_key)
     if "against" in study.hints:
         hint = study.hints["against"]
-        return [x for x in ([hint] if isinstance(hint, str) else hint) if x not in BUDGETS]
+        return [x for x in ([hint] if isinstance(hint, str) else hint) if x not in budget_keys]
     cells, keys = study.frame.drop_duplicates(["row", "column"]), set()
     datasets = cells.run.map(lambda run: run.settings["dataset.name"])
     for _, runs in cells.run.groupby([datasets, cells.defender]):
@@ -103,7 +104,7 @@ def _setting_keys(study: Study) -> list[str]:
             numbers = {x[key] for x in settings if _is_number(x.get(key))}
             if key == "solver.beta" or len(numbers) > 2:
                 keys.add(key)
-    return sorted(keys - {*BUDGETS, "attack.seed"})
+    return sorted(keys - {*budget_keys, "attack.seed"})
 
 
 def _is_number(value: object) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fgnn.analysis.drop_rate import drop_rates, mean_drop_rates
 from fgnn.analysis.summary import rank_rows
-from fgnn.report import paper
+from fgnn.papers import reported
+from fgnn.papers.drop_rate import drop_rates, mean_drop_rates
 from fgnn.report.document import Table
 from fgnn.report.floor import floor_notes
 from fgnn.report.metrics import Metric
@@ -27,7 +27,7 @@ _NO_BASELINE = "Dropping rates need plain GCN at rate 0, in one setting only. No
 def blocks(study: Study) -> Iterator[Table]:
     remarks = remarks_on(study.runs)
     if "dr" in study.metrics:
-        runs = study.measure(Metric("test_acc"))
+        runs = study.measure(Metric(study.score))
         clean = [x.is_clean and x.is_plain("gcn") and x.status == "ok" for x in runs.run]
         rates = drop_rates(runs[runs.budget > 0], runs[clean])
         left_out = sorted(set(rates.dataset[rates.baseline.isna()]))
@@ -70,20 +70,20 @@ def _published(
     study: Study, cells: pd.DataFrame, metric: Metric
 ) -> tuple[list[pd.DataFrame], list[str]]:
     """The cells that go under ours, with the published numbers and the differences; and notes."""
-    theirs = cells.run.map(lambda run: paper.beside(run, study.paper_table, metric.key)).dropna()
+    theirs = cells.run.map(lambda run: reported.beside(run, study.paper_table, metric.key)).dropna()
     if theirs.empty:
         return [], []
     under = cells.loc[theirs.index].assign(dataset="", rank=float("nan"))
     comments = [under.assign(row=under.row + 0.1, attack="paper", text=[x.text for x in theirs])]
-    notes = [paper.CREDIT, *(x.note for x in theirs if x.note)]
+    notes = [reported.CREDIT, *(x.note for x in theirs if x.note)]
     # Only a paper's own sweep repeats its experiment, and times depend on the machine.
     if study.name and metric.is_accuracy:
         gaps = (under["mean"] - [x.mean for x in theirs]).dropna()
         texts = gaps.map("{:+z.2f}".format)
         comments.append(under.assign(row=under.row + 0.2, attack="difference", text=texts))
-        if reached := [round(gap, 2) >= -paper.TOLERANCE for gap in gaps]:
+        if reached := [round(gap, 2) >= -reported.TOLERANCE for gap in gaps]:
             notes.append(
-                f"Measured cells within {paper.TOLERANCE} points of the paper, or above it: "
+                f"Measured cells within {reported.TOLERANCE} points of the paper, or above it: "
                 f"{sum(reached)} of {len(reached)}."
             )
     return comments, notes

@@ -1,4 +1,3 @@
 # @package _global_
 dataset:
   _target_: fgnn.data.published.load_whole
-  split_seed: 0

@@ -8,22 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fgnn.attacks.cache import cached_perturbation
 from fgnn.attacks.losses import MarginLoss, SoftmaxMarginLoss
 from fgnn.attacks.modification.block import EMPTY, Ascent, Block
-from fgnn.attacks.modification.cache import cached_flips
 from fgnn.attacks.modification.ensemble.queries import LocalSearch
 from fgnn.attacks.modification.ensemble.student import Student, distilled
-from fgnn.attacks.modification.flips import pair_keys
 from fgnn.attacks.modification.grbcd import greedy_flips
 from fgnn.attacks.modification.meta_pgd import Learner, MetaObjective, MetaPGD, meta_ascent
 from fgnn.attacks.modification.objective import Objective, Trace
 from fgnn.attacks.target import Target
-from fgnn.attacks.victim import Victim
-from fgnn.foreign import copy_of, seeded
+from fgnn.foreign import seeded
+from fgnn.graph.pairs import pair_keys
 from fgnn.limits import raise_if_device_fault
+from fgnn.training.victim import Victim
 
-# Of evasion and of poisoning. Raise one when its members or the ladder give another outcome.
-REVISIONS = (1, 1)
 WARM = 0.7  # the probability at which another attack's flips start
 
 
@@ -101,10 +99,10 @@ class Members:
 
     def softened(self, rung: Rung) -> Proposal:
         """Block ascent on the victim after its `soften`, which needs no imitation."""
-        model = copy_of(self.victim.model)
-        for part in _softenable(model):
+        softened = self.victim.copy()
+        for part in _softenable(softened):
             part.soften()
-        objective = self._objective(Victim(model, edge_mask=self.victim.edge_mask))
+        objective = self._objective(softened)
         return Proposal(self._ascend(objective, rung, 120, EMPTY))
 
     def queries(self, rung: Rung) -> Proposal:
@@ -117,14 +115,14 @@ class Members:
     def meta_transfer(self, rung: Rung) -> Proposal:
         """Meta-PGD on the attacker's own GCN. All victims share it, through the cache."""
         attack, target = replace(self.transfer, rate=rung.rate), replace(self.target, victim=None)
-        return Proposal(cached_flips(attack, target, self.seed).pairs)
+        return Proposal(cached_perturbation(attack, target, self.seed).pairs)
 
     def meta_pgd(self, rung: Rung) -> Proposal:
         """Meta-PGD on the victim, from the best flips so far. If the victim has no gradient, then
         on a GCN behind the filter that the student has found in it."""
         is_direct = self._has_gradient
         learner = (
-            Learner.of(self.victim)
+            Learner.of(self.target.victim)
             if is_direct
             else Learner.gcn(self.target, edge_mask=self._student.edge_mask)
         )
@@ -154,9 +152,7 @@ class Members:
 
     def _objective(self, victim: Victim, loss: type[MarginLoss] = MarginLoss) -> Objective:
         """On a frozen copy, so that no member depends on what another has left in the model."""
-        copied = Victim(copy_of(victim.model), edge_mask=victim.edge_mask)
-        copied.freeze()
-        return Objective(copied, self.target.graph, self.nodes, self.labels, loss)
+        return Objective(victim.copy().freeze(), self.target.graph, self.nodes, self.labels, loss)
 
     def _ascend(self, objective: Objective, rung: Rung, steps: int, start: Block) -> Tensor:
         block = Ascent(steps, _block_size(rung))(objective, rung.flips, start)

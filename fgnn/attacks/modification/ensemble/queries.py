@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from fgnn import kernels
-from fgnn.attacks.losses import margins
 from fgnn.attacks.modification.objective import Objective
 from fgnn.console import progress
 from fgnn.data.similarity import similarities
+from fgnn.tasks.margins import margins
 
 NODES_PER_TRIAL = 20  # a query tries one flip for so many nodes
 PARTNERS = 32  # a new edge goes to the best of so many random nodes

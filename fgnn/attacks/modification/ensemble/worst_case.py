@@ -6,27 +6,25 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from fgnn.attacks.base import ModelAttack, cache_entry
+from fgnn.attacks.base import ModelAttack
+from fgnn.attacks.cache import cache_entry
 from fgnn.attacks.modification.block_attack import check_block
 from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
 from fgnn.attacks.modification.ensemble.ladder import Outcome, Scored
-from fgnn.attacks.modification.ensemble.members import REVISIONS, Members, Rung
-from fgnn.attacks.modification.flips import Flips, apply_flips, no_pairs
+from fgnn.attacks.modification.ensemble.members import Members, Rung
 from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.objective import reads_edges
 from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import TargetedAttack
 from fgnn.attacks.targeted.ensemble import NodeEnsemble
 from fgnn.attacks.targeted.linear import trained_surrogate
-from fgnn.attacks.victim import Victim
 from fgnn.cache import Entry
 from fgnn.errors import DivergedError, SettingError
-from fgnn.foreign import seeded
-from fgnn.graph import Graph
+from fgnn.graph.pairs import no_pairs
+from fgnn.threats.edges import Flips, apply_flips
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,11 +47,8 @@ class WorstCase(TargetedAttack, ModelAttack):
     """
 
     differentiates = ()
-    uses_pipeline = True
+    retrains = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
-
-    white_box: bool = True
-    knows_labels: bool | None = True
 
     def __post_init__(self) -> None:
         TargetedAttack.__post_init__(self)
@@ -61,7 +56,7 @@ class WorstCase(TargetedAttack, ModelAttack):
         if not self.white_box:
             raise SettingError(
                 "white_box=False is not allowed: the ensemble scores its members on the victim. "
-                "To transfer an attack, use PRBCD() or MetaPGD()."
+                "To transfer an attack, give that setting to PRBCD() or MetaPGD()."
             )
 
     @property
@@ -79,25 +74,26 @@ class WorstCase(TargetedAttack, ModelAttack):
         victim, seed = self.attacked_model(target, rng), int(rng.integers(2**63))
         clean, nodes, budget = target.graph, self.targets(target), self.budget(target.graph)
         if (labels := self.known_labels(target)) is None:
-            labels = _scored_logits(victim, clean)[nodes].argmax(1)
+            labels = target.task.predictions(target.outputs(clean)[nodes])
 
         def score(pairs: Tensor) -> float:
-            logits = _scored_logits(victim, apply_flips(clean, Flips(pairs), pairs.shape[1]))
-            return int((logits[nodes].argmax(1) == labels).sum()) / len(nodes)
+            outputs = target.outputs(apply_flips(clean, Flips(pairs), pairs.shape[1]))
+            return target.task.score(outputs[nodes], labels)
 
         scored = [Scored("none", score(no_pairs()), no_pairs())]
         # A filter may drop every edge that the trial has, and still let others pass.
-        if victim.edge_mask is None and not reads_edges(partial(_scored_logits, victim), clean):
+        if victim.edge_mask is None and not reads_edges(target.outputs, clean):
             return Flips(no_pairs(), notes={"member": "none"})
-        poisoning, edges = bool(victim.pipeline and victim.pipeline.poisoning), clean.pairs.shape[1]
-        transfer = MetaPGD(0, knows_labels=self.knows_labels, target=self.target, iterations=60)
+        poisoning, edges = target.stage == "poisoning", clean.pairs.shape[1]
+        transfer = MetaPGD(
+            0, white_box=False, knows_labels=self.knows_labels, target=self.target, iterations=60
+        )
         members = Members(target, victim, nodes, labels, transfer, seed).of_protocol(poisoning)
         below, outcome = 0, Outcome()
         for rate, flips in ladder.rungs(edges, budget):
             rung = Rung(rate, flips, ladder.worst(scored).pairs)
             sizes = [size for size in ladder.grid(edges, poisoning) if size > below]
-            part = f"rung {REVISIONS[poisoning]}"
-            entry = cache_entry(replace(self, rate=rate), target, seed, part)
+            entry = cache_entry(replace(self, rate=rate), target, seed, "rung")
             earlier_errors, below = outcome.errors, flips
             outcome = _cached(entry, partial(ladder.climb, members, score, rung, sizes, seed))
             if not outcome.scored:
@@ -116,12 +112,13 @@ class WorstCase(TargetedAttack, ModelAttack):
     def _at_targets(self, target: Target, rng: np.random.Generator) -> Flips:
         victim, clean = self.attacked_model(target, rng), target.graph
         surrogate = trained_surrogate(target, rng)  # the first draw, so it is Nettack's own
-        scored_logits = partial(_scored_logits, victim)
-        if victim.edge_mask is None and not reads_edges(scored_logits, clean):
+        if victim.edge_mask is None and not reads_edges(target.outputs, clean):
             return Flips(no_pairs(), notes={"member": "none"})
-        labels = target.labels if self.knows_labels else scored_logits(clean).argmax(1)
+        labels = target.labels
+        if not self.knows_labels:
+            labels = target.task.predictions(target.outputs(clean))
         own_logits = surrogate.own_logits(clean.to(target.device))
-        ensemble = NodeEnsemble(victim, scored_logits, labels, own_logits)
+        ensemble = NodeEnsemble(victim, target.outputs, labels, own_logits)
         return Flips(self.in_turn(target, rng, ensemble), notes=ensemble.notes())
 
 
@@ -133,10 +130,3 @@ def _cached(entry: Entry, climb: Callable[[], Outcome]) -> Outcome:
         if not (outcome := climb()).errors:
             entry.save(outcome.to_arrays())
     return outcome
-
-
-def _scored_logits(victim: Victim, graph: Graph) -> Tensor:
-    if victim.pipeline is not None:
-        return victim.pipeline.logits(graph)
-    with victim.frozen(), seeded(0), torch.no_grad():
-        return victim.logits(graph.to(victim.device)).cpu()

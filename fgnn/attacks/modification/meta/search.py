@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgnn.attacks.modification.flips import pair_keys
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import MetaGradient
 from fgnn.graph import Graph
+from fgnn.graph.pairs import pair_keys
 
 TILE = 384  # a tile and its two operands stay in cache
 GPU_TILE = 4096  # a GPU wants few and large ones

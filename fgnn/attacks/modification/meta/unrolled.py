@@ -13,14 +13,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from fgnn.errors import DivergedError
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
-from fgnn.models.base import auxiliary_losses, logits_of, loss_of
-from fgnn.training.auc import roc_auc
-from fgnn.training.loop import Examples
+from fgnn.models.base import auxiliary_losses, loss_of
+from fgnn.tasks.examples import Examples
 from fgnn.training.settings import Training
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8  # Adam's
@@ -156,10 +154,10 @@ def _gradients(value: Tensor, inputs: list[Tensor] | list[nn.Parameter]) -> tupl
 @torch.no_grad()
 def _validate(model: nn.Module, validation: Examples, settings: Training) -> float:
     """The score of the model as it is: higher is better."""
-    logits = logits_of(model, validation.graph, validation.nodes)
-    if not math.isfinite(loss := float(cross_entropy(logits, validation.labels))):
+    task, labels = validation.task, validation.labels
+    outputs = task.outputs(model, validation.graph, validation.nodes)
+    if not math.isfinite(loss := float(task.loss(outputs, labels))):
         raise DivergedError("The loss is not finite in the attacker's training of the victim.")
-    if settings.needs_auc:
-        return float(roc_auc(logits, validation.labels))
-    accuracy = float((logits.argmax(1) == validation.labels).float().mean())
-    return accuracy if settings.monitor == "val_acc" else -loss
+    if settings.monitored == "loss":
+        return -loss
+    return float(task.measure(settings.monitored, outputs, labels))

@@ -1,0 +1,231 @@
+"""Build the datasets, attacks and models that a configuration names with `_target_`."""
+
+import copy
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.utils import _locate
+from torch import nn
+
+from fgnn.attacks.base import Attack, default_protocol
+from fgnn.data.dataset import Dataset
+from fgnn.defenses import Compose, Defense
+from fgnn.errors import FgnnError, SettingError
+from fgnn.evaluation.protocols import Protocol
+from fgnn.experiment.config.advice import naming_keys
+from fgnn.experiment.config.checks import unknown_key
+from fgnn.foreign import code_digest, seeded
+from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part
+from fgnn.solvers.integrate import Solver
+
+# Keys that speak to the runner, and not to the part.
+_RUNNER_KEYS = ("name", "_target_", "twin_of")
+_KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.Module}
+_KINDS |= {"protocol": Protocol}
+
+
+def target_of(section: str, part: Config) -> Callable[..., Any]:
+    """The class or function that the `part` under the key `section` names."""
+    path = part.get("_target_")
+    try:
+        # A user's file may draw or set something when it is imported.
+        with seeded(0) if is_users(part) else nullcontext():
+            target: Callable[..., Any] = _locate(str(path))  # get_object would log the error too
+    except (ImportError, ValueError) as error:
+        raise SettingError(
+            f"{section}._target_={path} cannot be imported: {error.__cause__ or error}. "
+            "Give its dotted path, and keep its file in the working directory or on PYTHONPATH."
+        ) from error
+    return target
+
+
+def code_of(key: str, part: Config, command: str) -> str:
+    """What a result records of the code of the `part` under `key`.
+
+    For one of fgnn's that is its version, and for a user's a digest of its files. Where those
+    cannot be known it names the `command`, so that no other takes the run for its own.
+    """
+    target, home = target_of(key, part), str(part["_target_"]).rpartition(".")[0]
+    if not is_users(part):
+        return f"v{getattr(target, 'version', 1)}"
+    # The module that was named counts too, as it may have decorated or changed what it imports.
+    found = code_digest(target, *filter(None, [sys.modules.get(home)]))
+    return f"sha-{found}" if found else f"unknown-{command}"
+
+
+def build(section: str, part: Config, **given: Any) -> Any:
+    """Call the part's `_target_` with its settings, and with what the runner gives it.
+
+    Args:
+        section: The part's key, such as `model` or `defense.jaccard`.
+        part: Its settings. Without a `_target_`, the result is None.
+        **given: Further arguments.
+    """
+    arguments = arguments_of(part)
+    if "_target_" not in part:
+        for key in arguments:
+            raise unknown_key(f"{section}.{key}", [f"{section}.name"])
+        return None
+    target = target_of(section, part)
+    try:
+        with naming_keys({section: part}):
+            built = target(**given, **arguments)
+    except (TypeError, ValueError, RuntimeError) as error:
+        if isinstance(error, FgnnError):
+            raise
+        raise _unbuildable(section, part, error) from error
+    if not isinstance(built, kind := _KINDS[section.partition(".")[0]]):
+        raise SettingError(
+            f"{section}._target_={part['_target_']} gives a {type(built).__name__}. "
+            f"It must give a {kind.__module__}.{kind.__name__}."
+        )
+    return built
+
+
+def build_protocol(config: Config) -> Protocol:
+    protocol: Protocol = build("protocol", config["protocol"])
+    return protocol
+
+
+def with_todays_protocol(config: Config) -> Config:
+    """A stored configuration, whose protocol may name the module in which it once lay."""
+    shipped = shipped_part("protocol", config["protocol"]["name"])
+    return config | {"protocol": shipped or config["protocol"]}
+
+
+def arguments_of(part: Config) -> Config:
+    """A part's own settings, as copies, since a user's code may change a list that it is given."""
+    return {key: copy.deepcopy(x) for key, x in part.items() if key not in _RUNNER_KEYS}
+
+
+def without_unused(section: str, part: Config) -> Config:
+    """Without the nulls that mean "no effect"."""
+    return {
+        key: value
+        for key, value in part.items()
+        if value is not None or (is_users(part) and f"{section}.{key}" not in SHARED_KEYS)
+    }
+
+
+def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
+    return SettingError(
+        f"{section}={part.get('name')} cannot be built: {type(error).__name__}: {error}. "
+        f"Check its settings; +{section}.KEY=VALUE adds one."
+    )
+
+
+def build_dataset(config: Config) -> Dataset:
+    """The jobs of a command share the dataset, and with it all that its graph has derived."""
+    return _prepared(*(json.dumps(config[x], sort_keys=True) for x in ("dataset", "protocol")))
+
+
+@lru_cache(maxsize=4)
+def _prepared(dataset: str, protocol: str) -> Dataset:
+    """The protocol's version of the data. Both parts come as JSON, which can key a cache."""
+    loaded, part = _loaded(dataset), json.loads(dataset)
+    with naming_keys({"dataset": part}):
+        prepare = build_protocol({"protocol": json.loads(protocol)}).prepare
+        return prepare(loaded, part.get("split_seed") or 0)
+
+
+@lru_cache(maxsize=4)
+def _loaded(part: str) -> Dataset:
+    with seeded(0):  # a user's function that draws must give every worker the same graph
+        dataset: Dataset = build("dataset", json.loads(part))
+    return dataset
+
+
+def forget_datasets() -> None:
+    """Before each command, as the user's files may have changed since this process last ran one."""
+    _loaded.cache_clear()
+    _prepared.cache_clear()
+
+
+def defense_parts(config: Config) -> dict[str, Config]:
+    """The members of a stack, in the order of its name, or else the one defence. By their keys."""
+    part = config["defense"]
+    if part.get("_target_") != "fgnn.defenses.Compose":
+        return {"defense": part}
+    return {f"defense.{name}": part[name] for name in part["name"].split("+")}
+
+
+def by_key(config: Config) -> dict[str, Config]:
+    """Every part of a run under its key, for `advice`."""
+    others = {key: config[key] for key in ("model", "dataset", "protocol")}
+    return {"attack": config["attack"], **defense_parts(config), **others}
+
+
+def build_defenses(config: Config) -> dict[str, Defense]:
+    """By their keys. It is empty for `defense=none`."""
+    built = {key: build(key, without_unused(key, x)) for key, x in defense_parts(config).items()}
+    return {key: defense for key, defense in built.items() if defense is not None}
+
+
+def build_defense(config: Config) -> Compose:
+    return Compose(build_defenses(config).values())
+
+
+def build_attack(config: Config) -> Attack | None:
+    part = without_unused("attack", config["attack"])
+    part.pop("seed", None)  # the attack gets a generator instead
+    attack: Attack | None = build("attack", part)
+    return attack
+
+
+def protocol_of(attack: Config) -> str | None:
+    """The default protocol of the class that the section `attack` names, if it names a class."""
+    kind = target_of("attack", attack)
+    return default_protocol(kind) if isinstance(kind, type) and issubclass(kind, Attack) else None
+
+
+def build_model(config: Config, dataset: Dataset) -> nn.Module:
+    """The untrained model for `dataset`, without the defence."""
+    given = model_inputs(config, dataset.graph.num_features, dataset.num_classes)
+    part = model_settings(config["model"], target_of("model", config["model"]))
+    model: nn.Module = build("model", part, **given)
+    return model
+
+
+def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) -> Config:
+    """The model's `part` as its class `kind` takes it.
+
+    Args:
+        part: The `model` section.
+        kind: Its class or function.
+        field: The class of a FractionalGNN's layer, by default the one that `part` names.
+    """
+    part = {key: x for key, x in part.items() if key != "checkpoint_hash"}
+    if part.get("checkpoint") is None or not _takes_checkpoint(kind):
+        part.pop("checkpoint", None)
+    if not is_users(part) and isinstance(layer := part.get("field"), dict):
+        part["field"] = partial(field or target_of("model.field", layer), **arguments_of(layer))
+    return part
+
+
+def checkpoint_of(part: Config) -> Path | None:
+    """The model's trained weights. A user's class may have a `checkpoint` argument of its own."""
+    path = part.get("checkpoint")
+    if path is None or _takes_checkpoint(target_of("model", part)):
+        return None
+    return Path(str(path)).expanduser()
+
+
+def _takes_checkpoint(kind: Callable[..., Any]) -> bool:
+    return "checkpoint" in inspect.signature(kind).parameters
+
+
+def model_inputs(config: Config, features: int, classes: int) -> Config:
+    """What the runner gives a model, beside its own settings."""
+    given: Config = {"in_channels": features, "out_channels": classes}
+    solver = config["solver"]
+    if solver["T"] is not None:
+        # An adaptive method has no step size, and is asked only for the state at T.
+        step_size = solver["step_size"] or solver["T"] or 1
+        given["solver"] = Solver(solver["beta"], solver["T"], step_size, solver["name"])
+    return given

@@ -1,0 +1,1 @@
+"""Many runs: their grids and their plan, and the processes and jobs that execute them."""

@@ -1,0 +1,154 @@
+"""Expand a sweep, check every run, skip the finished ones, and launch the rest."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+from uuid import uuid4
+
+from omegaconf import DictConfig, OmegaConf
+
+from fgnn.console import progress, say
+from fgnn.errors import DataError, SettingError
+from fgnn.experiment.config import checks
+from fgnn.experiment.config.composer import Composed, Composer
+from fgnn.experiment.run.backlog import Backlog
+from fgnn.experiment.run.startup import importing_torch
+from fgnn.experiment.sweep import grids, launching
+from fgnn.experiment.sweep.execution import PlannedRun
+from fgnn.results import settings, store
+from fgnn.results.settings import Config
+from fgnn.results.store import Manifest, Result
+from fgnn.storage import cache_folder, remove_leftovers
+
+
+@dataclass(frozen=True)
+class SweepOutcome:
+    """A sweep that has ended. A run whose job was lost has no result, and counts as failed."""
+
+    manifest: Manifest
+    results: list[Result]
+    done: int
+    skipped: int
+    failed: int
+    would_run: list[PlannedRun] | None = None  # only in a dry run
+
+
+def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> SweepOutcome:
+    """Plan a sweep, write its manifest, and execute the runs that are due.
+
+    Args:
+        config: Has the sweep's grids in `hydra.sweeper`, and its launcher in `hydra.launcher`.
+        overrides: Those of the command line, without Hydra's own.
+        composer: Composes each run's configuration.
+    """
+    sweep = cast(Config, OmegaConf.to_container(config.hydra.sweeper))
+    if settings.split_metrics(sweep["metric"]) != ["test_acc"] and not sweep["name"]:
+        sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
+    composed = [composer.compose(lines) for lines in grids.expand(sweep, overrides, composer)]
+    dry_run, output_dir = composed[0].config["dry_run"], Path(str(composed[0].config["output_dir"]))
+    launching.check(config, dry_run)
+    backlog, is_remote = Backlog.under(output_dir), launching.launcher_name(config) == "slurm"
+    _check_keys(composed, {composer.parse(line).key_or_group for line in overrides})
+    runs = _plan(composed, sweep["name"], backlog, is_remote)
+    flags = [f"--config-dir={os.path.relpath(x)}" for x in composer.loader.config_dirs]
+    manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
+    manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
+
+    runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
+    pending = [run for run in runs if run.is_due()]
+    skipped = len(runs) - len(pending)
+    say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
+    if dry_run:
+        return SweepOutcome(manifest, [], 0, skipped, 0, would_run=pending)
+
+    for folder in (output_dir / "runs", output_dir / "sweeps", cache_folder()):
+        remove_leftovers(folder)
+    store.write_manifest(output_dir, manifest)
+    config.output_dir = str(output_dir)  # the launcher's folder for logs refers to it
+    with backlog.advising():
+        statuses = launching.launch(pending, config, composer.loader) if pending else []
+    ended = Counter(x.status for x in statuses)
+    done, skipped, results = ended["ok"] + ended["diverged"], skipped + ended["skipped"], []
+    for run in runs:
+        with suppress(DataError):  # its job was lost, and the table shows it as missing
+            results.append(store.read_result(run.path))
+    return SweepOutcome(manifest, results, done, skipped, len(runs) - done - skipped)
+
+
+def _check_keys(composed: list[Composed], given: set[str]) -> None:
+    """Refuse a key that no run has, and warn of one that all ignore.
+
+    A sweep file's key is let pass if the command line, whose keys are `given`, has chosen its
+    component: `attack=none` leaves no run for the file's `attack.knows_labels`.
+    """
+    for key, error in (composed[0].unknown | composed[0].ignored).items():
+        if key not in given and key.partition(".")[0] in given:
+            continue
+        if all(key in run.unknown for run in composed):
+            raise error
+        if all(key in run.ignored for run in composed):
+            say(f"warning: in every run, {error}")
+
+
+def _plan(
+    composed: list[Composed], sweep: str | None, backlog: Backlog, remote: bool
+) -> list[PlannedRun]:
+    """Check every run, and return the distinct ones. An axis that does not apply makes duplicates.
+
+    Args:
+        composed: The runs' configurations.
+        sweep: The sweep's name.
+        backlog: For an outage of W&B.
+        remote: Whether other machines execute the runs, so that this one may lack the device.
+    """
+    for run in composed:
+        checks.check(run.config)
+
+    runs: dict[str, PlannedRun] = {}
+    checked: dict[str, Result] = {}
+    command = uuid4().hex[:12]
+    with progress("Checking the runs", len(composed)) as advance:
+        for count, run in enumerate(composed, 1):
+            # The checks build every part, and their outcome is the same for all seeds.
+            if (cell := str(run.config | {"seed": None})) not in checked:
+                checked[cell] = _check(run, remote, command)
+            config = checked[cell]["config"] | {key: run.config[key] for key in ("seed", "device")}
+            run_id = settings.run_id(config, checked[cell]["provenance"]["fingerprints"])
+            expected = {"id": run_id} | checked[cell] | {"config": config}
+            runs.setdefault(
+                run_id, PlannedRun(run.overrides, run.config, expected, sweep, backlog, command)
+            )
+            advance(count, f"{count} of {len(composed)}")
+    return _with_swept(list(runs.values()))
+
+
+def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
+    """Give each run the overrides that tell it from the others of the same short name."""
+    names, shared = [settings.describe(run.config) for run in runs], dict[str, set[str]]()
+    for name, run in zip(names, runs, strict=True):
+        shared.setdefault(name, set(run.overrides)).intersection_update(run.overrides)
+    return [
+        replace(run, swept=tuple(x for x in run.overrides if x not in shared[name]))
+        for name, run in zip(names, runs, strict=True)
+    ]
+
+
+def _check(run: Composed, remote: bool, command: str) -> Result:
+    """The run's `Job.description`, and its `status` if it does not apply."""
+    with importing_torch():  # after the quick checks
+        from fgnn.experiment.run.job import Job
+
+    where = f"In the run: {' '.join(run.overrides)}"
+    try:
+        job = Job.prepare(run.config | ({"device": "cpu"} if remote else {}), command)
+    except SettingError as error:
+        raise SettingError(f"{error}\n{where}") from error
+    except SystemExit as error:
+        raise SettingError(
+            f"A part called sys.exit({error.code!r}) while it was built.\n{where}"
+        ) from error
+    refusal = {"status": "not applicable", "error": job.not_applicable}
+    return job.description | (refusal if job.not_applicable else {})

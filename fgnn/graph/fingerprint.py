@@ -1,0 +1,24 @@
+"""Short hashes of graphs and other tensors, by which results and caches know their data."""
+
+import hashlib
+
+import torch
+from torch import Tensor
+
+from fgnn.graph.features import feature_tensors
+from fgnn.graph.graph import Graph
+
+
+def fingerprint(*tensors: Tensor) -> str:
+    """A short hash of the tensors' shapes and contents."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(f"{tensor.dtype}{list(tensor.shape)}".encode())
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
+
+
+def graph_tensors(graph: Graph) -> list[Tensor]:
+    """All that defines a graph."""
+    x = graph.x
+    return [torch.tensor(x.shape), *feature_tensors(x), graph.edge_index, graph.adjacency.values]

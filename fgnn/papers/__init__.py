@@ -1,0 +1,1 @@
+"""What serves only the papers on fractional-order GNNs and on ST-SparseGCN."""

@@ -1,0 +1,83 @@
+"""The attacker adds and deletes edges between the existing nodes."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fgnn.cache import Arrays
+from fgnn.errors import ThreatModelError
+from fgnn.graph import Graph
+from fgnn.graph.pairs import pair_keys
+from fgnn.threats.base import ThreatModel
+
+
+@dataclass(frozen=True)
+class Flips:
+    """Unordered node `pairs` [2, flips], each of which gains an edge or loses the one it has.
+
+    `notes` are plain values for the result's record. Those under `flags` become its warnings.
+    """
+
+    pairs: Tensor
+    source: str = "computed"
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class FlipThreat(ThreatModel):
+    """Any threat whose perturbation is `Flips`."""
+
+    changes, is_cached = ("edges",), True
+
+    def spent(self, perturbation: Flips) -> int:
+        return perturbation.pairs.shape[1]
+
+    def notes(self, perturbation: Flips) -> dict[str, Any]:
+        return {"source": perturbation.source} | perturbation.notes
+
+    def to_arrays(self, perturbation: Flips) -> Arrays:
+        notes = json.dumps(perturbation.notes).encode()
+        return {"pairs": perturbation.pairs.cpu().numpy(), "notes": notes}
+
+    def from_arrays(self, arrays: Arrays) -> Flips:
+        return Flips(torch.from_numpy(arrays["pairs"]), notes=json.loads(bytes(arrays["notes"])))
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeFlips(FlipThreat):
+    """At most so many `flips` anywhere, which are that `rate` of the clean undirected edges."""
+
+    kind, setting, unit = "edges", "rate", "of the edges"
+
+    flips: int
+    rate: float | None = None
+
+    @property
+    def budget(self) -> int:
+        return self.flips
+
+    def apply(self, graph: Graph, perturbation: Flips) -> Graph:
+        return apply_flips(graph, perturbation, self.flips)
+
+
+def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
+    """The attacked graph, whose new edges weigh 1. All but its symmetry is checked here."""
+    n, pairs = graph.num_nodes, flips.pairs.to(graph.device)
+    if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
+        raise ThreatModelError(f"Flips must be integers [2, flips], not {list(pairs.shape)}.")
+    if ((pairs < 0) | (pairs >= n)).any():
+        raise ThreatModelError(f"The attack names a node outside 0 to {n - 1}.")
+    if (pairs[0] == pairs[1]).any():
+        raise ThreatModelError("The attack flips a self-loop.")
+    if len(pair_keys(pairs, n).unique()) < pairs.shape[1]:
+        raise ThreatModelError("The attack flips a pair twice.")
+    if pairs.shape[1] > budget:
+        raise ThreatModelError(f"The attack spends {pairs.shape[1]} flips of a budget of {budget}.")
+    if pairs.shape[1] == 0:
+        return graph
+    old, flipped = pair_keys(graph.pairs, n), pair_keys(pairs, n)
+    kept, added = ~torch.isin(old, flipped), pairs[:, ~torch.isin(flipped, old)].long()
+    weights = torch.cat([graph.pair_weights[kept], graph.pair_weights.new_ones(added.shape[1])])
+    return Graph.undirected(graph.x, torch.cat([graph.pairs[:, kept], added], dim=1), weights)
