@@ -44,9 +44,8 @@ def count_calls(monkeypatch, module, name):
 
 def test_three_attacks_share_one_victim_and_one_surrogate(fgnn, monkeypatch):
     trained, surrogates = (count_calls(monkeypatch, x, "train") for x in (recipe, surrogate))
-    done = fgnn(
-        f"run -m protocol=inductive attack=none,pgd_gia,tdgia,metagia {ATTACK} attack.white_box=false"
-    )
+    attacks = "attack=none,pgd_gia,tdgia,metagia attack.white_box=false"
+    done = fgnn(f"run -m protocol=inductive {attacks} {ATTACK}")
     assert (done.status, len(trained), len(surrogates)) == (0, 1, 1)
     metrics = {x["config"]["attack"]["name"]: x["metrics"] for x in done.results}
     assert {x["clean_test_acc"] for x in metrics.values()} == {metrics["none"]["test_acc"]}
