@@ -11,14 +11,13 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from fgnn.errors import DivergedError
+from fgnn.errors import DivergedError, SettingError
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
 from fgnn.models.adapter import has_foreign_parts
 from fgnn.models.base import auxiliary_losses, loss_of
 from fgnn.tasks import NODES
 from fgnn.tasks.examples import Examples
-from fgnn.training.adam import Adam
 from fgnn.training.replay import Replay
 from fgnn.training.settings import Training
 
@@ -132,7 +131,7 @@ def epoch_step(
     is_eager = not training.nodes.is_cuda or adversary or extra_loss or has_foreign_parts(model)
     auxiliary, task = auxiliary_losses(model), validation.task
     metrics = _other_metrics(validation, settings)
-    optimizer = Adam(model.parameters(), settings.lr, settings.weight_decay)
+    optimizer = adam_for(model, settings)
 
     def step() -> Tensor:
         examples = training if adversary is None else adversary(model, training)
@@ -155,6 +154,29 @@ def epoch_step(
             return torch.stack([loss, val_loss, score, *_diagnostics(model).values(), *others])
 
     return step if is_eager else Replay(step)
+
+
+def adam_for(model: nn.Module, settings: Training) -> torch.optim.Adam:
+    """PyTorch's Adam, for a model that may have sparse gradients or run as a CUDA graph."""
+    if not (weights := list(model.parameters())):
+        raise SettingError(
+            "The model has no parameters, so it cannot be trained. Keep its weights in "
+            "nn.Parameter and its layers in nn.ModuleList, or give it to fgnn.attack as it is."
+        )
+    # The fused kernel ignores strides, and would silently spoil a weight that is a slice.
+    fused = all(nn.parameter.is_lazy(x) or x.is_contiguous() for x in weights)
+    adam = torch.optim.Adam(weights, settings.lr, weight_decay=settings.weight_decay, fused=fused)
+
+    def before_step(*_: object) -> None:
+        # A capture needs this flag, and any other step warns of it.
+        is_captured = weights[0].is_cuda and torch.cuda.is_current_stream_capturing()
+        adam.param_groups[0]["capturable"] = is_captured
+        for weight in weights:
+            if weight.grad is not None and weight.grad.is_sparse:
+                weight.grad = weight.grad.to_dense()
+
+    adam.register_step_pre_hook(before_step)
+    return adam
 
 
 def _other_metrics(validation: Examples, settings: Training) -> list[str]:

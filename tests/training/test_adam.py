@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 from fgnn.errors import SettingError
-from fgnn.training.adam import Adam
+from fgnn.training.loop import adam_for
+from fgnn.training.settings import Training
 
 
 def steps(model, optimizer, nodes):
@@ -26,7 +27,7 @@ def test_it_takes_the_very_steps_of_pytorchs_adam(sparse, dtype):
     ours[0].sparse = sparse
     pytorchs = torch.optim.Adam(theirs.parameters(), lr=0.1, weight_decay=0.05, fused=True)
     torch.testing.assert_close(
-        steps(ours, Adam(ours.parameters(), 0.1, 0.05), nodes),
+        steps(ours, adam_for(ours, Training(lr=0.1, weight_decay=0.05)), nodes),
         steps(theirs, pytorchs, nodes),
         rtol=0,
         atol=0,
@@ -43,14 +44,14 @@ def test_a_weight_that_is_a_view_takes_the_steps_of_a_plain_one(view, sparse):
     )
     ours[0].sparse, nodes = sparse, torch.tensor([0, 3])
     torch.testing.assert_close(
-        steps(ours, Adam(ours.parameters(), 0.1), nodes),
+        steps(ours, adam_for(ours, Training(lr=0.1, weight_decay=0)), nodes),
         steps(theirs, torch.optim.Adam(theirs.parameters(), 0.1), nodes),
     )
 
 
 def test_a_lazy_weight_is_trained_once_it_has_a_shape():
     layer = nn.LazyLinear(1, bias=False)
-    optimizer = Adam(layer.parameters(), lr=0.1)
+    optimizer = adam_for(layer, Training(lr=0.1))
     layer(torch.ones(3)).backward()
     before = layer.weight.detach().clone()
     optimizer.step()
@@ -59,4 +60,4 @@ def test_a_lazy_weight_is_trained_once_it_has_a_shape():
 
 def test_a_model_without_weights_is_refused():
     with pytest.raises(SettingError, match=r"no parameters.*nn\.ModuleList"):
-        Adam(nn.ReLU().parameters(), lr=0.1)
+        adam_for(nn.ReLU(), Training())

@@ -12,7 +12,6 @@ from fgnn.attacks.target import Target
 from fgnn.console import progress
 from fgnn.errors import check_choice
 from fgnn.threats.injection import Injection, NodeInjection, inject
-from fgnn.training.adam import Adam
 
 LOSS_CEILING = 5
 
@@ -79,12 +78,12 @@ class TDGIA(InjectionAttack):
             box: The range of the features.
         """
         losses_at, stop = objective.loss_fn(injection), EarlyStop()
-        angles = to_angles(injection.features, box).requires_grad_()
-        optimizer = Adam([angles], self.step_size)
+        angles = to_angles(injection.features, box).contiguous().requires_grad_()
+        optimizer = torch.optim.Adam([angles], self.step_size, fused=True)
         for _ in range(self.steps):
             losses = losses_at(to_box(angles, box))
             loss = (LOSS_CEILING - losses.of_targets - losses.homophily).relu().square().mean()
-            (angles.grad,) = torch.autograd.grad(loss, angles)
+            angles.grad = torch.autograd.grad(loss, angles)[0].contiguous()
             optimizer.step()
             if stop(losses.agreement):
                 break
