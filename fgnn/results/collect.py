@@ -18,19 +18,18 @@ def collect(paths: list[Path]) -> tuple[list[Result], list[Manifest]]:
 
     A run that is found twice counts once: a finished one before a failed, then the latest. Runs
     of the same settings and other code are all kept.
-    A folder's CSV files are read only if it has no stored results, of which they are old copies.
+    A stored result goes before its copy in a CSV file.
     """
     files: list[Path] = []
     exports: list[tuple[list[Result], list[Manifest]]] = []
     for path in paths:
         if not path.exists():
             raise DataError(f"{path} does not exist. Give the output_dir of some runs.")
-        if stored := stored_files(path):
-            files += stored
-        elif path.is_dir():
+        files += (stored := stored_files(path))
+        if path.is_dir():
             tables = (x for x in path.rglob("*.[cC][sS][vV]") if x.is_file())
             exports += _read(read_runs, sorted(tables), NotTableError)
-        else:
+        elif not stored:
             exports.append(read_runs(path))
     results = [result for each, _ in exports for result in each]
     results += _read(store.read_result, (x for x in files if x.name == store.RESULT_NAME))

@@ -74,10 +74,13 @@ def test_curves_and_a_metric_named_like_a_setting_come_back(record, fgnn, output
     assert (run["config"]["solver"]["beta"], run["metrics"]["beta"]) == (0.6, 0.9)
 
 
-def test_a_folders_old_export_brings_back_no_deleted_run(exported, output_dir):
-    shutil.copy(exported, output_dir)
-    shutil.rmtree(next(output_dir.glob("runs/*")))
-    assert len(collect([output_dir])[0]) == 16
+def test_a_folder_gives_its_stored_results_and_its_exports_each_once(exported, record, output_dir):
+    exported_ids = {x["id"] for x in collect([output_dir])[0]}
+    shutil.copytree(exported, output_dir / "exports")
+    next(output_dir.rglob("result.json")).unlink()
+    record(0.5, seed=99)
+    found = [x["id"] for x in collect([output_dir])[0]]
+    assert (exported_ids < set(found), len(found)) == (True, len(exported_ids) + 1)
 
 
 def test_the_listed_columns_and_the_files_name_are_enough(exported, fgnn):
