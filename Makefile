@@ -7,9 +7,9 @@ PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE
 	$(BIN)/python -m pytest -q
 PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 FAST := tests/analysis tests/data tests/models tests/solvers tests/training tests/test_graph.py \
-	tests/attacks/test_flips.py tests/experiment/test_advice.py tests/report/test_verdicts.py
+	tests/attacks/test_flips.py tests/experiment/test_spelling.py tests/report/test_verdicts.py
 
-.PHONY: run lint check test test-cpu test-simulated-gpu test-gpu bench
+.PHONY: run lint check test test-cpu test-simulated-gpu test-gpu test-versions test-oldest test-newest bench
 
 # The quickstart sweep, offline.
 run: .venv/.runtime
@@ -38,6 +38,22 @@ test-simulated-gpu: .venv/.dev
 test-gpu: .venv/.dev
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU.')"
 	$(PYTEST) -m gpu
+
+# The fast tests, Hydra's and a report, on the ends of what pyproject.toml allows. It needs uv.
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.15
+VENVS ?= .venv/versions
+test-versions: test-oldest test-newest
+test-oldest: INTERPRETER = $(OLDEST_PYTHON)
+test-oldest: RESOLUTION = lowest-direct
+test-newest: INTERPRETER = $(NEWEST_PYTHON)
+test-newest: RESOLUTION = highest
+test-oldest test-newest: test-%:
+	uv venv --quiet --clear --python $(INTERPRETER) $(VENVS)/$*
+	uv pip install --quiet --python $(VENVS)/$* --resolution $(RESOLUTION) \
+		--editable ".[excel,joblib,optuna,parquet,slurm]" "pytest>=8.3"
+	$(VENVS)/$*/bin/python -m pytest -q -m "not real_data" $(FAST) tests/experiment/test_hydra.py
+	$(VENVS)/$*/bin/fgnn report docs/results/leaderboard.csv --out $(VENVS)/$*/report.html
 
 # ARGS picks suites and options, as in: make bench ARGS="epochs --rounds 5"
 bench: .venv/.dev

@@ -1,4 +1,4 @@
-"""The same as `fgnn run`."""
+"""The same as `fgnn run`. Hydra completes a script's arguments only if it says @hydra.main."""
 
 import sys
 

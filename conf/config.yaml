@@ -37,6 +37,7 @@ seed: 0
 device: auto
 threads: auto
 kernels: auto
+deterministic: false
 output_dir: outputs
 rerun: false
 dry_run: false
@@ -46,14 +47,16 @@ save:
 
 wandb:
   mode: auto
-  project: fgnn
+  project: null
   entity: null
   group: null
   tags: []
 
 hydra:
   searchpath:
-    - file://${fgnn_root:}  # makes sweeps/ a config group
+    - fgnn://${fgnn_root:}  # makes sweeps/ a config group
+  job:
+    name: fgnn
   output_subdir: null
   run:
     dir: ${output_dir}

@@ -6,6 +6,7 @@ and a mistyped key do without. So a default that is a setting must be a literal.
 
 import ast
 from contextlib import suppress
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,12 @@ _Definition = ast.ClassDef | ast.FunctionDef
 
 def defaults_of(target: object) -> dict[str, Any]:
     """The default arguments of what the dotted path `target` names, if that is fgnn's."""
-    module, node = _find(str(target))
+    return deepcopy(_defaults_of(str(target)))
+
+
+@cache
+def _defaults_of(target: str) -> dict[str, Any]:
+    module, node = _find(target)
     if isinstance(node, ast.FunctionDef):
         return _of_arguments(node.args)
     if node is None:

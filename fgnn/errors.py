@@ -6,7 +6,17 @@ from numbers import Integral, Real
 
 
 class FgnnError(Exception):
-    """Its message names the cause and the remedy."""
+    """Its message names the cause and the remedy.
+
+    It names a setting as Python does, as `rate` or as rate=0.1, and a component as SVD(). The
+    command line spells these as its keys.
+
+    Attributes:
+        component: The key of the component that raised it, as `defense.svd`, where that is known.
+            If several have a setting of one name, the message means this one's.
+    """
+
+    component: str | None = None
 
 
 class SettingError(FgnnError, ValueError):

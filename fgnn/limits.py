@@ -15,19 +15,31 @@ ALWAYS_FITS = 10**7  # bytes, for which asking the system is not worth its time
 _CGROUP_NAMES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
-def require_memory(size: float, what: str, alternative: str) -> None:
+def require_memory(
+    size: float, what: str, alternative: str, device: torch.device | None = None
+) -> None:
     """Raise a `SettingError` if some work cannot fit in the memory that this process may take.
 
     Args:
         size: An estimate in bytes.
         what: The work, as the subject of the message.
         alternative: What to use in its place, besides a smaller graph.
+        device: Where the work is done, by default on the host.
     """
-    if size > ALWAYS_FITS and size > (available := available_memory()):
+    if size <= ALWAYS_FITS:
+        return
+    is_on_host = device is None or device.type == "cpu"
+    if size > (available := available_memory() if is_on_host else _free_on_card(device)):
         raise SettingError(
             f"{what} needs about {size / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB are free. "
             f"Use a smaller graph, or {alternative}."
         )
+
+
+def _free_on_card(device: torch.device | None) -> int:
+    """With what PyTorch holds for later use."""
+    spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + spare
 
 
 def available_memory() -> int:

@@ -4,8 +4,9 @@ import atexit
 import gc
 import json
 import os
+import pickle
 from dataclasses import dataclass, replace
-from functools import partial, partialmethod
+from functools import cache, partial, partialmethod
 from pathlib import Path
 
 import pytest
@@ -45,11 +46,19 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compose_shipped_configs_once():
-    from tests import quick_hydra
+def compose_shipped_files_once():
+    """Hydra takes longer to compose than a small run takes, and conf/ does not change meanwhile."""
+    from fgnn.experiment.config.loader import Loader
+
+    compose, shipped = Loader.compose, Loader()
+    known = cache(lambda lines: pickle.dumps(compose(shipped, lines)))
+
+    def remembering(self, lines):
+        is_shipped = vars(self) == vars(shipped) and "searchpath" not in str(lines)
+        return pickle.loads(known(tuple(lines))) if is_shipped else compose(self, lines)
 
     with pytest.MonkeyPatch.context() as patch:
-        quick_hydra.install(patch)
+        patch.setattr(Loader, "compose", remembering)
         yield
 
 

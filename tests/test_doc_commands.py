@@ -49,8 +49,8 @@ def small(monkeypatch, tmp_path):
         differs = (x for x in rest if not all(y.startswith("seed=") for y in set(x) - set(first)))
         return [first, next(differs, first)]
 
-    def shrunk(config):
-        config = resolve(config)
+    def shrunk(*arguments):
+        config = resolve(*arguments)
         for section, values in SMALL.items():
             config[section] |= {key: x for key, x in values.items() if key in config[section]}
         if config["attack"]["source"] == "compute":

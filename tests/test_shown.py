@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from omegaconf import OmegaConf
 
 from fgnn import cli
-from fgnn.experiment.config.composer import Composer
 from fgnn.experiment.config.loader import Loader
 from fgnn.results.settings import flatten
 from fgnn.storage import ROOT
@@ -29,10 +29,11 @@ def test_the_names_are_reached_from_a_bare_import():
 
 
 def test_some_component_has_each_key():
-    composer, known = Composer(Loader()), set()
+    known = set()
     for section in ("dataset", "model", "attack", "defense", "protocol"):
         for path in (ROOT / "conf" / section).glob("*.yaml"):
-            known |= flatten(composer.loader.load_job("config", [f"{section}={path.stem}"])).keys()
+            config = OmegaConf.to_container(Loader().compose([f"{section}={path.stem}"]))
+            known |= flatten(config).keys()
     unknown = [x for x in SHOWN["keys"] if x not in known]
     assert [x for x in unknown if f"\n{x.partition('.')[2]}: " not in OWN_FILES] == []
     assert len(SHOWN["keys"]) - len(unknown) > 80

@@ -50,7 +50,7 @@ class FeatureAttack(ModelAttack):
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         entries = target.graph.num_nodes * target.graph.num_features
-        require_memory(BYTES_PER_FEATURE * entries, "FeatureAttack()", "PRBCD()")
+        require_memory(BYTES_PER_FEATURE * entries, "FeatureAttack()", "PRBCD()", target.device)
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Tensor:

@@ -1,15 +1,14 @@
 """The commands: `fgnn run`, `fgnn report`, `fgnn table`, `fgnn data` and `fgnn flips`."""
 
 import argparse
+import os
 import sys
 
 import fgnn
 from fgnn.cli import data, flips, report, table
-from fgnn.cli.sweeps import run, sweep
+from fgnn.cli.sweeps import run
 from fgnn.console import say
 from fgnn.errors import FgnnError
-
-__all__ = ["main", "sweep"]
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -18,6 +17,9 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         if arguments[:1] == ["run"]:
             run(arguments[1:])
+        elif arguments[:1] == ["-sc"]:  # as Hydra's tab completion calls the program
+            if os.getenv("COMP_LINE", "").split()[1:2] == ["run"]:
+                run(arguments)
         else:
             options = _parser().parse_args(arguments)
             options.command(options)

@@ -28,7 +28,8 @@ def add_arguments(report: argparse.ArgumentParser) -> None:
     cloud = report.add_argument_group("Weights & Biases").add_argument
     cloud("--wandb", action="store_true", help="log the tables and plots as one W&B run")
     cloud("--dashboard", action="store_true", help="save the dashboard in the W&B project")
-    cloud("--project", default="fgnn", help="fgnn by default, as for runs")
+    project = os.getenv("WANDB_PROJECT") or "fgnn"
+    cloud("--project", default=project, help="WANDB_PROJECT or fgnn by default, as for runs")
     cloud("--entity", help="your default one, if left out")
     report.set_defaults(command=_report)
 

@@ -1,7 +1,6 @@
 """`fgnn run`, and what a sweep prints when it ends."""
 
 import shlex
-from typing import Any
 
 from fgnn.console import say
 from fgnn.errors import FgnnError
@@ -34,17 +33,3 @@ def run(arguments: list[str]) -> None:
             "Each failed run's result.json has the reason, or a failed-rerun.json beside it, "
             "unless its whole job was lost. Repeat the sweep to retry."
         )
-
-
-def sweep(context: object, task: object, config: Any, arguments: list[str]) -> None:
-    """Do fgnn's sweep from a Hydra sweeper plugin of one's own.
-
-    Args:
-        context: Hydra's context, which is not used.
-        task: Hydra's task function, which is not used.
-        config: What the plugin's `setup` got. It gives the --config-dir and the `hydra.` overrides.
-        arguments: The overrides that the plugin's `sweep` got.
-    """
-    folders = [x.path for x in config.hydra.runtime.config_sources if x.provider == "command-line"]
-    own = [x for x in config.hydra.overrides.hydra if not x.startswith("hydra/sweeper=")]
-    run(["-m", *(f"--config-dir={folder}" for folder in reversed(folders)), *own, *arguments])

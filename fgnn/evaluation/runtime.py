@@ -1,6 +1,7 @@
 """The device, the threads and the memory allocator that a run uses."""
 
 import ctypes
+import os
 import platform
 import re
 from collections.abc import Iterator, Mapping
@@ -24,7 +25,8 @@ def choose_device(setting: str) -> torch.device:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if setting == "cpu" or (setting == "auto" and not gpus):
         return torch.device("cpu")
-    index = int(setting.partition(":")[2] or 0)
+    current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    index = int(setting.partition(":")[2] or current)
     if index >= gpus:
         remedy = f"cuda:0 to cuda:{gpus - 1}" if gpus else "device=cpu, or a CUDA build and a GPU"
         raise SettingError(
@@ -35,13 +37,17 @@ def choose_device(setting: str) -> torch.device:
 
 @contextmanager
 def configured(config: Mapping[str, Any], nodes: int) -> Iterator[torch.device]:
-    """Apply the `device`, `threads` and `kernels` of `config`, for a graph of so many `nodes`."""
+    """Apply `config`'s `device`, `threads`, `kernels` and `deterministic`, for so many `nodes`."""
     device, threads = choose_device(config["device"]), config["threads"]
     available = torch.get_num_threads()  # follows OMP_NUM_THREADS
     if threads == "auto":
         threads = available if nodes >= MIN_NODES_FOR_THREADS else 1
     with ExitStack() as stack:
         stack.enter_context(kernels.use(config["kernels"]))
+        if config.get("deterministic") and not torch.are_deterministic_algorithms_enabled():
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS needs it for that
+            stack.callback(torch.use_deterministic_algorithms, False)
+            torch.use_deterministic_algorithms(True)
         if device.type != "cpu":
             torch.cuda.init()  # or its generator would go unseeded
             stack.enter_context(torch.cuda.device(device))

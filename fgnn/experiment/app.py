@@ -1,119 +1,100 @@
 """The Hydra application behind `python run.py` and `fgnn run`."""
 
+import argparse
+import os
 import re
 import sys
+from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
-from typing import cast
+from unittest.mock import patch
+from uuid import uuid4
 
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
+import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
-from hydra.errors import CompactHydraException, MissingConfigException, OverrideParseException
-from hydra.main import _get_rerun_conf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from fgnn.errors import SettingError
-from fgnn.experiment.config import checks
-from fgnn.experiment.config.advice import override_for_shell
 from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.hydra_errors import explaining_hydra
 from fgnn.experiment.config.loader import Loader
-from fgnn.experiment.run.backlog import Backlog
+from fgnn.experiment.config.stacks import normalize_stack
 from fgnn.experiment.run.single import run_alone
 from fgnn.experiment.sweep.planning import SweepOutcome, run_sweep
-from fgnn.results.settings import Config, flatten
-
-_LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
+from fgnn.storage import ROOT
 
 
+@explaining_hydra()
 def main(arguments: list[str]) -> SweepOutcome | None:
-    """Do what Hydra's flags and overrides ask for. Only a sweep has an outcome to return.
+    """Do what Hydra's flags and overrides ask for. Only fgnn's own sweep has an outcome to return.
 
-    Hydra's errors about the arguments become `SettingError`s.
+    `hydra.main` would compose twice more, and refuse a key that only some runs of a sweep have.
+    So it gets only its other flags, the other sweepers, and single runs with callbacks or `chdir`.
     """
     if parts := sys.modules.get("fgnn.experiment.config.parts"):  # importing it would load torch
         parts.forget_datasets()
-    try:
-        return _dispatch(arguments)
-    except (CompactHydraException, OmegaConfBaseException) as error:
-        raise _explain(error) from error
-    except ValueError as error:
-        if not str(error).startswith("Config group override"):
-            raise
-        raise SettingError("A part cannot be null: name one, such as attack=none.") from error
+    options, words = _parser().parse_known_args(["--cfg" if x == "-c" else x for x in arguments])
+    loader = Loader(options.config_dir, options.config_path, options.config_name)
+    lines = [normalize_stack(x) for x in words if re.match(r"~|[^-].*=", x)]
+    flags = [x for x in words if normalize_stack(x) not in lines]
+    command = uuid4().hex[:12]  # a token that this command's runs share
+    job = partial(_hydra_job, loader, command)
+    if flags:
+        _hydra_main(loader, job, [*lines, *flags])
+        return None
 
-
-def _dispatch(arguments: list[str]) -> SweepOutcome | None:
-    parser = get_args_parser()
-    # Hydra keeps only the last --config-dir, but the winners of a search join a user's own parts.
-    parser._optionals.conflict_handler = "resolve"
-    parser.add_argument("--config-dir", "-cd", action="append", help="a folder of your own parts")
-    flags = parser.parse_intermixed_args(arguments)
-    loader, name = Loader(flags.config_dir, flags.config_path), flags.config_name or "config"
-    hydra, lines = Hydra("fgnn", loader), flags.overrides
-    job = partial(_hydra_job, loader, name, Backlog.new_name())
-    if flags.help or flags.hydra_help:
-        (hydra.app_help if flags.help else hydra.hydra_help)(name, parser, flags)
-    elif flags.cfg:
-        hydra.show_cfg(name, lines, flags.cfg, flags.package, flags.resolve)
-    elif flags.info:
-        hydra.show_info(flags.info, name, lines)
-    elif flags.shell_completion:
-        hydra.shell_completion(name, lines)
-    elif flags.experimental_rerun:
-        job(_get_rerun_conf(flags.experimental_rerun, lines))
+    overrides = [x for x in lines if not re.match(r"[+~]*hydra[./]", x)]
+    composer = Composer(loader, [x for x in lines if x not in overrides])
+    config = composer.hydra_config(overrides)
+    has_file = any(line.startswith("+sweeps=") for line in lines)
+    is_sweep = options.multirun or has_file or config.hydra.mode == RunMode.MULTIRUN
+    if is_sweep and "_target_" in config.hydra.sweeper:  # another sweeper than fgnn's
+        goal = ["hydra.sweeper.direction=maximize"] if "direction" in config.hydra.sweeper else []
+        _hydra_main(loader, job, [*goal, *lines, "--multirun"])  # Optuna would minimise the score
+    elif not is_sweep and (config.hydra.callbacks or config.hydra.job.chdir):
+        _hydra_main(loader, job, lines)
     else:
-        composer = Composer(loader, name)
-        config = composer.hydra_config(lines)
-        has_file = any(line.startswith("+sweeps=") for line in lines)
-        is_sweep = flags.multirun or has_file or config.hydra.mode == RunMode.MULTIRUN
-        if is_sweep and "_target_" in config.hydra.sweeper:  # another sweeper than fgnn's
-            hydra.multirun(name, job, lines)
-        elif not is_sweep and (config.hydra.callbacks or config.hydra.job.chdir):
-            hydra.run(name, job, lines)
-        else:
-            if is_sweep and config.hydra.sweeper.isolate is None:
-                # Called from Python, a sweep's parts may be defined in the caller's process.
-                config.hydra.sweeper.isolate = sys.argv[-len(arguments) :] == arguments
-            HydraConfig.instance().set_config(config)  # for ${hydra:…}
-            overrides = [line for line in lines if not composer.parse(line).is_hydra_override()]
-            with env_override(config.hydra.job.env_set):
-                if is_sweep:
-                    return run_sweep(config, overrides, composer)
-                run_alone(overrides, composer)
+        with env_override(config.hydra.job.env_set):
+            if is_sweep:
+                # Called from Python, a sweep's components may be defined in the caller's process.
+                if config.hydra.sweeper.isolate is None:
+                    config.hydra.sweeper.isolate = sys.argv[-len(arguments) :] == arguments
+                return run_sweep(config, overrides, composer, command)
+            run_alone(composer.compose(overrides), command)
     return None
 
 
-def _hydra_job(loader: Loader, config_name: str, backlog_name: str, _: DictConfig) -> None:
-    """Do a run that Hydra itself has started, with those of its overrides that apply to it."""
-    composer = Composer(loader, config_name)
-    overrides = composer.compose(list(HydraConfig.get().overrides.task)).overrides
-    run_alone(overrides, composer, backlog_name)
+def _parser() -> argparse.ArgumentParser:
+    """Hydra's flags that fgnn needs too. Unlike Hydra's, --config-dir may be repeated."""
+    parser = argparse.ArgumentParser("fgnn run", add_help=False, allow_abbrev=False)
+    parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--config-dir", "-cd", action="append", default=[])
+    parser.add_argument("--config-path", "-cp", default=ROOT / "conf")
+    parser.add_argument("--config-name", "-cn", default="config")
+    return parser
 
 
-def _explain(error: Exception) -> SettingError:
-    """Restate an error of Hydra's with its remedy."""
-    message = str(error).partition("\n\nConfig search path")[0]
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
-        message = f"{group}={name} is unknown. Choose from: {', '.join(error.options)}."
-        if group == "hydra/launcher" and (extra := _LAUNCHER_EXTRAS.get(name)):
-            message = f"{group}={name} needs fgnn's extra [{extra}]: pip install 'fgnn[{extra}]'"
-    elif isinstance(error, OverrideParseException):
-        key, equals, value = error.override.partition("=")
-        message = f"Hydra cannot read {error.override}. " + (
-            f"If its value is one text, such as a path, write {override_for_shell(key, value)}"
-            if equals and value
-            else "Write KEY=VALUE, with no space around the sign."
-        )
-    elif match := re.match(r"Could not override '(.+?)'", message):
-        section = getattr(error.__cause__, "parent_node", None)
-        if match[1] == "sweeps":
-            message = "A sweep file is added with a plus sign: write +sweeps=NAME."
-        elif isinstance(section, DictConfig):
-            prefix = "".join(getattr(error.__cause__, "full_key", "").rpartition(".")[:2])
-            known = flatten(cast(Config, OmegaConf.to_container(section)), prefix)
-            return checks.unknown_key(match[1], known)
-    return SettingError(message)
+def _hydra_main(loader: Loader, job: Callable[[DictConfig], float], words: list[str]) -> None:
+    """Give the command line `words` to `hydra.main`, and have it raise its errors."""
+    typed = re.sub(r"fgnn +run\b", "fgnn", os.getenv("COMP_LINE", ""))  # for tab completion
+    with (
+        loader.searching(),
+        env_override({"HYDRA_FULL_ERROR": "1", "COMP_LINE": typed}),
+        patch.object(sys, "argv", [sys.argv[0], *words]),
+        # Python 3.14 refuses the lazy help text of Hydra 1.3's --shell-completion.
+        patch.object(argparse.ArgumentParser, "_check_help", create=True),
+    ):
+        hydra.main(loader.config_path, loader.config_name, "1.3")(lambda config: job(config))()
+
+
+def _hydra_job(loader: Loader, command: str, config: DictConfig) -> float:
+    """Do a run that Hydra has started, and return its validation score to the sweeper."""
+    own = HydraConfig.get()
+    composer = Composer(loader, own.overrides.hydra)
+    composer.clock |= OmegaConf.get_cache(config)["now"]
+    number = own.job.num if own.mode == RunMode.MULTIRUN else None
+    with chdir(own.runtime.cwd):  # `output_dir` and the user's modules start from here
+        run = composer.compose(list(own.overrides.task), number)
+        run.config["output_dir"] = os.path.abspath(str(run.config["output_dir"]))
+    return run_alone(run, command, is_trial=number is not None)

@@ -33,3 +33,26 @@ def seeded(seed: int) -> Iterator[None]:
 def _restore_threads(count: int) -> None:
     if torch.get_num_threads() != count:
         torch.set_num_threads(count)
+
+
+def matmul_precision() -> str:
+    """PyTorch's name for how it multiplies float32 matrices: `highest`, or `high` with TF32."""
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # it was set through `fp32_precision`, which that call does not follow
+        return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Turn off TF32 in the block. With it, two equal calls can differ in the fourth digit."""
+    with ExitStack() as stack:
+        try:
+            if (before := torch.get_float32_matmul_precision()) != "highest":
+                stack.callback(torch.set_float32_matmul_precision, before)
+                torch.set_float32_matmul_precision("highest")
+        except RuntimeError:  # PyTorch has two switches, and refuses to mix them
+            matmul = torch.backends.cuda.matmul
+            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "ieee"
+        yield

@@ -3,19 +3,20 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 
 import torch
 from torch import Tensor
 
 from fgnn.errors import check_choice
+from fgnn.foreign.isolation import full_precision
 from fgnn.kernels.tuned import Tuned
 
 # A tuned kernel holds a whole row in registers. Wider rows take too long to compile.
 MAX_WIDTH = 1024
 
-_choice = ContextVar("kernels", default="auto")
+# Not a ContextVar: CUDA's backward pass runs in another thread, and may repeat a forward pass.
+_choices = ["auto"]
 _distrusted: set[torch.device] = set()
 
 
@@ -23,11 +24,12 @@ _distrusted: set[torch.device] = set()
 def use(choice: str) -> Iterator[None]:
     """Within the block, `portable` forces the defining path and `auto` takes the fastest."""
     check_choice("kernels", choice, ("auto", "portable"))
-    token, distrusted = _choice.set(choice), set(_distrusted)
+    distrusted = set(_distrusted)
+    _choices.append(choice)
     try:
         yield
     finally:
-        _choice.reset(token)
+        _choices.pop()
         _distrusted.intersection_update(distrusted)
 
 
@@ -45,7 +47,7 @@ def name(device: torch.device) -> str:
 
 def tuned_for(x: Tensor) -> Tuned | None:
     """The tuned kernels for `x`, or None where the portable path must serve."""
-    if _choice.get() == "portable" or x.numel() == 0 or x.shape[-1] > MAX_WIDTH:
+    if _choices[-1] == "portable" or x.numel() == 0 or x.shape[-1] > MAX_WIDTH:
         return None
     if torch.is_autocast_enabled(x.device.type):
         return None
@@ -71,7 +73,8 @@ def _triton(device: torch.device) -> Tuned | None:
         from fgnn.kernels.selfcheck import check_against_portable
 
         tuned = Tuned(gpu)
-        check_against_portable(tuned, device)
+        with full_precision():
+            check_against_portable(tuned, device)
     except Exception as error:  # no Triton, no compiler, an old card, or a wrong value
         warnings.warn(
             f"The Triton kernels cannot be used on {device}, so the slower portable path runs. "

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fgnn.foreign import copy_of, seeded
+from fgnn.foreign.isolation import full_precision
 from fgnn.graph import Graph
 from fgnn.limits import raise_if_device_fault
 from fgnn.models.base import logits_of
@@ -17,7 +18,7 @@ CPU = torch.device("cpu")
 @torch.no_grad()
 def trial_output(model: nn.Module, graph: Graph) -> Tensor:
     """[nodes, classes] in evaluation mode and with fixed draws. Give it a model to spare."""
-    with seeded(0):
+    with seeded(0), full_precision():
         model.eval()
         return logits_of(model, graph.clone())
 

@@ -16,7 +16,10 @@ Config = dict[str, Any]
 
 # The sections that decide a result. The others say only where and how it is computed.
 IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
-RUNTIME_KEYS = ("device", "threads", "kernels", "output_dir", "rerun", "dry_run", "save", "wandb")
+RUNTIME_KEYS = (
+    *("device", "threads", "kernels", "deterministic"),
+    *("output_dir", "rerun", "dry_run", "save", "wandb"),
+)
 # Where the data lies. Its fingerprint stands for it, so moving it changes no run.
 LOCATIONS = ("dataset.path", "dataset.root")
 # The same, but only for fgnn's own reader: to a user's function they are settings like any other.

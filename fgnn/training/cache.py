@@ -9,6 +9,7 @@ from torch import nn
 from fgnn import kernels
 from fgnn.cache import Arrays, Entry
 from fgnn.foreign import digest
+from fgnn.foreign.isolation import matmul_precision
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.models.adapter import settings_digest
 from fgnn.tasks.examples import Examples
@@ -71,5 +72,6 @@ def _arithmetic(device: torch.device) -> str:
     """What decides the rounding, which training amplifies, and the stored times."""
     name, threads = kernels.name(device), torch.get_num_threads()
     if device.type != "cpu":
-        return f"{name} on {torch.cuda.get_device_name(device)}"
+        switches = matmul_precision(), torch.are_deterministic_algorithms_enabled()
+        return f"{name} on {torch.cuda.get_device_name(device)} with {switches}"
     return name if threads == 1 else f"{name} on {threads} threads"

@@ -210,4 +210,6 @@ def _check_activations(model: nn.Module, graph: Graph) -> None:
             width += part.solver.steps * part.state_width
     if graph.device.type == "cpu":
         what = f"Training this model on {graph.num_nodes:,} nodes"
-        require_memory(4 * graph.num_nodes * width, what, "a lower `hidden`, or fewer steps")
+        require_memory(
+            4 * graph.num_nodes * width, what, "a lower `hidden`, or fewer steps", graph.device
+        )

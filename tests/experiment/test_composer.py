@@ -36,7 +36,7 @@ def composer(tmp_path, monkeypatch):
     for name, text in FILES.items():
         (tmp_path / "mine" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "mine" / name).write_text(text)
-    return Composer(Loader(str(tmp_path / "mine")))
+    return Composer(Loader([tmp_path / "mine"]))
 
 
 def configs(composer, arguments="", **sweep):
@@ -59,7 +59,7 @@ def test_each_member_of_a_stack_has_its_own_section(stack, composer, fgnn):
         "jaccard": shipped("jaccard") | {"threshold": 0.05, "similarity": "jaccard"},
         "gnnguard": shipped("gnnguard") | {"threshold": 0.1, "space": "hidden"},
     }
-    assert composer.compose(lines.split()).config["defense"] == expected
+    assert configs(composer, lines)[0]["defense"] == expected
     assert yaml.safe_load(fgnn(f"run --cfg job {lines}").out)["defense"] == expected
 
 
@@ -76,19 +76,17 @@ def test_a_users_dataclass_may_be_the_schema_of_the_whole_config(tmp_path, monke
     (tmp_path / "typed.yaml").write_text(
         "defaults: [schema, _self_]\nseed: 3\nhydra: {verbose: true}"
     )
-    loader = Loader(config_path=str(tmp_path))
-    assert loader.load_job("typed", []) == loader.load_job("typed", []) == {"seed": 3}
+    composer = Composer(Loader(config_path=tmp_path, config_name="typed"))
+    assert composer.compose([]).config["seed"] == 3
 
 
-def test_a_file_added_to_conf_merges_as_in_hydra(tmp_path, monkeypatch):
+def test_a_file_added_to_conf_merges_as_in_hydra(tmp_path):
     (tmp_path / "base.yaml").write_text("save: {model: false}\noptions: ${save}\ntags: []")
     (tmp_path / "more.yaml").write_text("defaults: [base, _self_]\noptions: {extra: 1}")
     (tmp_path / "clash.yaml").write_text("defaults: [base, _self_]\ntags: {a: 1}")
-    monkeypatch.setattr("fgnn.experiment.config.loader._SHIPPED", [f"file://{tmp_path}"])
-    loader = Loader(config_path=str(tmp_path))
-    assert loader.load_job("more", [])["options"] == {"model": False, "extra": 1}
+    assert Loader([], tmp_path, "more").compose([]).options == {"model": False, "extra": 1}
     with pytest.raises(ConfigCompositionException, match="clash"):
-        loader.load_job("clash", [])
+        Loader([], tmp_path, "clash").compose([])
 
 
 def test_stacks_are_values_of_an_axis(composer):
@@ -206,13 +204,6 @@ def test_hydra_reruns_a_pickled_job(fgnn, output_dir):
     (second,) = (json.loads(x.read_text()) for x in output_dir.rglob("result.json"))
     assert second["id"] == first["id"]
     assert second["provenance"]["finished"] > first["provenance"]["finished"]
-
-
-def test_a_sweeper_plugin_can_call_the_sweep(composer, capsys):
-    defense = "defense=blank defense._target_=fgnn.defenses.Jaccard"
-    arguments = f"{SMALL} {defense} seed=0,1 dry_run=true".split()
-    cli.sweep(None, None, composer.hydra_config([]), arguments)
-    assert "2 would run" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

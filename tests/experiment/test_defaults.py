@@ -55,7 +55,7 @@ def test_a_file_says_only_what_differs_from_its_class(section, name):
     assert {key for key in part if key in defaults and part[key] == defaults[key]} == set()
     if section != "protocol":  # whose file takes back what a model's has changed
         assert not train.items() & (defaults_of(TRAINING) | training).items()
-    composed = Loader().load_job("config", [f"{section}={name}", "tuned=none"])
+    composed = OmegaConf.to_container(Loader().compose([f"{section}={name}", "tuned=none"]))
     given = {key: x for key, x in part.items() if x != "???"}  # conf/budget/ fills in the others
     assert (defaults | given).items() <= composed[section].items()
     if section == "model":

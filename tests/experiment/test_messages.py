@@ -2,6 +2,9 @@
 
 import re
 
+import pytest
+
+from fgnn import cli
 from fgnn.storage import ROOT
 
 RUN = "run dataset.nodes=200 model=gcn train.epochs=2"
@@ -18,7 +21,9 @@ def test_the_progress_line_shows_the_swept_values(fgnn):
     assert "[2/2] synthetic gcn seed=0 model.hidden=8 (generated graph): test" in err
 
 
-def test_help_lists_every_sweep_with_its_title(fgnn):
-    out = fgnn("run --help").out
+def test_help_lists_every_sweep_with_its_title(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["run", "--help"])
+    out = capsys.readouterr().out
     assert all(f"\n{path.stem} " in out for path in (ROOT / "sweeps").glob("*.yaml"))
     assert re.search(r"^table1 +Table 1: accuracy under Metattack$", out, re.MULTILINE)

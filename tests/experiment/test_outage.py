@@ -22,6 +22,8 @@ class Handler(BaseHTTPRequestHandler):
         is_packed = self.headers["Content-Encoding"] == "gzip"
         request, server = json.loads(gzip.decompress(body) if is_packed else body), self.server
         is_stream = self.path.endswith("file_stream")
+        if server.outage == "refusing":
+            return self.reply(401, {})
         if server.outage == "always" or (server.outage == "after init" and is_stream):
             return self.reply(503, {})
         for line in request.get("files", {}).get("wandb-summary.json", {}).get("content", []):
@@ -91,3 +93,19 @@ def test_an_outage_is_paid_for_once_and_the_printed_command_uploads_every_run(
     results = [json.loads(path.read_text()) for path in folder.rglob("result.json")]
     expected = sorted(result["metrics"]["run_seconds"] for result in results)
     assert sorted(x["run_seconds"] for x in server.summaries.values()) == expected
+
+
+def test_a_refused_key_is_not_called_an_outage(server, tmp_path):
+    server.outage = "refusing"
+    command = [
+        sys.executable,
+        "-m",
+        "fgnn",
+        *SWEEP.split(),
+        "seed=0",
+        "hydra.sweeper.isolate=false",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, "its server failed" in done.stderr) == (0, False)
+    assert "refuses your API key" in done.stderr
+    assert "wandb sync" in done.stderr

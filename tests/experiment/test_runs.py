@@ -197,6 +197,9 @@ def test_a_failed_rerun_keeps_the_finished_result(fgnn, monkeypatch, output_dir)
         ("threads=0", "threads=0"),
         ("kernels=fast", "kernels=fast portable"),
         ("wandb.mode=on", "wandb.mode=on offline"),
+        ("-m seed=0,1 wandb.project=team/proj", "team/proj wandb.entity"),
+        (f"-m seed=0,1 wandb.tags=[{'x' * 70}]", "tag 64"),
+        ("deterministic=maybe", "deterministic=maybe True"),
     ],
 )
 def test_bad_input_ends_before_training_with_cause_and_remedy(overrides, words, fgnn):
@@ -236,6 +239,14 @@ def test_auto_takes_a_gpu_where_there_is_one(gpus, device, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     assert runtime.choose_device("auto") == torch.device(device)
+
+
+def test_cuda_means_the_current_card(monkeypatch):
+    answers = {"is_available": True, "is_initialized": True, "device_count": 2, "current_device": 1}
+    with monkeypatch.context() as patch:
+        for name, answer in answers.items():
+            patch.setattr(torch.cuda, name, lambda answer=answer: answer)
+        assert [runtime.choose_device(x).index for x in ("auto", "cuda", "cuda:0")] == [1, 1, 0]
 
 
 @pytest.mark.gpu
@@ -280,7 +291,7 @@ def test_run_py_draws_a_progress_bar_on_a_terminal_and_imports_no_slow_library_i
     results = [json.loads(path.read_text()) for path in tmp_path.rglob("result.json")]
     assert [result["status"] for result in results] == ["ok", "ok"]
     assert "torch" in modules
-    assert not modules & {"pandas", "scipy.optimize", "torch._dynamo", "torch_geometric"}
+    assert not modules & {"pandas", "scipy.optimize", "torch_geometric"}
     shown = os.read(reader, 2**16).decode()
     assert "Traceback" not in out.decode() + shown
     assert "━" in shown

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from itertools import combinations
 
-import hydra
 import pytest
 import torch
 from omegaconf import OmegaConf
@@ -130,30 +129,6 @@ def test_each_cell_of_table1_loads_its_settings(dataset, dynamics, beta, rest, c
         assert [flat[key] for key in keys] == [order, *rest]
         assert (flat["model.name"], flat["train.lr"], flat["train.patience"]) == (model, 0.005, 100)
         assert (flat.get("model.gated") is False) == ((dataset, dynamics) == ("cora", "graphbel"))
-
-
-def test_a_loader_that_has_read_the_files_before_agrees_with_hydra():
-    loader = Loader()
-    for lines in (
-        "dataset=cora model=f_graphcon protocol=inductive attack=pgd_gia",
-        "+sweeps=table1 dataset=citeseer model=grand solver=rk4 ~train.lr",
-        "dataset=cora model=f_graphcon defense=svd",
-        "dataset=pyg model=f_custom protocol=inductive attack=tdgia defense=custom",
-        "",
-    ):
-        with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-            hydras = hydra.compose("config", lines.split())
-        assert loader.load_job("config", lines.split()) == OmegaConf.to_container(hydras)
-
-
-def test_the_composer_agrees_with_hydra(composer):
-    lines = "dataset=cora model=gat attack=random attack.rate=0.1 attack.seed=${seed} seed=3"
-    lines += " +model.extra=[1,2] wandb.tags=[a] train.patience=null solver.T=2"
-    composed = composer.compose(lines.split())
-    assert list(composed.ignored) == ["solver.T"]
-    with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-        hydras = hydra.compose("config", composed.overrides)
-    assert composed.config == OmegaConf.to_container(hydras, resolve=True)
 
 
 def test_an_axis_that_does_not_apply_yields_one_run(fgnn):

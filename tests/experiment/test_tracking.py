@@ -71,6 +71,18 @@ def test_modes_never_prompt(mode, logged_in, used, wandb, fgnn):
     assert ("wandb login" in done.err) == (mode == "online")
 
 
+def test_wandbs_variables_replace_our_defaults_but_not_the_users_keys(wandb, fgnn, monkeypatch):
+    def logged(keys=""):
+        fgnn(f"run {SMALL} model=mlp {keys}")
+        return [wandb.init.call_args.kwargs[x] for x in ("project", "group", "tags")]
+
+    assert logged() == ["fgnn", "synthetic", ["synthetic", "mlp", "poisoning", "generated"]]
+    for name, value in {"PROJECT": "p", "RUN_GROUP": "g", "TAGS": "a,b"}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    assert logged() == ["p", "g", ["a", "b"]]
+    assert logged("wandb.project=q wandb.group=h wandb.tags=[c]") == ["q", "h", ["a", "b", "c"]]
+
+
 def test_an_unreachable_server_falls_back_to_offline(wandb, fgnn):
     wandb.init.side_effect = [TimeoutError("no answer"), wandb.init.return_value]
     done = fgnn(f"run {SMALL}")

@@ -2,15 +2,18 @@
 
 It is PyTorch's spare backend. Its tensors wrap real ones, so all values are right. It refuses to
 mix devices, to give NumPy its memory, to draw from the host's generators, and to wait for the host
-during a capture. Its `index_add` sums in any order. A captured step is replayed from a tape,
-without its Python. It has no streams and no speed, and Numba's kernels stand in for Triton's.
+during a capture. Its `index_add` sums in any order, its products can round as TF32 does, and
+its backward pass has another thread. A captured step is replayed from a tape, without its Python.
+It has no streams and no speed, and Numba's kernels stand in for Triton's.
 
 `install` cannot be undone and uses private parts of PyTorch, so it needs a process of its own.
 """
 
 import sys
+import threading
 import warnings
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, partial
 from types import ModuleType, SimpleNamespace
@@ -20,6 +23,8 @@ import numpy as np
 import torch
 from torch.utils import _python_dispatch as dispatching
 
+from fgnn.foreign.isolation import matmul_precision
+
 CPU, aten = torch.device("cpu"), torch.ops.aten
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 # The host needs their value, or the size of their result.
@@ -27,10 +32,13 @@ WAITING = {aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose,
 WAITING |= {aten.nonzero, aten.masked_select, aten._unique2, aten.unique_dim, aten.isin}
 WAITING |= {aten.unique_consecutive, aten._linalg_check_errors}
 PLAIN = {type(None), bool, int, float, str, torch.dtype, torch.device, torch.layout}
+PRODUCTS = {aten.mm, aten.addmm, aten.bmm}
+BACKWARD = ThreadPoolExecutor(1, "backward")
 
 card = SimpleNamespace(
     device=None,  # until it is installed
     largest_tensor=float("inf"),  # in bytes
+    free_memory=80 * 10**9,
     reports_waits=False,
     races=np.random.default_rng(0),  # decides the order of sums
     recording=None,  # the `CapturedGraph` of a capture in progress
@@ -203,7 +211,7 @@ def on_card(out, operation, known, args, kwargs):
 
 def shuffled_sum(total, dim, index, terms):
     """The arguments of `index_add`, with the terms in another order. A tape needs the originals."""
-    if card.recording is not None:
+    if card.recording is not None or torch.are_deterministic_algorithms_enabled():
         return total, dim, index, terms
     order = torch.from_numpy(card.races.permutation(len(index)))
     return total, dim, index[order], terms.index_select(dim, order)
@@ -215,7 +223,14 @@ def allocate(host):
     return DeviceTensor(host)
 
 
+def as_tf32(x):
+    """With 10 bits after the point."""
+    return (x.view(torch.int32) & -(2**13)).view(x.dtype) if x.dtype == torch.float32 else x
+
+
 def compute(function, args, kwargs):
+    if getattr(function, "overloadpacket", None) in PRODUCTS and matmul_precision() != "highest":
+        args = each_tensor(as_tf32, args)
     if card.recording is None:
         return function(*args, **kwargs)
     return card.recording.record(function, args, kwargs)
@@ -277,6 +292,22 @@ class Factories(dispatching.TorchDispatchMode):
         return execute(operation, args, kwargs or {})
 
 
+def in_own_thread(run_backward, *args, **kwargs):
+    """As CUDA's backward pass: it has PyTorch's modes, but no `ContextVar` of the caller."""
+    if threading.current_thread().name.startswith("backward"):
+        return run_backward(*args, **kwargs)
+    modes = dispatching._get_current_dispatch_mode_stack()
+
+    def run():
+        with torch.autograd.set_multithreading_enabled(False), ExitStack() as stack:
+            for mode in modes:
+                dispatching._push_mode(mode)
+                stack.callback(dispatching._pop_mode)
+            return run_backward(*args, **kwargs)
+
+    return BACKWARD.submit(run).result()
+
+
 def install():
     from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
@@ -287,7 +318,10 @@ def install():
     _setup_privateuseone_for_python_backend("simulated")
     card.device = torch.device("simulated", 0)
     torch._C._set_only_lift_cpu_tensors(True)  # so that torch.tensor(…, device=…) is a copy
-    torch.autograd.set_multithreading_enabled(False)
+    torch.autograd.set_multithreading_enabled(False)  # the engine has no thread for this backend
+    torch.autograd._engine_run_backward = partial(
+        in_own_thread, torch.autograd._engine_run_backward
+    )
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     Factories().__enter__()
 
@@ -297,6 +331,9 @@ def install():
         device_count=lambda: 1,
         current_device=lambda: 0,
         get_device_name=lambda device=None: "simulated GPU",
+        mem_get_info=lambda device: (card.free_memory, card.free_memory),
+        memory_reserved=lambda device: 0,
+        memory_allocated=lambda device: 0,
         device=nullcontext,
         stream=nullcontext,
         Stream=MagicMock(side_effect=lambda device: MagicMock()),

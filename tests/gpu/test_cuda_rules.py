@@ -1,5 +1,6 @@
 """What fgnn promises of a GPU: attacks stay on it, replays are right, and faults are explained."""
 
+import threading
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.target import Target
 from fgnn.data.synthetic import generate
 from fgnn.models.dropout import Dropout
+from fgnn.models.probes import tells_apart
 from fgnn.tasks.examples import examples_of
 from fgnn.training import replay
 from fgnn.training.loop import epoch_step
@@ -170,3 +172,53 @@ def test_an_attack_on_one_victim_is_cached_although_its_logits_round_differently
     for _ in range(2):
         fgnn(f"{RUN.replace('gcn', 'gat')} attack=prbcd attack.iterations=1 attack.block_size=100")
     assert len(list(tmp_path.glob("cache/attacks/*.npz"))) == 1
+
+
+def test_the_backward_pass_has_another_thread_and_the_same_kernels(gpu):
+    seen, x = [], torch.ones(3, device=gpu, requires_grad=True)
+    x.register_hook(lambda _: seen.append((threading.get_ident(), kernels.name(gpu))))
+    with kernels.use("portable"):
+        x.sum().backward()
+    ((thread, name),) = seen
+    assert (thread != threading.get_ident(), name) == (True, "portable")
+
+
+def test_a_checkpointed_model_is_attacked_with_the_portable_kernels(fgnn):
+    attack = "attack=meta_pgd attack.iterations=1 attack.block_size=100 kernels=portable"
+    assert fgnn(f"{RUN} model=soft_median_gdc train.epochs=2 {attack}").result["error"] is None
+
+
+@pytest.fixture
+def tf32():
+    torch.set_float32_matmul_precision("high")
+    yield
+    torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.usefixtures("tf32")
+def test_tf32_is_recorded_and_misleads_no_probe(gpu, fgnn):
+    graph = generate(nodes=1000, features=32).graph.to(gpu)
+    with kernels.use("portable"):  # which sums in any order
+        assert not tells_apart(models.GCN(32, 4, hidden=64, layers=4).to(gpu), graph, graph)
+    assert fgnn(RUN).result["provenance"]["matmul_precision"] == "high"
+
+
+def test_a_deterministic_run_repeats_itself_exactly(fgnn, output_dir):
+    def train(switch):
+        line = f"{RUN} model=gat train.epochs=3 kernels=portable save.model=true {switch}"
+        origin = fgnn(line).result["provenance"]
+        assert origin["deterministic"] == bool(switch)
+        state = torch.load(next(output_dir.rglob("model.pt")))["state"]
+        return torch.cat([x.flatten() for x in state.values()])
+
+    assert train("deterministic=true").equal(train("deterministic=true"))
+    assert not torch.are_deterministic_algorithms_enabled()
+    assert not train("").equal(train(""))
+
+
+def test_a_block_must_fit_the_card_and_not_the_host(fgnn, simulated, monkeypatch):
+    line = f"{RUN} attack=prbcd attack.block_size=10000000 dry_run=true"
+    monkeypatch.setattr("fgnn.limits.available_memory", lambda: 10**9)
+    assert fgnn(line).status == 0
+    monkeypatch.setattr(simulated, "free_memory", 2 * 10**9)
+    assert "and 2.0 GB are free" in fgnn(line).err

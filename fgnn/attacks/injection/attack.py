@@ -58,10 +58,12 @@ class InjectionAttack(ModelAttack):
                 f"targets ({count} {self.target} nodes). Give edges={count} or fewer."
             )
         each = BYTES_PER_FEATURE * target.graph.num_features + BYTES_PER_EDGE * self.edges
-        require_memory(self.nodes * each, f"nodes={self.nodes:,}", "fewer nodes")
+        require_memory(self.nodes * each, f"nodes={self.nodes:,}", "fewer nodes", target.device)
         if self.homophily:  # it holds a few dense copies of all features
             entries = target.graph.num_nodes * target.graph.num_features
-            require_memory(16 * entries, f"homophily={self.homophily}", "homophily=0")
+            require_memory(
+                16 * entries, f"homophily={self.homophily}", "homophily=0", target.device
+            )
         return super().resolve_settings(target)
 
     def threat_model(self, target: Target) -> NodeInjection:

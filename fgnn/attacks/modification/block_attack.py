@@ -15,7 +15,6 @@ from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import TargetedAttack, Turn
 from fgnn.attacks.targeted.search import NodeObjective
 from fgnn.errors import SettingError, check_integer
-from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.threats.edges import Flips
 from fgnn.training.victim import Victim
@@ -50,7 +49,7 @@ class BlockAttack(TargetedAttack, ModelAttack):
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if not self.has_targets:
-            check_block(self, target.graph, self.block_size)
+            check_block(self, target, self.block_size)
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
@@ -94,8 +93,9 @@ class BlockAttack(TargetedAttack, ModelAttack):
         )
 
 
-def check_block(attack: FlipAttack, graph: Graph, size: int) -> None:
-    """Refuse a budget too large for the `graph` or the block, and a block too large to hold."""
+def check_block(attack: FlipAttack, target: Target, size: int) -> None:
+    """Refuse a budget too large for the graph or the block, and a block too large to hold."""
+    graph = target.graph
     n, budget = graph.num_nodes, attack.budget(graph)
     attack.check_budget(n * (n - 1) // 4, graph)
     if size < 2 * budget:
@@ -103,4 +103,6 @@ def check_block(attack: FlipAttack, graph: Graph, size: int) -> None:
             f"block_size={size} is too small for {budget:,} flips. "
             f"Give block_size={2 * budget} or more."
         )
-    require_memory(BYTES_PER_CANDIDATE * size, f"block_size={size:,}", "a smaller block")
+    require_memory(
+        BYTES_PER_CANDIDATE * size, f"block_size={size:,}", "a smaller block", target.device
+    )

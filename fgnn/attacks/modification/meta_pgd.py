@@ -145,7 +145,7 @@ class MetaPGD(FlipAttack, ModelAttack):
             check_integer("block_size", self.block_size, 1)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        check_block(self, target.graph, self._ascent(target.graph).block_size)
+        check_block(self, target, self._ascent(target.graph).block_size)
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:

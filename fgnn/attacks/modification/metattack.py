@@ -143,7 +143,7 @@ class Metattack(GreedyAttack, LabelAttack):
         self.check_budget(n * (n - 1) // 2 - last_edges, graph)
         floats = t * (5 * n + 4 * t + 4 * graph.num_features + 8 * WIDTH * self.inner_steps)
         what = f"Metattack() on {n:,} nodes, {t:,} of them for training,"
-        require_memory(4 * floats, what, "DICE() or RandomFlips()")
+        require_memory(4 * floats, what, "DICE() or RandomFlips()", target.device)
 
 
 def _draw_weights(target: Target, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

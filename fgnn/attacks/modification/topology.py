@@ -67,7 +67,7 @@ class PGD(FlipAttack, LabelAttack):
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         n = target.graph.num_nodes
         what = f"A dense topology attack on {n:,} nodes"
-        require_memory(BYTES_PER_PAIR * n * n, what, "Metattack() or DICE()")
+        require_memory(BYTES_PER_PAIR * n * n, what, "Metattack() or DICE()", target.device)
         return {} if self.sees_test_labels() else {"knows_labels": None}
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:

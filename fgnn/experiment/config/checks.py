@@ -2,12 +2,13 @@
 
 import difflib
 import math
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import fields
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
-from fgnn.experiment.config.advice import naming_keys
+from fgnn.experiment.config.spelling import naming_keys
 from fgnn.results.settings import IDENTITY, RUNTIME_KEYS, Config, flatten
 from fgnn.solvers.grid import check_order, count_steps
 from fgnn.training.settings import Training
@@ -15,6 +16,7 @@ from fgnn.training.settings import Training
 # The history of a graph's states is far larger than that of `fgnn.solve`'s usual problems.
 MAX_MODEL_STEPS = 1000
 
+_SWITCHES = ("deterministic", "rerun", "dry_run", "save")
 _FIXED_KEYS = {
     "train": [field.name for field in fields(Training)],
     "solver": ["name", "beta", "T", "step_size"],
@@ -41,8 +43,9 @@ def check(config: Config) -> None:
     """Refuse whatever can be seen to be wrong without the data."""
     _check_keys(config)
     _check_runtime(config)
+    _check_wandb(config["wandb"])
     check_integer("seed", config["seed"])
-    with naming_keys({"train": config["train"]}):
+    with naming_keys(config, "train"):
         Training(**config["train"])
     attack, solver = config["attack"], config["solver"]
     check_range("attack.rate", attack.get("rate"))
@@ -64,11 +67,10 @@ def check_range(key: str, value: object) -> None:
 
 def _check_keys(config: Config) -> None:
     """Hydra lets +key=value add anything. The parts' own keys are checked when they are built."""
-    for key in config:
-        if key not in IDENTITY + RUNTIME_KEYS:
-            raise unknown_key(key, IDENTITY + RUNTIME_KEYS)
-    for key in set(IDENTITY + RUNTIME_KEYS) - config.keys():
-        raise SettingError(f"{key} cannot be removed: leave out ~{key}.")
+    if added := config.keys() - {*IDENTITY, *RUNTIME_KEYS}:
+        raise unknown_key(min(added), IDENTITY + RUNTIME_KEYS)
+    if removed := {*IDENTITY, *RUNTIME_KEYS} - config.keys():
+        raise SettingError(f"{min(removed)} cannot be removed: leave out ~{min(removed)}.")
     for section in ("dataset", "protocol", "attack", "defense", "model", "solver"):
         if not isinstance(config[section], dict) or "name" not in config[section]:
             raise SettingError(
@@ -77,8 +79,8 @@ def _check_keys(config: Config) -> None:
     for section, known in _FIXED_KEYS.items():
         if not isinstance(config.get(section), dict):
             raise SettingError(f"{section} is a section: set a key such as {section}.{known[0]}.")
-        for key in config[section].keys() - known:
-            raise unknown_key(f"{section}.{key}", (f"{section}.{each}" for each in known))
+        if added := config[section].keys() - known:
+            raise unknown_key(f"{section}.{min(added)}", (f"{section}.{each}" for each in known))
 
 
 def _check_runtime(config: Config) -> None:
@@ -87,8 +89,21 @@ def _check_runtime(config: Config) -> None:
     if config["threads"] != "auto":
         check_integer("threads", config["threads"], 1, 1024)
     check_choice("kernels", config["kernels"], ("auto", "portable"))
-    for key, value in flatten({key: config[key] for key in ("rerun", "dry_run", "save")}).items():
+    for key, value in flatten({key: config[key] for key in _SWITCHES}).items():
         check_choice(key, value, (True, False))
-    check_choice("wandb.mode", config["wandb"]["mode"], ("auto", "online", "offline", "disabled"))
-    if not isinstance(config["wandb"]["tags"], list):
-        raise SettingError(f"wandb.tags={config['wandb']['tags']} must be a list, such as [a,b].")
+
+
+def _check_wandb(options: Config) -> None:
+    """W&B's own limits. It would take seconds to import, and refuse each run only as it starts."""
+    check_choice("wandb.mode", options["mode"], ("auto", "online", "offline", "disabled"))
+    if not isinstance(options["tags"], list):
+        raise SettingError(f"wandb.tags={options['tags']} must be a list, such as [a,b].")
+    project = str(options["project"] or os.getenv("WANDB_PROJECT", ""))
+    if not re.fullmatch(r"[^/\\#?%:]{0,128}", project):
+        raise SettingError(
+            f"W&B refuses the project {project}: wandb.project or WANDB_PROJECT takes at most 128 "
+            "characters, and none of / \\ # ? % :. A team's name goes in wandb.entity."
+        )
+    longest = max(map(str, [*options["tags"], *os.getenv("WANDB_TAGS", "").split(",")]), key=len)
+    if len(longest) > 64:
+        raise SettingError(f"W&B refuses the tag {longest}: shorten it to 64 characters.")

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import json
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -10,15 +11,14 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.utils import _locate
+from hydra.utils import get_object
 from torch import nn
 
 from fgnn.attacks.base import Attack, default_protocol
 from fgnn.data.dataset import Dataset
-from fgnn.defenses import Compose, Defense
+from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
 from fgnn.evaluation.protocols import Protocol
-from fgnn.experiment.config.advice import naming_keys
 from fgnn.experiment.config.checks import unknown_key
 from fgnn.foreign import code_digest, seeded
 from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part
@@ -29,6 +29,8 @@ _RUNNER_KEYS = ("name", "_target_", "twin_of")
 _KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.Module}
 _KINDS |= {"protocol": Protocol}
 
+logging.getLogger("hydra.utils").addHandler(logging.NullHandler())  # it logs what it also raises
+
 
 def target_of(section: str, part: Config) -> Callable[..., Any]:
     """The class or function that the `part` under the key `section` names."""
@@ -36,7 +38,7 @@ def target_of(section: str, part: Config) -> Callable[..., Any]:
     try:
         # A user's file may draw or set something when it is imported.
         with seeded(0) if is_users(part) else nullcontext():
-            target: Callable[..., Any] = _locate(str(path))  # get_object would log the error too
+            target: Callable[..., Any] = get_object(str(path))
     except (ImportError, ValueError) as error:
         raise SettingError(
             f"{section}._target_={path} cannot be imported: {error.__cause__ or error}. "
@@ -69,28 +71,26 @@ def build(section: str, part: Config, **given: Any) -> Any:
     """
     arguments = arguments_of(part)
     if "_target_" not in part:
-        for key in arguments:
-            raise unknown_key(f"{section}.{key}", [f"{section}.name"])
+        if arguments:
+            raise unknown_key(f"{section}.{min(arguments)}", [f"{section}.name"])
         return None
     target = target_of(section, part)
     try:
-        with naming_keys({section: part}):
-            built = target(**given, **arguments)
+        built = target(**given, **arguments)
+    except FgnnError as error:
+        error.component = section
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
-        if isinstance(error, FgnnError):
-            raise
-        raise _unbuildable(section, part, error) from error
+        raise SettingError(
+            f"{section}={part.get('name')} cannot be built: {type(error).__name__}: {error}. "
+            f"Check its settings; +{section}.KEY=VALUE adds one."
+        ) from error
     if not isinstance(built, kind := _KINDS[section.partition(".")[0]]):
         raise SettingError(
             f"{section}._target_={part['_target_']} gives a {type(built).__name__}. "
             f"It must give a {kind.__module__}.{kind.__name__}."
         )
     return built
-
-
-def build_protocol(config: Config) -> Protocol:
-    protocol: Protocol = build("protocol", config["protocol"])
-    return protocol
 
 
 def with_todays_protocol(config: Config) -> Config:
@@ -113,13 +113,6 @@ def without_unused(section: str, part: Config) -> Config:
     }
 
 
-def _unbuildable(section: str, part: Config, error: Exception) -> SettingError:
-    return SettingError(
-        f"{section}={part.get('name')} cannot be built: {type(error).__name__}: {error}. "
-        f"Check its settings; +{section}.KEY=VALUE adds one."
-    )
-
-
 def build_dataset(config: Config) -> Dataset:
     """The jobs of a command share the dataset, and with it all that its graph has derived."""
     return _prepared(*(json.dumps(config[x], sort_keys=True) for x in ("dataset", "protocol")))
@@ -128,10 +121,8 @@ def build_dataset(config: Config) -> Dataset:
 @lru_cache(maxsize=4)
 def _prepared(dataset: str, protocol: str) -> Dataset:
     """The protocol's version of the data. Both parts come as JSON, which can key a cache."""
-    loaded, part = _loaded(dataset), json.loads(dataset)
-    with naming_keys({"dataset": part}):
-        prepare = build_protocol({"protocol": json.loads(protocol)}).prepare
-        return prepare(loaded, part.get("split_seed") or 0)
+    built: Protocol = build("protocol", json.loads(protocol))
+    return built.prepare(_loaded(dataset), json.loads(dataset).get("split_seed") or 0)
 
 
 @lru_cache(maxsize=4)
@@ -155,20 +146,10 @@ def defense_parts(config: Config) -> dict[str, Config]:
     return {f"defense.{name}": part[name] for name in part["name"].split("+")}
 
 
-def by_key(config: Config) -> dict[str, Config]:
-    """Every part of a run under its key, for `advice`."""
-    others = {key: config[key] for key in ("model", "dataset", "protocol")}
-    return {"attack": config["attack"], **defense_parts(config), **others}
-
-
 def build_defenses(config: Config) -> dict[str, Defense]:
     """By their keys. It is empty for `defense=none`."""
     built = {key: build(key, without_unused(key, x)) for key, x in defense_parts(config).items()}
     return {key: defense for key, defense in built.items() if defense is not None}
-
-
-def build_defense(config: Config) -> Compose:
-    return Compose(build_defenses(config).values())
 
 
 def build_attack(config: Config) -> Attack | None:

@@ -9,7 +9,7 @@ def names_code(key: str) -> bool:
     return key.endswith("._target_") or key == "dataset.source"
 
 
-def make_importable(target: str, config_dirs: list[Path]) -> None:
+def make_importable(target: str, config_dirs: list[str]) -> None:
     """Put the folder that holds the module of `target`, a dotted path, on `sys.path`.
 
     It is looked for in the working directory, in `config_dirs`, and in the folder above each.
@@ -18,7 +18,7 @@ def make_importable(target: str, config_dirs: list[Path]) -> None:
     module, dot, _ = target.partition(".")
     if not dot or not module.isidentifier() or module in sys.modules:
         return
-    for folder in [Path.cwd(), *(y for x in reversed(config_dirs) for y in (x, x.parent))]:
+    for folder in [Path.cwd(), *(y for x in map(Path, config_dirs[::-1]) for y in (x, x.parent))]:
         if (folder / f"{module}.py").is_file() or any((folder / module).rglob("*.py")):
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))

@@ -19,8 +19,8 @@ from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.protocols import Poisoning, Protocol
 from fgnn.evaluation.scenario import Scenario
 from fgnn.experiment.config import checks, parts
-from fgnn.experiment.config.advice import naming_keys
 from fgnn.experiment.config.filling import filled
+from fgnn.experiment.config.spelling import naming_keys
 from fgnn.experiment.run.pretrained import Pretrained
 from fgnn.foreign import seeded
 from fgnn.models import GraphModel
@@ -60,16 +60,16 @@ class Job(Scenario):
         runtime.choose_device(config["device"])
         check_writable(Path(str(config["output_dir"]), "runs"), "output_dir")
         with seeded(seeds.derive("victim", config["seed"])):
-            job, model, pretrained = _build(copy.deepcopy(config), command or uuid4().hex[:12])
+            with naming_keys(config, "dataset"):
+                job, model, pretrained = _build(copy.deepcopy(config), command or uuid4().hex[:12])
             try:
-                with naming_keys({"protocol": config["protocol"]}):
+                with naming_keys(config, "protocol"):
                     job.protocol.check(job)
-                with naming_keys(parts.by_key(config)):
+                with naming_keys(config):
                     if job.attack is not None:
                         job.config["attack"] |= _resolved(job.attack, job)
                 # Defences first, as adversarial training has keys that injection has too.
-                sections = parts.defense_parts(config) | parts.by_key(config)
-                with naming_keys(sections | {"train": config["train"]}):
+                with naming_keys(config, "defense"):
                     certification.check(job, model)
                 if pretrained:
                     pretrained.check(job, job.config)
@@ -85,10 +85,11 @@ class Job(Scenario):
 
     @property
     def description(self) -> Config:
-        """The part of its result that is known beforehand, but for the id."""
+        """The part of its result that is known beforehand."""
         data = {"fingerprints": self.dataset.fingerprints, "generated": self.dataset.generated}
         code = {key: x for key, x in self.code.items() if key != "attack" or self.has_budget}
         return {
+            "id": self.id,
             "config": self.config,
             "threat": self.threat.describe(),
             "task": self.recipe.task.describe(),
@@ -100,7 +101,7 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
     """The job, its bare model and its checkpoint. Nulls what has no effect in `config`."""
     _state_defaults(config)
     attack, defenses = parts.build_attack(config), parts.build_defenses(config)
-    protocol = parts.build_protocol(config)
+    protocol = parts.build("protocol", config["protocol"])
     if attack is not None and not attack.can_poison and type(protocol) is Poisoning:
         raise SettingError(
             f"attack={config['attack']['name']} attacks a trained model, so it cannot run under "
@@ -165,10 +166,7 @@ def _state_defaults(config: Config) -> None:
         config[key] = filled(config[key], key)
     if "knows_labels" in config["attack"]:  # null says no, also where the default is yes
         config["attack"]["knows_labels"] = config["attack"]["knows_labels"] or False
-    for part in (
-        config["attack"],
-        *parts.defense_parts(config).values(),
-    ):
+    for part in (config["attack"], *parts.defense_parts(config).values()):
         part |= {k: x for k, x in defaults_of(part.get("_target_")).items() if part[k] is None}
 
 

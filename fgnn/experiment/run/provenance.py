@@ -13,6 +13,7 @@ import torch
 
 import fgnn
 from fgnn import kernels
+from fgnn.foreign.isolation import matmul_precision
 
 LIBRARIES = ("torch", "torch-geometric", "numba", "numpy", "scipy", "torchdiffeq", "hydra-core")
 
@@ -27,6 +28,8 @@ def provenance(device: torch.device) -> dict[str, Any]:
         "hardware": torch.cuda.get_device_name(device) if on_gpu else platform.machine(),
         "threads": torch.get_num_threads(),
         "kernels": kernels.name(device),
+        "matmul_precision": matmul_precision(),
+        "deterministic": torch.are_deterministic_algorithms_enabled(),
         "finished": datetime.now(UTC).isoformat(),
     }
 

@@ -1,83 +1,81 @@
-"""One run, outside a sweep."""
+"""One run, outside fgnn's own sweep."""
 
 from omegaconf import OmegaConf
 
 from fgnn.console import say
 from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment.config import checks
-from fgnn.experiment.config.advice import override_for_shell
-from fgnn.experiment.config.composer import Composer
+from fgnn.experiment.config.composer import Composed
 from fgnn.experiment.run import summary
-from fgnn.experiment.run.backlog import Backlog
 from fgnn.experiment.run.startup import importing_torch
+from fgnn.experiment.run.tracking import keeping_backlog
 from fgnn.results import settings, store
+from fgnn.results.runs import Run
 from fgnn.results.settings import Config
 
 
-def run_alone(overrides: list[str], composer: Composer, backlog_name: str | None = None) -> None:
-    """Check and execute the run that `overrides` describe, and print its summary.
+def run_alone(composed: Composed, command: str, is_trial: bool = False) -> float:
+    """Check and execute a run, and print its summary.
 
-    Unlike a sweep, it refuses a setting that would have no effect. The jobs of another
-    sweeper share a `backlog_name`, and so pay for an outage of W&B once.
+    Args:
+        composed: Its configuration.
+        command: A token that the runs of one command share.
+        is_trial: Whether a sweeper has started it. Then it may have settings without effect, and
+            if it diverges it scores 0.
+
+    Returns:
+        The validation score, under attack if the attack aims at the validation nodes.
     """
-    for line in overrides:
-        if composer.parse(line).is_sweep_override():
-            raise SettingError(
-                f"{line} has several values: add -m to sweep over them. If it is one text, such "
-                f"as a path, write {override_for_shell(*line.split('=', 1))}"
-            )
-    composed = composer.compose(overrides)
-    for error in (composed.unknown | composed.ignored).values():
-        raise error
+    if refused := composed.unknown | ({} if is_trial else composed.ignored):
+        raise next(iter(refused.values()))
     checks.check(composed.config)
 
     with importing_torch():  # after the quick checks
         from fgnn.experiment.run import runner
         from fgnn.experiment.run.job import Job
 
-    job = Job.prepare(composed.config, backlog_name)
+    job = Job.prepare(composed.config, command)
     if job.not_applicable:
         raise SettingError(job.not_applicable)
-    _refuse_unused(overrides, composed.config, job.config, job.has_budget)
+    if not is_trial:
+        _refuse_unused(composed, job.config, job.has_budget)
+    path = store.result_path(job.config, job.id)
     if job.config["dry_run"]:
         print(OmegaConf.to_yaml(settings.result_settings(job.config)), end="")
-        path = store.result_path(job.config, job.id)
         verb = "replace the finished result in" if store.is_finished(path) else "write"
         say(f"Dry run: {settings.describe(job.config)} would {verb} {path}")
-        return
-    backlog = Backlog.under(str(job.config["output_dir"]), backlog_name)
-    with backlog.advising():
-        outcome = runner.run(job, backlog=backlog)
-    result = outcome.result
-    print(summary.one_screen(result, outcome.path, outcome.wandb))
-    if result["status"] != "ok":
-        raise FgnnError(f"The run {result['status']}, and has no accuracy. See {outcome.path}")
+        return 0
+    with keeping_backlog(str(job.config["output_dir"]), command) as backlog:
+        result, path, wandb = runner.run(job, None, backlog)
+    print(summary.one_screen(result, path, wandb))
+    if result["status"] == "failed" or (result["status"] == "diverged" and not is_trial):
+        raise FgnnError(f"The run {result['status']}, and has no accuracy. See {path}")
+    is_attacked = job.config["attack"].get("target") == "val" and job.stage == "evasion"
+    return Run(result).value("attacked_val" if is_attacked else "val") or 0
 
 
-def _refuse_unused(overrides: list[str], given: Config, used: Config, has_budget: bool) -> None:
-    """Refuse the settings that prove to have no effect once the data and the parts are there.
+def _refuse_unused(composed: Composed, used: Config, has_budget: bool) -> None:
+    """Refuse the settings that prove to have no effect once the data and the components are there.
 
     Args:
-        overrides: The command line's override lines.
-        given: The configuration as it was composed.
+        composed: The run as the command line gave it.
         used: The job's configuration, with null for each setting that has no effect.
         has_budget: Without one, an attack may keep the settings that it has at other budgets.
     """
-    given, used = settings.flatten(given), settings.flatten(used)
-    for line in overrides:
+    given, used = settings.flatten(composed.config), settings.flatten(used)
+    for line in composed.overrides:
         key = line.lstrip("+").partition("=")[0]
-        if given.get(key) is None or used.get(key) is not None:
+        section = key.partition(".")[0]
+        is_idle = key == "attack.knows_labels" and not given.get(key)  # null and false both say no
+        if given.get(key) is None or used.get(key) is not None or is_idle:
             continue
         if key == "attack.seed" and used["attack.source"] == "published":
             raise SettingError(
                 f"{line} would be ignored: a published graph has no seed. "
                 "Leave it out, or set attack.source=compute."
             )
-        is_idle = key == "attack.knows_labels" and not given[key]  # null and false both say no
-        if key.startswith("attack.") and has_budget and not is_idle:
-            raise SettingError(f"{line} would be ignored, given the attack's other settings.")
-        if key.startswith("train.") and used.get("model.checkpoint"):
+        if section == "train" and used.get("model.checkpoint"):
             raise SettingError(f"{line} would be ignored: model.checkpoint is not trained again.")
-        if key.startswith(("model.", "defense.")):
-            owner = "model" if key.startswith("model.") else "defence"
+        if section in ("model", "defense") or (section == "attack" and has_budget):
+            owner = section.replace("defense", "defence")
             raise SettingError(f"{line} would be ignored, given the {owner}'s other settings.")

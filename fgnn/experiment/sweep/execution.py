@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fgnn.errors import DataError
 from fgnn.experiment.run import summary
-from fgnn.experiment.run.backlog import Backlog
 from fgnn.experiment.run.startup import importing_torch
 from fgnn.results import store
 from fgnn.results.settings import Config, describe
@@ -33,7 +32,7 @@ class PlannedRun:
     config: Config
     expected: Result
     sweep: str | None
-    backlog: Backlog
+    backlog: Path
     command: str
     swept: tuple[str, ...] = ()
 
@@ -75,7 +74,8 @@ class RunStatus:
     @staticmethod
     def of(result: Result, path: Path, name: str) -> "RunStatus":
         """The status of the run of that `name`, whose result is stored at `path`."""
-        line = summary.one_line(result, name) + f" ({path})" * (result["status"] == "failed")
+        line = summary.one_line(result, name)
+        line += f" ({path})" if result["status"] == "failed" else ""
         return RunStatus(result["status"], line, result["metrics"]["run_seconds"])
 
 
@@ -95,16 +95,14 @@ def execute(run: PlannedRun) -> RunStatus:
         job = Job.prepare(run.config | {"threads": threads}, run.command)
         if job.id != run.expected["id"]:
             raise DataError("Its data has changed since the sweep began. Repeat the sweep.")
-        outcome = runner.run(
-            replace(job, recipe=replace(job.recipe, title=run.name)), run.sweep, run.backlog
-        )
-        return RunStatus.of(outcome.result, outcome.path, run.name)
+        job = replace(job, recipe=replace(job.recipe, title=run.name))
+        result, path, _ = runner.run(job, run.sweep, run.backlog)
+        return RunStatus.of(result, path, run.name)
     except DiskFullError:
         raise
     except (Exception, SystemExit) as error:
-        return record_failure(
-            run, f"{type(error).__name__}: {error}", traceback.format_exc(), start
-        )
+        reason = f"{type(error).__name__}: {error}"
+        return record_failure(run, reason, traceback.format_exc(), start)
 
 
 def record_failure(run: PlannedRun, error: str, trace: str, start: float) -> RunStatus:

@@ -11,9 +11,10 @@ from hydra.core.override_parser.types import Override, ValueType
 from hydra.errors import OverrideParseException
 
 from fgnn.errors import SettingError
-from fgnn.experiment.config.advice import hydra_literal
 from fgnn.experiment.config.composer import Composer
-from fgnn.experiment.config.loader import normalize_stack
+from fgnn.experiment.config.ignored import BLANK_CHOICES
+from fgnn.experiment.config.spelling import hydra_literal
+from fgnn.experiment.config.stacks import normalize_stack
 from fgnn.results.settings import RUNTIME_KEYS, Config
 
 MAX_RUNS = 100_000
@@ -89,7 +90,9 @@ def _lines(override: Override) -> list[str]:
     values = list(islice(override.sweep_string_iterator(), MAX_RUNS + 1))
     if override.is_range_sweep():  # 3 · 0.05 is 0.15000000000000002, which would be another run
         values = [f"{float(value):.12g}" if "." in value else value for value in values]
-    return [f"{override.get_key_element()}={value}" for value in values]
+    lines = [f"{override.get_key_element()}={value}" for value in values]
+    is_glob = override.value_type == ValueType.GLOB_CHOICE_SWEEP  # it means the complete choices
+    return [x for x in lines if not is_glob or x not in BLANK_CHOICES.values()]
 
 
 def _read_axis(key: str, values: object, composer: Composer) -> list[Override]:

@@ -16,7 +16,7 @@ from math import ceil
 from queue import SimpleQueue
 from typing import cast
 
-from hydra._internal.callbacks import Callbacks
+from hydra._internal.callbacks import Callbacks  # a launcher needs it, and it has no public name
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
@@ -131,15 +131,15 @@ def _through_hydra(
             return execute_run(runs[HydraConfig.get().job.num])
 
     callbacks, name = Callbacks(config), config.hydra.job.config_name
-    launcher = Plugins.instance().instantiate_launcher(
-        HydraContext(loader, callbacks), task, config
-    )
-    callbacks.on_multirun_start(config, config_name=name)
     size = 1 if launcher_name(config) == "basic" else len(runs)  # a launch reports when it ends
-    for first in range(0, len(runs), size):
-        jobs = launcher.launch([run.overrides for run in runs[first : first + size]], first)
-        yield from (job.return_value for job in jobs)
-    callbacks.on_multirun_end(config, config_name=name)
+    with loader.started() as files:
+        context = HydraContext(files, callbacks)
+        launcher = Plugins.instance().instantiate_launcher(context, task, config)
+        callbacks.on_multirun_start(config, config_name=name)
+        for first in range(0, len(runs), size):
+            jobs = launcher.launch([run.overrides for run in runs[first : first + size]], first)
+            yield from (job.return_value for job in jobs)
+        callbacks.on_multirun_end(config, config_name=name)
 
 
 def _in_parallel(

@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
-from uuid import uuid4
 
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
 from fgnn.experiment.config import checks
 from fgnn.experiment.config.composer import Composed, Composer
-from fgnn.experiment.run.backlog import Backlog
 from fgnn.experiment.run.startup import importing_torch
+from fgnn.experiment.run.tracking import keeping_backlog
 from fgnn.experiment.sweep import grids, launching
 from fgnn.experiment.sweep.execution import PlannedRun
 from fgnn.results import settings, store
@@ -36,46 +36,64 @@ class SweepOutcome:
     would_run: list[PlannedRun] | None = None  # only in a dry run
 
 
-def run_sweep(config: DictConfig, overrides: list[str], composer: Composer) -> SweepOutcome:
+def run_sweep(
+    config: DictConfig, overrides: list[str], composer: Composer, command: str
+) -> SweepOutcome:
     """Plan a sweep, write its manifest, and execute the runs that are due.
 
     Args:
         config: Has the sweep's grids in `hydra.sweeper`, and its launcher in `hydra.launcher`.
         overrides: Those of the command line, without Hydra's own.
         composer: Composes each run's configuration.
+        command: A token that the sweep's runs share.
     """
     sweep = cast(Config, OmegaConf.to_container(config.hydra.sweeper))
     if settings.split_metrics(sweep["metric"]) != ["test_acc"] and not sweep["name"]:
         sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
-    composed = [composer.compose(lines) for lines in grids.expand(sweep, overrides, composer)]
-    dry_run, output_dir = composed[0].config["dry_run"], Path(str(composed[0].config["output_dir"]))
-    launching.check(config, dry_run)
-    backlog, is_remote = Backlog.under(output_dir), launching.launcher_name(config) == "slurm"
+    expanded = grids.expand(sweep, overrides, composer)
+    composed = [composer.compose(lines, number) for number, lines in enumerate(expanded)]
     _check_keys(composed, {composer.parse(line).key_or_group for line in overrides})
-    runs = _plan(composed, sweep["name"], backlog, is_remote)
+    for each in composed:
+        checks.check(each.config)
+    dry_run = composed[0].config["dry_run"]
+    config.output_dir = str(composed[0].config["output_dir"])  # the launcher's logs go there too
+    HydraConfig.instance().set_config(config)  # for ${hydra:…} in the launcher's settings
+    launching.check(config, dry_run)
     flags = [f"--config-dir={os.path.relpath(x)}" for x in composer.loader.config_dirs]
     manifest = {key: sweep[key] for key in ("name", "title", "paper_table", "metric", "report")}
-    manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
 
-    runs = [run for run in runs if "status" not in run.expected]  # the others are not applicable
-    pending = [run for run in runs if run.is_due()]
-    skipped = len(runs) - len(pending)
-    say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
-    if dry_run:
-        return SweepOutcome(manifest, [], 0, skipped, 0, would_run=pending)
-
-    for folder in (output_dir / "runs", output_dir / "sweeps", cache_folder()):
-        remove_leftovers(folder)
-    store.write_manifest(output_dir, manifest)
-    config.output_dir = str(output_dir)  # the launcher's folder for logs refers to it
-    with backlog.advising():
+    with keeping_backlog(config.output_dir, command) as backlog:
+        checked = _checked(composed, launching.launcher_name(config) == "slurm", command)
+        runs = [
+            PlannedRun(x.overrides, x.config, y, sweep["name"], backlog, command)
+            for x, y in checked
+        ]
+        manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
+        runs = [x for x in _with_swept(runs) if "status" not in x.expected]  # those that apply
+        pending = [run for run in runs if run.is_due()]
+        skipped = len(runs) - len(pending)
+        say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
+        if dry_run:
+            return SweepOutcome(manifest, [], 0, skipped, 0, would_run=pending)
+        _write_manifests(manifest)
         statuses = launching.launch(pending, config, composer.loader) if pending else []
+
     ended = Counter(x.status for x in statuses)
     done, skipped, results = ended["ok"] + ended["diverged"], skipped + ended["skipped"], []
     for run in runs:
         with suppress(DataError):  # its job was lost, and the table shows it as missing
             results.append(store.read_result(run.path))
     return SweepOutcome(manifest, results, done, skipped, len(runs) - done - skipped)
+
+
+def _write_manifests(manifest: Manifest) -> None:
+    """Each `output_dir` gets the list of its own runs, and loses the partial files of old ones."""
+    remove_leftovers(cache_folder())
+    for folder in {run["config"]["output_dir"] for run in manifest["runs"]}:
+        own = [run for run in manifest["runs"] if run["config"]["output_dir"] == folder]
+        remove_leftovers(Path(str(folder), "runs"))
+        remove_leftovers(Path(str(folder), "sweeps"))
+        store.write_manifest(Path(str(folder)), manifest | {"runs": own})
 
 
 def _check_keys(composed: list[Composed], given: set[str]) -> None:
@@ -93,36 +111,26 @@ def _check_keys(composed: list[Composed], given: set[str]) -> None:
             say(f"warning: in every run, {error}")
 
 
-def _plan(
-    composed: list[Composed], sweep: str | None, backlog: Backlog, remote: bool
-) -> list[PlannedRun]:
-    """Check every run, and return the distinct ones. An axis that does not apply makes duplicates.
+def _checked(composed: list[Composed], remote: bool, command: str) -> list[tuple[Composed, Result]]:
+    """The distinct runs, each with what is known of its result. An idle axis makes duplicates.
 
     Args:
         composed: The runs' configurations.
-        sweep: The sweep's name.
-        backlog: For an outage of W&B.
         remote: Whether other machines execute the runs, so that this one may lack the device.
+        command: A token that the runs share.
     """
-    for run in composed:
-        checks.check(run.config)
-
-    runs: dict[str, PlannedRun] = {}
+    runs: dict[str, tuple[Composed, Result]] = {}
     checked: dict[str, Result] = {}
-    command = uuid4().hex[:12]
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
-            # The checks build every part, and their outcome is the same for all seeds.
+            # The checks build every component, and their outcome is the same for all seeds.
             if (cell := str(run.config | {"seed": None})) not in checked:
                 checked[cell] = _check(run, remote, command)
             config = checked[cell]["config"] | {key: run.config[key] for key in ("seed", "device")}
             run_id = settings.run_id(config, checked[cell]["provenance"]["fingerprints"])
-            expected = {"id": run_id} | checked[cell] | {"config": config}
-            runs.setdefault(
-                run_id, PlannedRun(run.overrides, run.config, expected, sweep, backlog, command)
-            )
+            runs.setdefault(run_id, (run, checked[cell] | {"id": run_id, "config": config}))
             advance(count, f"{count} of {len(composed)}")
-    return _with_swept(list(runs.values()))
+    return list(runs.values())
 
 
 def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
@@ -147,8 +155,6 @@ def _check(run: Composed, remote: bool, command: str) -> Result:
     except SettingError as error:
         raise SettingError(f"{error}\n{where}") from error
     except SystemExit as error:
-        raise SettingError(
-            f"A part called sys.exit({error.code!r}) while it was built.\n{where}"
-        ) from error
+        raise SettingError(f"A component called sys.exit({error.code!r}).\n{where}") from error
     refusal = {"status": "not applicable", "error": job.not_applicable}
     return job.description | (refusal if job.not_applicable else {})

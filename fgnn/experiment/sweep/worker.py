@@ -25,6 +25,7 @@ GRACE_SECONDS = 2  # for an interrupted run to save its attack so far, and to cl
 # No file in the working directory may take a library's place. Runs keep freed memory on purpose,
 # which loky would take for a leak.
 _ENVIRONMENT = {"PYTHONSAFEPATH": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+_HAS_DESCRIPTORS = os.name == "posix"  # a pipe on Windows has a handle, which `os.read` cannot use
 _running = threading.Event()  # in a worker's process: whether there is a run to interrupt
 
 
@@ -64,7 +65,8 @@ class Worker:
         except TerminatedWorkerError as error:
             if self.lifeline.closed:  # the sweep has stopped, so the run has not failed
                 raise
-            trace = os.read(self._crashes.fileno(), 2**16) if self._crashes.poll() else b""
+            has_trace = _HAS_DESCRIPTORS and self._crashes.poll()
+            trace = os.read(self._crashes.fileno(), 2**16) if has_trace else b""
             self.executor = self._new_executor()
             return record_failure(run, _cause_of_death(error), trace.decode(), start)
         if has_used_gpu and status.status == "failed":
@@ -121,7 +123,7 @@ def _set_up(lifeline: Connection, crash_log: Connection, draw_bars: bool) -> Non
     del os.environ["PYTHONSAFEPATH"]  # not for the scripts that a user's code starts
     os.dup2(2, 1)  # standard output is for the sweep's table
     sys.stdout, console.draw_bars = sys.stderr, draw_bars
-    faulthandler.enable(crash_log, all_threads=False)
+    faulthandler.enable(crash_log if _HAS_DESCRIPTORS else sys.stderr, all_threads=False)
     # A terminal and Slurm signal all processes at once. It is for the parent to decide what
     # follows: to die here would make a pre-empted run a failed one.
     for number in signal.Signals:

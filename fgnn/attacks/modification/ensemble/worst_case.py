@@ -65,7 +65,7 @@ class WorstCase(TargetedAttack, ModelAttack):
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if not self.has_targets:
-            check_block(self, target.graph, 16 * self.budget(target.graph))
+            check_block(self, target, 16 * self.budget(target.graph))
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:

@@ -1,4 +1,4 @@
-"""Restate the library's messages, which name Python arguments, in the command line's terms."""
+"""How the command line spells a value, and the settings that a message names."""
 
 import ast
 import re
@@ -44,12 +44,16 @@ def override_for_shell(key: str, value: object) -> str:
     return shlex.quote(line) if re.search(r'["$`!\\]', line) else f'"{line}"'
 
 
-def in_config_terms(message: str, sections: dict[str, Config]) -> str:
+def in_config_terms(message: str, config: Config, component: str = "attack") -> str:
     """`rate` → attack.rate, white_box=False → attack.white_box=false, and SVD() → defense=svd.
 
-    Of several `sections` that have a key, the first gives it its name.
+    Of several sections of `config` that have a setting, the `component`'s gives it its name.
     """
-    keys = {key: f"{name}.{key}" for name, part in reversed(sections.items()) for key in part}
+    sections = {x: config[x] for x in ("attack", "defense", "model", "dataset", "protocol")}
+    members = {f"defense.{k}": x for k, x in config["defense"].items() if isinstance(x, dict)}
+    sections |= members | {x: config[x] for x in ("solver", "train")}
+    order = sorted(sections, key=lambda name: not name.startswith(component))
+    keys = {key: f"{name}.{key}" for name in reversed(order) for key in sections[name]}
 
     def restate(word: re.Match[str]) -> str:
         if word["setting"] in keys and word["value"]:
@@ -64,10 +68,10 @@ def in_config_terms(message: str, sections: dict[str, Config]) -> str:
 
 
 @contextmanager
-def naming_keys(sections: dict[str, Config]) -> Iterator[None]:
-    """Apply `in_config_terms` to each of fgnn's errors that is raised within the block."""
+def naming_keys(config: Config, component: str = "attack") -> Iterator[None]:
+    """Spell the block's errors in the keys of `config`, and by default in the `component`'s."""
     try:
         yield
     except FgnnError as error:
-        error.args = (in_config_terms(str(error), sections),)
+        error.args = (in_config_terms(str(error), config, error.component or component),)
         raise

@@ -1,8 +1,9 @@
 import pytest
 
-from fgnn.experiment.config.advice import in_config_terms
+from fgnn.experiment.config.spelling import in_config_terms
 
-SECTIONS = {"attack": {"rate": 1, "white_box": True, "steps": 2}, "defense": {"steps": 1, "k": 2}}
+SECTIONS = {x: {} for x in ("model", "dataset", "protocol", "solver", "train")}
+SECTIONS |= {"attack": {"rate": 1, "white_box": True, "steps": 2}, "defense": {"steps": 1, "k": 2}}
 
 
 @pytest.mark.parametrize(
@@ -23,3 +24,10 @@ SECTIONS = {"attack": {"rate": 1, "white_box": True, "steps": 2}, "defense": {"s
 )
 def test_arguments_become_config_keys(library, command_line):
     assert in_config_terms(library, SECTIONS) == command_line
+
+
+def test_an_error_names_the_setting_of_the_component_that_raised_it(fgnn):
+    """The attack has `steps` too."""
+    defense = "defense=jaccard+adversarial_training defense.adversarial_training.steps=-1"
+    done = fgnn(f"run attack=features {defense}")
+    assert "error: defense.adversarial_training.steps=-1 is not allowed" in done.err
