@@ -75,8 +75,8 @@ def test_curves_and_a_metric_named_like_a_setting_come_back(record, fgnn, output
 
 
 def test_a_folder_gives_its_stored_results_and_its_exports_each_once(exported, record, output_dir):
-    exported_ids = {x["id"] for x in collect([output_dir])[0]}
-    shutil.copytree(exported, output_dir / "exports")
+    exported_ids = {x["id"] for x in collect([exported])[0]}
+    shutil.copy(exported, output_dir)
     next(output_dir.rglob("result.json")).unlink()
     record(0.5, seed=99)
     found = [x["id"] for x in collect([output_dir])[0]]
