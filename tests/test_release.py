@@ -93,6 +93,12 @@ def test_a_sweep_repeats_old_results_and_its_report_prefers_the_new(fgnn, output
     assert len(package.load_results(output_dir)) == len(rows(E26EE11 / "export.csv"))
 
 
+def test_a_setting_that_is_a_list_is_the_same_in_an_export():
+    from_files, from_export = (collect([E26EE11 / x])[0] for x in ("saved", "export.csv"))
+    assert {Run(x).current_id for x in from_files} == {Run(x).current_id for x in from_export}
+    assert [3, 9] in [x["config"]["attack"].get("target_nodes") for x in from_export]
+
+
 def test_old_and_new_runs_are_not_pooled(fgnn, output_dir):
     shutil.copytree(E26EE11 / "saved", output_dir)
     fgnn(FILTERS, "seed=1", "attack.seed=0")

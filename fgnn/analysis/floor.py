@@ -24,7 +24,9 @@ class Floors:
 
         It is None if one of the splits has none, or if the runs are on different graphs.
         """
-        places = {_data_and_split(run) for run in runs if run.status == "ok"}
+        done = [run for run in runs if run.status == "ok"]
+        places = set(map(_data_and_split, done))
+        metric = done[0].metric_name(metric) if done else metric
         if metric not in FLOORS or len({data for data, _ in places}) != 1:
             return None
         scores = [_floor(self._runs.get(place, []), FLOORS[metric]) for place in places]

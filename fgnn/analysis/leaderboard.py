@@ -16,8 +16,7 @@ def entry_names(runs: list[Run]) -> dict[Run, str]:
     for run in runs:
         groups[run.defender].append(run)
     for defender, group in groups.items():
-        # As text, since a list that has been through a CSV file is text.
-        settings = [{key: str(x) for key, x in run.settings.items()} for run in group]
+        settings = [run.settings for run in group]
         keys = [key for key in varying(settings, VICTIM) if not key.endswith("._target_")]
         for run, own in zip(group, settings, strict=True):
             code = (x for key, x in own.items() if key.startswith(VICTIM) and "_target_" in key)

@@ -1,6 +1,6 @@
 """What a report is made of. All text is plain: each format escapes it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -75,19 +75,3 @@ class Section:
 def blocks_of(parts: Iterable[Section | Block]) -> list[Block]:
     """The blocks of `parts`, with each section replaced by its own."""
     return [x for part in parts for x in (part.blocks if isinstance(part, Section) else [part])]
-
-
-def best_two(values: Sequence[float | None], row: int, labels: int, lowest: bool = False) -> Marks:
-    """The `marks` for one row of a `Table` that is built without `fgnn.report.tables.pivot`.
-
-    Numbers that agree to two decimals share a mark, and one that is alone gets none.
-
-    Args:
-        values: The row's numbers, with None for a gap.
-        row: Its index in the table.
-        labels: How many columns stand before the numbers.
-        lowest: Whether the lowest is the best.
-    """
-    printed = {index: round(x, 2) for index, x in enumerate(values, labels) if x is not None}
-    top = sorted(set(printed.values()), reverse=not lowest)[:2] if len(printed) > 1 else []
-    return {(row, index): top.index(x) + 1 for index, x in printed.items() if x in top}

@@ -1,10 +1,12 @@
 """Read the per-run CSV back, also after a spreadsheet or pandas has saved it."""
 
+import ast
 import csv
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -129,7 +131,7 @@ def _run(row: dict[str, Any]) -> Result:
     for key, value in row.items():
         prefix, _, name = key.partition(".")
         if name and prefix in IDENTITY and prefix != "seed":
-            config.setdefault(prefix, {})[name] = value
+            config.setdefault(prefix, {})[name] = _setting(value)
         elif prefix in ("perturbation", "threat") and name in MAPPINGS:
             prefixed[prefix][name] = _mapping(key, value)
         elif name and prefix in ("perturbation", "metric", "curve", "threat", "task", *CODE):
@@ -162,6 +164,15 @@ def _run(row: dict[str, Any]) -> Result:
     if "code" in origin:
         raise ValueError("A column of its threat or its task is empty or gone.")
     return format1.completed(run)
+
+
+def _setting(value: Any) -> Any:
+    """A list is exported as Python prints it, and must come back a list to be the same setting."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError, SyntaxError):
+            if str(items := ast.literal_eval(value)) == value:
+                return items
+    return value
 
 
 def _point(text: str) -> float:

@@ -6,8 +6,6 @@ from html.parser import HTMLParser
 
 import pytest
 
-from fgnn.report.document import best_two
-
 ODD = r"_a&b%$x^$#{~}\input<img src=x>|[1]--é图"
 
 
@@ -69,9 +67,3 @@ def test_printing_needs_no_slow_library_and_no_unicode_locale(record, output_dir
     )
     assert "50.00 ± 0.00" in out
     assert out.endswith("set()\n")
-
-
-def test_a_users_section_can_mark_its_best_two():
-    assert best_two([1.0, None, 3.001, 3.0, 2.0], 4, 1) == {(4, 3): 1, (4, 4): 1, (4, 5): 2}
-    assert best_two([1.0, 2.0, 3.0], 0, 0, lowest=True) == {(0, 0): 1, (0, 1): 2}
-    assert best_two([1.0, None], 0, 0) == {}

@@ -60,7 +60,7 @@ def _findings(title: str, audit: Audit, colours: dict[str, int], floors: Floors)
     yield from (notes := sanity_checks(audit))
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
-    floor = floors.mean(audit.runs.run, audit.runs.run.iloc[0].metric_name("test"))
+    floor = floors.mean(audit.runs.run, "test")
     yield from figures.worst_cases(audit, colours, floor and 100 * floor)
 
 
@@ -87,7 +87,8 @@ def _summary(title: str, audit: Audit, floors: Floors) -> Table:
     area = "An area is the mean of the worst case over the budgets, from 0 to the largest."
     shown = audit.runs[audit.runs.model.isin(audit.models)].query("status != 'not applicable'")
     notes = [_SPREAD, area]
-    notes += floor_notes(shown.assign(dataset=audit.dataset), floors, Metric("test_acc"))
+    score = audit.runs.run.iloc[0].metric_name("test")
+    notes += floor_notes(shown.assign(dataset=audit.dataset), floors, Metric(score))
     # No cell of this table is marked.
     notes += [x for x in remarks_on(list(shown.run)) if not x.startswith("!")]
     return Table(title, ["model", *(heading for heading, _ in columns)], 1, rows, notes)

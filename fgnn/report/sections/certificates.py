@@ -125,8 +125,8 @@ def _certified(run: Run, changes: tuple[int, int]) -> float:
 
 
 def _clean_accuracy(run: Run) -> float:
-    clean = run.value("clean_test_acc")
-    return _percent("test_acc")(run) if clean is None else 100 * clean
+    clean = run.value("clean_test")
+    return _percent("test")(run) if clean is None else 100 * clean
 
 
 def _percent(metric: str) -> Callable[[Run], float]:

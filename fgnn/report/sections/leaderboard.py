@@ -61,7 +61,7 @@ class Board:
     def floors(self) -> pd.Series:
         """For each split, the MLP among the entries, or else the one that every run records."""
         mlp = self.evasion[[run.is_plain("mlp") for run in self.evasion.run]]
-        recorded = self.evasion.groupby("split").run.agg(self.recorded.mean, "test_acc")
+        recorded = self.evasion.groupby("split").run.agg(self.recorded.mean, "test")
         return mlp.groupby("split").clean.mean().combine_first(recorded.astype(float))
 
     @cached_property

@@ -51,7 +51,7 @@ def _table(study: Study, metric: Metric, title: str, remarks: list[str]) -> Tabl
     comments, notes = _published(study, cells, metric)
     spread = f"{metric.label}: mean ± sample standard deviation over n seeds."
     notes = [spread, *floor_notes(study.frame, study.floors, metric), *notes]
-    if metric.key == "val_acc" and any(x.value("attacked_val_acc") is not None for x in study.runs):
+    if metric.key == "val_acc" and any(x.value("attacked_val") is not None for x in study.runs):
         notes.append("This is measured on the clean graph, before the attack.")
     if metric.is_time:
         notes.append(_timed_on(study.runs))
