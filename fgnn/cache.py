@@ -23,6 +23,7 @@ from fgnn.storage import cache_folder, is_intact, write_atomically
 FORMAT = 1
 KINDS = ("attacks", "models", "votes")  # the folders of entries; downloads are never evicted
 DEFAULT_GIGABYTES = 10
+_NAMES = "[0-9a-f]" * 24 + ".npz"  # the folder may hold files of the user's too
 Arrays = dict[str, Any]
 
 
@@ -113,7 +114,7 @@ def _size_limit() -> float:
 
 def _evict(limit: float) -> None:
     entries = []
-    for path in (x for kind in KINDS for x in (cache_folder() / kind).rglob("*.npz")):
+    for path in (x for kind in KINDS for x in (cache_folder() / kind).rglob(_NAMES)):
         with suppress(FileNotFoundError):  # another worker has evicted it
             entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda x: x[0].st_mtime_ns, reverse=True):

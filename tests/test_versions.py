@@ -83,14 +83,15 @@ def measured(case):
         outcome = job.protocol(job)
     graph, curves = outcome.attacked.graph, outcome.findings.curves
     parts = outcome.outputs, graph.adjacency.to_dense(), graph.dense_x
-    parts += tuple(torch.tensor(x) for name, x in curves.items() if name.endswith("/discrepancy"))
+    if bound := [x[0] for name, x in curves.items() if name.endswith("/discrepancy")]:
+        parts += (torch.tensor([1.0, *bound]),)
     return {"code": job.code, "outcome": [round(_projection(x), 5) for x in parts]}
 
 
 def _projection(x):
     """On a fixed direction, in units of the tensor's typical entry: each entry moves it."""
     x = x.flatten().double()
-    return float(x @ (torch.arange(len(x)) * 0.7).sin().double() / x.square().mean().sqrt())
+    return float(x @ (torch.arange(len(x)) * 0.7).cos().double() / x.square().mean().sqrt())
 
 
 def is_same(first, second):

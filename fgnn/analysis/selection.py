@@ -7,7 +7,7 @@ import pandas as pd
 
 from fgnn.analysis.summary import average
 from fgnn.results.labels import graph_details, is_used, label
-from fgnn.results.runs import VICTIM, Run, is_hash, natural, varying
+from fgnn.results.runs import FIRST_VERSION, VICTIM, Run, is_hash, natural, varying
 from fgnn.results.settings import SEEDS, Config
 
 
@@ -47,8 +47,20 @@ def choose(runs: list[Run], metrics: list[str]) -> list[Choice]:
     for run in runs:
         named = f" ({run.settings.get('model._target_')})" * (len(classes[run.defender]) > 1)
         groups[label(run.settings["dataset.name"], graphs[run]), run.defender + named].append(run)
+    for (dataset, model), group in list(groups.items()):  # no search spans two versions of the code
+        if len(versions := {_code_of(run) for run in group}) > 1:
+            del groups[dataset, model]
+            for code in versions:
+                groups[dataset, f"{model} (code={code})"] = [
+                    x for x in group if _code_of(x) == code
+                ]
     choices = (_choose(*key, group, metrics) for key, group in sorted(groups.items()))
     return [choice for choice in choices if choice]
+
+
+def _code_of(run: Run) -> str:
+    own = (x for key, x in run.settings.items() if key.startswith(VICTIM) and key.endswith(".code"))
+    return "+".join(own) or FIRST_VERSION
 
 
 def _choose(dataset: str, model: str, runs: list[Run], metrics: list[str]) -> Choice | None:

@@ -8,7 +8,7 @@ import pkgutil
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -116,19 +116,18 @@ def _folder(kind: type, root: str | None, arguments: dict[str, Any]) -> Iterator
     damaged file that PyG has processed is deleted, so that it is made again.
     """
     own = None if root is None else Path(str(root)).expanduser().resolve()
-    is_pygs = getattr(datasets, kind.__name__, None) is kind
-    if own is None and not (is_pygs and _takes_root(kind)):
-        # No key can tell which files a user's class reads, so nothing that it has made is kept.
-        with tempfile.TemporaryDirectory() as fresh:
-            yield Path(fresh)
-        return
     made_from = [kind.__name__, arguments, version("torch-geometric")]
     described = json.dumps(str(own) if own else made_from, sort_keys=True, default=repr)
     cached = cache_folder() / "pyg" / hashlib.sha256(described.encode()).hexdigest()[:16]
-    cached.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(cached.with_suffix(".lock")):
-        if own:
-            yield own
+    # No key can tell which files a user's class reads, so nothing that it has made is kept.
+    is_kept = getattr(datasets, kind.__name__, None) is kind and _takes_root(kind)
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(cached.with_suffix(".lock")))
+        except OSError:  # the cache is optional
+            is_kept = False
+        if own or not is_kept:
+            yield own or Path(held.enter_context(tempfile.TemporaryDirectory()))
             return
         whole = cached.with_suffix(".whole")
         if not whole.exists():

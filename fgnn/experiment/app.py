@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> SweepOutcome | None:
     Hydra's errors about the arguments become `SettingError`s.
     """
     if parts := sys.modules.get("fgnn.experiment.config.parts"):  # importing it would load torch
-        parts.forget_datasets()
+        parts.forget_users_files()
     try:
         return _dispatch(arguments)
     except (CompactHydraException, OmegaConfBaseException) as error:

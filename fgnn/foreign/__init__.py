@@ -7,11 +7,9 @@ A class is foreign wherever it derives from. `models.adapter` applies these tool
 from fgnn.foreign.copies import attributes_of, copy_of
 from fgnn.foreign.identity import digest, is_foreign, overrides
 from fgnn.foreign.isolation import seeded
-from fgnn.foreign.source import code_digest
 
 __all__ = [
     "attributes_of",
-    "code_digest",
     "copy_of",
     "digest",
     "is_foreign",

@@ -4,14 +4,13 @@ import hashlib
 import inspect
 import io
 import pickle
-import sys
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fgnn.foreign.source import LIBRARIES, closure_of, modules_of, sources_digest, sources_of
+from fgnn.foreign.source import is_installed, sources_digest, sources_of
 
 
 def is_foreign(code: object) -> bool:
@@ -30,15 +29,14 @@ def overrides(instance: object, base: type, *methods: str) -> bool:
 def digest(value: object) -> str | None:
     """A hash of all that `value` holds, and of its foreign code. None if that cannot be told.
 
-    The code includes the files that it imports, and the values of their global variables, which may
-    come from the environment or from a file of settings.
+    The code counts as its files and all that they import. A user's own also counts as it is loaded,
+    with the global variables that it reads: they may come from the environment or from a file.
     """
     pickled = io.BytesIO()
     try:
         describer = _Describer(pickled)
         describer.dump(value)
-        if sources := sources_of(describer.modules):
-            describer.dump([sources_digest(sources), *map(_variables, sorted(sources))])
+        describer.dump(sources_digest(sources_of(describer.modules)))
     except Exception:  # whatever a user's object raises when it is pickled
         return None
     return hashlib.sha256(pickled.getvalue()).hexdigest()[:24]
@@ -50,6 +48,7 @@ class _Describer(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.modules: set[str] = set()
+        self._described: set[object] = set()
 
     def persistent_id(self, x: Any) -> object:
         if torch.nn.parameter.is_lazy(x):
@@ -62,26 +61,56 @@ class _Describer(pickle.Pickler):
             return f"{x.dtype} {x.shape} {hashlib.sha256(content.data).hexdigest()}"
         if isinstance(x, set | frozenset):
             return sorted(x, key=repr)
+        if isinstance(x, CodeType):
+            return x.co_code, x.co_consts, x.co_names
+        if isinstance(x, ModuleType):
+            self.modules.add(x.__name__)
+            return x.__name__
         if not isinstance(x, type | FunctionType):
             return None
-        if _package(x) in LIBRARIES:
-            return f"{x.__module__}.{x.__qualname__}"
-        self.modules |= modules_of(x)
-        line = x.__code__.co_firstlineno if isinstance(x, FunctionType) else None
-        return x.__qualname__, line, getattr(x, "__defaults__", None), closure_of(x)
+        self.modules.add(module := str(x.__module__))
+        if x in self._described or is_installed(module):
+            return f"{module}.{x.__qualname__}"
+        self._described.add(x)
+        return x.__qualname__, _of_class(x) if isinstance(x, type) else _of_function(x)
+
+
+def _of_class(kind: type) -> list[object]:
+    """Its bases, its own methods and its attributes."""
+    found: list[object] = [kind.__bases__]
+    for name, member in vars(kind).items():
+        member = getattr(member, "__func__", None) or getattr(member, "fget", member)
+        if isinstance(member, FunctionType):
+            # PyG adds methods of its own when a layer is first built.
+            found += [member] if member.__module__ == kind.__module__ else []
+        elif not (name.startswith(("__", "_abc_")) or hasattr(type(member), "__get__")):
+            found.append((name, member))
+    return found
+
+
+def _of_function(function: FunctionType) -> list[object]:
+    """Its bytecode, and what it reads beside its arguments, also in other modules of the user's."""
+    names = sorted(_names(function.__code__))
+    scopes = [function.__globals__]
+    read: list[object] = [function.__code__, function.__defaults__, _closure(function)]
+    for scope in scopes:
+        if is_installed(scope["__name__"]):  # as for what a library's decorator returns
+            continue
+        for value in (scope[x] for x in names if x in scope and not x.startswith("__")):
+            read.append(value)
+            if isinstance(value, ModuleType) and not any(vars(value) is x for x in scopes):
+                scopes.append(vars(value))
+    return read
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(x) for x in code.co_consts if isinstance(x, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _closure(code: object) -> list[object]:
+    return [cell.cell_contents for cell in getattr(code, "__closure__", None) or ()]
 
 
 def _package(code: object) -> str:
     return str(getattr(code, "__module__", None) or getattr(code, "__name__", "")).partition(".")[0]
-
-
-def _variables(name: str) -> dict[str, object]:
-    """The global variables of a user's module, if it is loaded. An installed one has none."""
-    module = sys.modules.get(name)
-    if module is None or name == "fgnn" or "-packages" in str(module.__file__):
-        return {}
-    return {
-        key: x
-        for key, x in vars(module).items()
-        if not (key.startswith("__") or callable(x) or isinstance(x, ModuleType))
-    }

@@ -2,16 +2,14 @@
 
 import ast
 import hashlib
-import inspect
+import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import FunctionType, ModuleType
-from typing import Any
 
 import fgnn
 
@@ -27,21 +25,6 @@ _loaded: dict[str, tuple[ModuleSpec, bytes]] = {}
 
 class UnknownCodeError(Exception):
     """No file tells what some code does: it was typed in, or it chooses its imports as it runs."""
-
-
-def code_digest(*roots: object) -> str | None:
-    """A digest of the source behind some classes, functions or modules. None if it is unknown."""
-    try:
-        return sources_digest(sources_of(name for x in roots for name in modules_of(x)))
-    except UnknownCodeError:
-        return None
-
-
-def modules_of(code: object) -> set[str]:
-    """The modules that define `code`, its bases and whatever it decorates."""
-    return {
-        x.__name__ if isinstance(x, ModuleType) else x.__module__ for x in _definitions(code, [])
-    }
 
 
 def sources_of(modules: Iterable[str]) -> dict[str, bytes]:
@@ -61,8 +44,10 @@ def sources_of(modules: Iterable[str]) -> dict[str, bytes]:
         seen.add(name)
         if name == "__main__" or (name in sys.modules and _spec(name) is None):
             raise UnknownCodeError  # a script's classes read its variables, which no file records
-        if (top := _spec(package)) and (files := _installed_files(top)):
-            found[package] = _package_digest(files)
+        if files := _installed_files(package):
+            found[package], imported = _read_package(files)
+            # PyG's optional imports reach half of what is installed, and its layers need none.
+            queue += [] if package == "torch_geometric" else filter(is_installed, imported)
         elif (spec := _spec(name)) and spec.has_location:
             found[name] = _read(name, spec)
             if str(spec.origin).endswith(".py"):
@@ -71,26 +56,15 @@ def sources_of(modules: Iterable[str]) -> dict[str, bytes]:
     return found
 
 
+def is_installed(module: str) -> bool:
+    """Whether it is of one of the `LIBRARIES`, or of a package that pip has copied into place."""
+    package = module.partition(".")[0]
+    return package in LIBRARIES or (package != "__main__" and bool(_installed_files(package)))
+
+
 def sources_digest(sources: dict[str, bytes]) -> str:
     parts = (name.encode() + hashlib.sha256(sources[name]).digest() for name in sorted(sources))
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
-
-
-def closure_of(code: object) -> list[object]:
-    return [cell.cell_contents for cell in getattr(code, "__closure__", None) or ()]
-
-
-def _definitions(code: Any, seen: list[object]) -> Iterator[Any]:
-    if any(code is x for x in seen):
-        return
-    seen.append(code)
-    is_definition = isinstance(code, type | FunctionType | ModuleType)
-    yield code if is_definition else type(code)
-    inner = [inspect.getattr_static(code, "__wrapped__", None)]
-    inner.append(code.func if isinstance(code, partial) else None)
-    for each in (*getattr(code, "__mro__", ())[1:], *inner, *closure_of(code)):
-        if callable(each):
-            yield from _definitions(each, seen)
 
 
 def _spec(name: str) -> ModuleSpec | None:
@@ -116,26 +90,31 @@ def _read(name: str, spec: ModuleSpec) -> bytes:
     return source
 
 
-def _installed_files(package: ModuleSpec) -> tuple[str, ...]:
-    """The folders of a package that pip has copied into place, or its one file."""
-    places = tuple(package.submodule_search_locations or [str(package.origin)])
-    is_installed = Path(places[0]).parent.name in ("site-packages", "dist-packages")
-    return places if is_installed else ()
+def _installed_files(package: str) -> tuple[str, ...]:
+    """The folders of an installed package, or its one file. Empty for any other."""
+    if (spec := _spec(package)) is None:
+        return ()
+    places = tuple(spec.submodule_search_locations or [str(spec.origin)])
+    return places if Path(places[0]).parent.name in ("site-packages", "dist-packages") else ()
 
 
 @cache
-def _package_digest(places: tuple[str, ...]) -> bytes:
+def _read_package(places: tuple[str, ...]) -> tuple[bytes, list[str]]:
+    """A digest of an installed package's files, and the packages that they import at their tops."""
     files = (x for p in map(Path, places) for x in (sorted(p.rglob("*.py")) if p.is_dir() else [p]))
-    return hashlib.sha256(b"".join(x.read_bytes() for x in files)).digest()
+    source = b"\n".join(x.read_bytes() for x in files)
+    imported = set(re.findall(rb"\n(?:import|from) (\w+)", b"\n" + source))
+    return hashlib.sha256(source).digest(), sorted(x.decode() for x in imported)
 
 
 @cache
 def _imports(source: bytes, package: str) -> list[str]:
     """All that a module of that `package` may import. Some of the names are not modules'."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        statements = ast.parse(source).body
     except SyntaxError:  # so it cannot be imported either
         return []
+    nodes = [node for x in statements if not _is_for_scripts(x) for node in ast.walk(x)]
     names = [x.name for node in nodes if isinstance(node, ast.Import) for x in node.names]
     for node in nodes:
         if isinstance(node, ast.ImportFrom):
@@ -145,6 +124,13 @@ def _imports(source: bytes, package: str) -> list[str]:
         elif isinstance(node, ast.Call):
             names += _called_imports(node)
     return names
+
+
+def _is_for_scripts(statement: ast.stmt) -> bool:
+    """Whether it runs only when its file is the program, as a training loop beside a model does."""
+    if isinstance(statement, ast.If):
+        return ast.unparse(statement.test) == "__name__ == '__main__'"
+    return isinstance(statement, ast.FunctionDef) and statement.name == "main"
 
 
 def _called_imports(call: ast.Call) -> list[str]:

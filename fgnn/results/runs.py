@@ -194,7 +194,7 @@ def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
 
     A model from a checkpoint is not trained, and so disagrees with none on how to train.
     A hash of the data, the weights or the code is among them only if the other keys leave two runs
-    alike.
+    alike, or if one class has run in two versions.
     """
 
     def versions(keys: list[str], among: list[Config] = settings) -> int:
@@ -203,8 +203,14 @@ def varying(settings: list[Config], sections: tuple[str, ...]) -> list[str]:
     keys = sorted(key for key in set().union(*settings) if key.startswith(sections))
     trained = [each for each in settings if "model.checkpoint" not in each]
     keys = [x for x in keys if versions([x], trained if x.startswith("train.") else settings) > 1]
-    plain = [key for key in keys if not is_hash(key)]
+    plain = [key for key in keys if not is_hash(key) or _has_two_versions(key, settings)]
     return plain if plain == keys or versions(plain) == versions(keys) else keys
+
+
+def _has_two_versions(key: str, settings: list[Config]) -> bool:
+    """Whether `key` is a component's code, and differs between runs of one class."""
+    pairs = {(x.get(key.removesuffix("code") + "_target_"), x.get(key)) for x in settings}
+    return key.endswith(".code") and len(pairs) > len(dict(pairs))
 
 
 def is_hash(key: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fgnn.console import say
 from fgnn.errors import DataError
 from fgnn.results import format1
 from fgnn.results.settings import IDENTITY, Config, experiment_settings, locations, split_metrics
@@ -33,17 +34,21 @@ def result_path(config: Config, run_id: str) -> Path:
 
 
 def write_result(result: Result) -> Path:
-    """A rerun that fails goes beside the finished result that it would have replaced.
-
-    If the code has changed since, that result is out of date, and is the one to step aside.
-    """
-    path = result_path(result["config"], result["id"])
+    """A rerun that fails goes beside the finished result that it would have replaced."""
+    path = set_aside_other_code(result)
     if result["status"] == "failed" and is_finished(path):
-        if is_same_experiment(finished := read_result(path), result):
-            path = path.with_name("failed-rerun.json")
-        else:
-            _write(path.with_name("earlier-code.json"), finished)
+        path = path.with_name("failed-rerun.json")
     _write(path, result)
+    return path
+
+
+def set_aside_other_code(run: Result) -> Path:
+    """The path for a `run`'s result. What other code has finished there gets a name of its own."""
+    path = result_path(run["config"], run["id"])
+    if is_finished(path) and not is_same_experiment(read_result(path), run):
+        for file in filter(Path.exists, map(path.with_name, [*SAVED.values(), RESULT_NAME])):
+            file.replace(file.with_stem("earlier-code"))
+        say(f"note: the result of other code is now {path.with_stem('earlier-code')}")
     return path
 
 

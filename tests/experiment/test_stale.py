@@ -10,13 +10,13 @@ import sys
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import fgnn as package
-from fgnn import cache
+from fgnn import cache, foreign
 from fgnn.attacks import DICE, PRBCD
 from fgnn.defenses import Jaccard
 from fgnn.errors import SettingError
-from fgnn.foreign import code_digest
 from fgnn.models import GCN
 
 MODEL = """
@@ -207,12 +207,13 @@ def test_code_that_cannot_be_known_is_neither_cached_nor_skipped(line, project, 
         done = fgnn(f"run -m {SMALL} {OWN_MODEL} seed=0,1")
         assert "2 done, 0 skipped" in done.err
         assert "(n=2)" in done.out
+        assert "own_model.Net has no digest" in done.err
     assert not list(tmp_path.glob("cache/models/*.npz"))
 
 
 def test_a_digest_follows_imports_and_nothing_else(project):
     def digest():
-        return code_digest(importlib.import_module("own_model").Net)
+        return foreign.digest(importlib.import_module("own_model").Net)
 
     first = digest()
     project.write("own_step.py", "STEP = 9")
@@ -223,12 +224,74 @@ def test_a_digest_follows_imports_and_nothing_else(project):
     assert digest() not in (first, None)
 
 
-def test_a_global_from_the_environment_is_part_of_the_key(project, fgnn, monkeypatch, tmp_path):
-    for scale in "12":
+@pytest.mark.parametrize(
+    "source",
+    [
+        "scale = float(os.environ['OWN_SCALE'])",
+        "class Scale:\n    k = float(os.environ['OWN_SCALE'])\n"
+        "    def __mul__(self, h): return self.k * h\nscale = Scale()",
+        "f = {'1': torch.clone, '0': torch.zeros_like}[os.environ['OWN_SCALE']]\n"
+        "class Scale:\n    def __mul__(self, h): return f(h)\nscale = Scale()",
+    ],
+    ids=["a number", "a class's attribute", "a function"],
+)
+def test_a_global_from_the_environment_is_part_of_the_code(source, project, fgnn, monkeypatch):
+    def sweep(scale):
         monkeypatch.setenv("OWN_SCALE", scale)
-        project.write("own_kit/deep.py", "import os\nscale = float(os.environ['OWN_SCALE'])")
-        fgnn(f"run {SMALL} {OWN_MODEL}")
-    assert len(list(tmp_path.glob("cache/models/*.npz"))) == 2
+        project.write("own_kit/deep.py", f"import os, torch\n{source}")
+        return fgnn(f"run -m {SMALL} {OWN_MODEL} train.epochs=40")
+
+    before, again, after = map(sweep, "110")
+    assert "1 skipped" in again.err
+    assert after.result["metrics"]["val_acc"] < 0.4 < before.result["metrics"]["val_acc"]
+
+
+def test_a_module_that_is_edited_after_its_import_is_not_taken_for_the_edited_one(project, fgnn):
+    importlib.import_module("own_model")
+    (project.folder / "own_model.py").write_text(MODEL.replace("scale * self", "0 * self"))
+    fgnn(f"run -m {SMALL} {OWN_MODEL}")
+    forget_modules()
+    assert "1 done, 0 skipped" in fgnn(f"run -m {SMALL} {OWN_MODEL}").err
+
+
+def test_an_installed_package_counts_with_those_that_it_imports(project, monkeypatch):
+    def digest(source):
+        project.write("site-packages/own_ops.py", source)
+        foreign.source._read_package.cache_clear()  # as in a new process
+        return foreign.digest(importlib.import_module("own_layers").Layer)
+
+    project.write("site-packages/own_layers/__init__.py", "import own_ops\nclass Layer: pass")
+    monkeypatch.syspath_prepend(project.folder / "site-packages")
+    assert digest("k = 1") == digest("k = 1") != digest("k = 2") is not None
+
+
+def test_a_script_beside_the_model_leaves_its_code_known(project, fgnn):
+    project.write("own_model.py", f"{MODEL}\nif __name__ == '__main__':\n    exec('train()')")
+    assert fgnn(f"run {SMALL} {OWN_MODEL}").result["provenance"]["code"]["model"][:4] == "sha-"
+
+
+def test_no_search_and_no_label_hides_a_change_of_the_code(project, fgnn, output_dir, tmp_path):
+    fgnn(f"run -m {SMALL} {OWN_MODEL} train.lr=0.01,0.02")
+    project.write("own_kit/deep.py", "scale = 2")
+    fgnn(f"run -m {SMALL} {OWN_MODEL} train.lr=0.03,0.04")
+    assert fgnn("report", output_dir).out.partition("\n\n-")[0].count("custom (code=sha-") == 4
+    fgnn("report", output_dir, "--best", tmp_path / "best")
+    chosen = sorted(
+        yaml.safe_load(x.read_text())["train"]["lr"] for x in tmp_path.glob("best/*code*")
+    )
+    assert [x > 0.025 for x in chosen] == [False, True]  # a winner for each version
+
+
+def test_what_other_code_has_stored_is_set_aside_whole(project, fgnn, output_dir):
+    first = fgnn(f"run {SMALL} {OWN_MODEL} save.model=true").result
+    (run,) = output_dir.glob("runs/*")
+    weights = (run / "model.pt").read_bytes()
+    project.write("own_kit/deep.py", "scale = float('nan')")
+    done = fgnn(f"run {SMALL} {OWN_MODEL} save.model=true")
+    assert (done.result["status"], "earlier-code.json" in done.err) == ("diverged", True)
+    assert json.loads((run / "earlier-code.json").read_text()) == first
+    assert (run / "earlier-code.pt").read_bytes() == weights
+    assert not (run / "model.pt").exists()
 
 
 def frozen(model):
@@ -302,14 +365,15 @@ def test_a_run_ends_without_the_cache(fault, fgnn, tmp_path, monkeypatch):
     done = fgnn(command)
     assert (done.status, done.result["metrics"]["test_acc"]) == (0, expected)
     assert done.err.count("Point FGNN_CACHE at another folder") == 1
+    assert package.load_dataset("pyg", source="KarateClub", split_seed=0).num_nodes == 34
     data = package.load_dataset("synthetic", nodes=100)
     assert package.attack(GCN, data, DICE(0.1), protocol="evasion", epochs=2).perturbation["spent"]
 
 
 def test_the_cache_keeps_to_its_limit_and_evicts_what_is_unused_longest(monkeypatch, tmp_path):
     monkeypatch.setenv("FGNN_CACHE_GB", "0.00025")  # two entries
-    (download := tmp_path / "cache/data/graph.npz").parent.mkdir(parents=True)
-    download.write_bytes(bytes(10**6))
+    (other := tmp_path / "cache/models/the_users_own.npz").parent.mkdir(parents=True)
+    other.write_bytes(bytes(10**6))
     entries = [cache.Entry("attacks", name) for name in "abc"]
     for age, entry in enumerate(entries[:2]):
         entry.save({"x": np.zeros(10**5, np.uint8)})
@@ -317,7 +381,7 @@ def test_the_cache_keeps_to_its_limit_and_evicts_what_is_unused_longest(monkeypa
     entries[0].load()
     entries[2].save({"x": np.zeros(10**5, np.uint8)})
     assert [x.path.exists() for x in entries] == [True, False, True]
-    assert download.exists()
+    assert other.exists()
     monkeypatch.setenv("FGNN_CACHE_GB", "5 GB")
     with pytest.raises(SettingError, match="FGNN_CACHE_GB=5 GB is not allowed"):
         cache.Entry("attacks", "d")

@@ -59,7 +59,7 @@ SEQUENCE = [
 def test_a_result_does_not_depend_on_the_runs_before_it(fgnn, monkeypatch, tmp_path, output_dir):
     def start_afresh(name):
         monkeypatch.setenv("FGNN_CACHE", str(tmp_path / name))
-        parts.forget_datasets()
+        parts.forget_users_files()
 
     def run(command):
         result = fgnn(f"{RUN} {command} save.model={'Attack' not in command}").result

@@ -6,21 +6,23 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hydra._internal.utils import _locate
 from torch import nn
 
 from fgnn.attacks.base import Attack, default_protocol
+from fgnn.console import say
 from fgnn.data.dataset import Dataset
-from fgnn.defenses import Compose, Defense
+from fgnn.defenses import Defense
 from fgnn.errors import FgnnError, SettingError
 from fgnn.evaluation.protocols import Protocol
 from fgnn.experiment.config.advice import naming_keys
 from fgnn.experiment.config.checks import unknown_key
-from fgnn.foreign import code_digest, seeded
+from fgnn.foreign import digest, seeded
 from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part
 from fgnn.solvers.integrate import Solver
 
@@ -54,9 +56,23 @@ def code_of(key: str, part: Config, command: str) -> str:
     target, home = target_of(key, part), str(part["_target_"]).rpartition(".")[0]
     if not is_users(part):
         return f"v{getattr(target, 'version', 1)}"
-    # The module that was named counts too, as it may have decorated or changed what it imports.
-    found = code_digest(target, *filter(None, [sys.modules.get(home)]))
-    return f"sha-{found}" if found else f"unknown-{command}"
+    found = _code_digest(str(part["_target_"]), target, sys.modules.get(home))
+    return f"sha-{found[:12]}" if found else f"unknown-{command}"
+
+
+@cache
+def _code_digest(name: str, target: object, home: ModuleType | None) -> str | None:
+    """Taken once, before any run can change the variables that the code reads.
+
+    The module that was named counts too, as it may have decorated or changed what it imports.
+    """
+    if (found := digest([target, home])) is None:
+        say(
+            f"warning: the code of {name} has no digest: it is in no importable file, chooses its "
+            "imports as it runs, or reads a global that cannot be pickled. So every command "
+            "repeats its runs, and reports do not pool those of two commands."
+        )
+    return found
 
 
 def build(section: str, part: Config, **given: Any) -> Any:
@@ -141,8 +157,9 @@ def _loaded(part: str) -> Dataset:
     return dataset
 
 
-def forget_datasets() -> None:
+def forget_users_files() -> None:
     """Before each command, as the user's files may have changed since this process last ran one."""
+    _code_digest.cache_clear()
     _loaded.cache_clear()
     _prepared.cache_clear()
 
@@ -165,10 +182,6 @@ def build_defenses(config: Config) -> dict[str, Defense]:
     """By their keys. It is empty for `defense=none`."""
     built = {key: build(key, without_unused(key, x)) for key, x in defense_parts(config).items()}
     return {key: defense for key, defense in built.items() if defense is not None}
-
-
-def build_defense(config: Config) -> Compose:
-    return Compose(build_defenses(config).values())
 
 
 def build_attack(config: Config) -> Attack | None:

@@ -99,6 +99,7 @@ class Job(Scenario):
 def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | None]:
     """The job, its bare model and its checkpoint. Nulls what has no effect in `config`."""
     _state_defaults(config)
+    code = _code(config, command)
     attack, defenses = parts.build_attack(config), parts.build_defenses(config)
     protocol = parts.build_protocol(config)
     if attack is not None and not attack.can_poison and type(protocol) is Poisoning:
@@ -128,8 +129,8 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
     if pretrained := Pretrained.of(config):
         config["model"]["checkpoint_hash"] = pretrained.hash
         config["train"] = dict.fromkeys(config["train"])
+        del code["train"]
 
-    code = _code(config, command, is_trained=pretrained is None)
     users = settings.users_parts({x: config[x] for x in ("model", "defense")})
     recipe = Recipe(
         build=partial(pretrained.load, build_model, defense)
@@ -172,7 +173,7 @@ def _state_defaults(config: Config) -> None:
         part |= {k: x for k, x in defaults_of(part.get("_target_")).items() if part[k] is None}
 
 
-def _code(config: Config, command: str, is_trained: bool) -> dict[str, str]:
+def _code(config: Config, command: str) -> dict[str, str]:
     """A dataset has no entry: the fingerprints of its data and its split stand for it."""
     named = {key: config[key] for key in ("protocol", "attack", "model")}
     named |= parts.defense_parts(config)
@@ -181,7 +182,7 @@ def _code(config: Config, command: str, is_trained: bool) -> dict[str, str]:
     code = {key: parts.code_of(key, x, command) for key, x in named.items() if "_target_" in x}
     if config["solver"]["T"] is not None:
         code["solver"] = f"v{Solver.version}"
-    return code | ({"train": f"v{Training.version}"} if is_trained else {})
+    return code | {"train": f"v{Training.version}"}
 
 
 def _resolved(attack: Attack, job: Job) -> Config:

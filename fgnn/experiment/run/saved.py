@@ -35,6 +35,7 @@ def save_wanted(folder: Path, job: Job, outcome: Outcome) -> None:
     config, dataset = job.config, job.dataset
     paths = {what: folder / x for what, x in store.SAVED.items()}
     wanted = [what for what, path in paths.items() if config["save"][what] or path.exists()]
+    store.set_aside_other_code({"id": job.id} | job.description)
     try:
         if "model" in wanted:
             save_model(folder, outcome.victim, config, dataset)

@@ -1,5 +1,6 @@
 """The leaderboard, for the sweeps with the hint `leaderboard`, with its published entries."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -94,13 +95,19 @@ def sections(studies: list[Study]) -> Iterator[Section]:
 
 
 def _with_published(runs: list[Run]) -> list[Run]:
-    """These runs, and the published ones on the same graphs and splits that they lack."""
-    places, own = {x.graph_and_split for x in runs}, {x.key: x for x in runs}
+    """These runs, and the published entries on the same graphs and splits that they do not repeat.
+
+    An entry that they repeat only in part stays whole, or else it would lose its rank.
+    """
+    places, entries = {x.graph_and_split for x in runs}, defaultdict(list)
+    for run in map(Run, read_runs(PUBLISHED)[0]):
+        if run.graph_and_split in places:
+            entries[run.victim()].append(run)
     done = {run.current_id for run in runs if run.status != "missing"}
-    published = (x for x in map(Run, read_runs(PUBLISHED)[0]) if x.graph_and_split in places)
-    added = {run.current_id: run for run in published if run.current_id not in done}
-    found = [*(x for x in own.values() if x.current_id not in added), *added.values()]
-    return [run for run in found if run.budget and run.threat["kind"] == "edges"]
+    added = [x for own in entries.values() if {y.current_id for y in own} - done for x in own]
+    supplied = {run.current_id for run in added} - done
+    found = {run.key: run for run in [*added, *(x for x in runs if x.current_id not in supplied)]}
+    return [run for run in found.values() if run.budget and run.threat["kind"] == "edges"]
 
 
 def _frame(runs: list[Run]) -> pd.DataFrame:
