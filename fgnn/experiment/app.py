@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> SweepOutcome | None:
     So it gets only its other flags, the other sweepers, and single runs with callbacks or `chdir`.
     """
     if parts := sys.modules.get("fgnn.experiment.config.parts"):  # importing it would load torch
-        parts.forget_datasets()
+        parts.forget_users_files()
     options, words = _parser().parse_known_args(["--cfg" if x == "-c" else x for x in arguments])
     loader = Loader(options.config_dir, options.config_path, options.config_name)
     lines = [normalize_stack(x) for x in words if re.match(r"~|[^-].*=", x)]
