@@ -41,7 +41,7 @@ test-gpu: .venv/.dev
 
 # The fast tests, Hydra's and a report, on the ends of what pyproject.toml allows. It needs uv.
 OLDEST_PYTHON ?= 3.11
-NEWEST_PYTHON ?= 3.15
+NEWEST_PYTHON ?= 3.14
 VENVS ?= .venv/versions
 test-versions: test-oldest test-newest
 test-oldest: INTERPRETER = $(OLDEST_PYTHON)
@@ -51,7 +51,7 @@ test-newest: RESOLUTION = highest
 test-oldest test-newest: test-%:
 	uv venv --quiet --clear --python $(INTERPRETER) $(VENVS)/$*
 	uv pip install --quiet --python $(VENVS)/$* --resolution $(RESOLUTION) \
-		--editable ".[excel,joblib,optuna,parquet,slurm]" "pytest>=8.3"
+		--editable ".[excel,joblib,optuna,parquet,slurm]" "pytest>=8.3" "fdeint>=0.1.2"
 	$(VENVS)/$*/bin/python -m pytest -q -m "not real_data" $(FAST) tests/experiment/test_hydra.py
 	$(VENVS)/$*/bin/fgnn report docs/results/leaderboard.csv --out $(VENVS)/$*/report.html
 

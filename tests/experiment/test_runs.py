@@ -296,15 +296,3 @@ def test_run_py_draws_a_progress_bar_on_a_terminal_and_imports_no_slow_library_i
     assert "Traceback" not in out.decode() + shown
     assert "━" in shown
     assert "synthetic f_grand seed=0" in shown
-
-
-def test_a_file_that_a_users_program_leaves_open_is_flushed(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    script = (
-        "import gc; from fgnn.experiment.run.startup import importing_torch\n"
-        "class Log: file = open('jobs.log', 'w')\n"
-        "with importing_torch(): Log.file.write('done')\n"
-        "assert gc.isenabled() and gc.get_freeze_count()"
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert (tmp_path / "jobs.log").read_text() == "done"

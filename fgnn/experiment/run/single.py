@@ -7,7 +7,6 @@ from fgnn.errors import FgnnError, SettingError
 from fgnn.experiment.config import checks
 from fgnn.experiment.config.composer import Composed
 from fgnn.experiment.run import summary
-from fgnn.experiment.run.startup import importing_torch
 from fgnn.experiment.run.tracking import keeping_backlog
 from fgnn.results import settings, store
 from fgnn.results.runs import Run
@@ -30,9 +29,8 @@ def run_alone(composed: Composed, command: str, is_trial: bool = False) -> float
         raise next(iter(refused.values()))
     checks.check(composed.config)
 
-    with importing_torch():  # after the quick checks
-        from fgnn.experiment.run import runner
-        from fgnn.experiment.run.job import Job
+    from fgnn.experiment.run import runner  # it imports torch, so only after the quick checks
+    from fgnn.experiment.run.job import Job
 
     job = Job.prepare(composed.config, command)
     if job.not_applicable:

@@ -50,8 +50,8 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
             f"{metrics['epochs']} epochs of {metrics['epoch_seconds'] * 1e3:.1f} ms, "
             f"best at {metrics['best_epoch']}"
         )
-    if chosen := [f"{key}={x}" for key, x in metrics.items() if key.startswith("chosen_")]:
-        values = [x.removeprefix("chosen_") for x in chosen]
+    if chosen := [key for key in metrics if key.startswith("chosen_")]:
+        values = [f"{key.removeprefix('chosen_')}={metrics[key]}" for key in chosen]
         rows["search"] = f"{', '.join(values)}, chosen by {config['train']['monitor']}"
     if result["status"] == "ok":
         rows["validation"] = f"{run.value('val'):.2%}"

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fgnn.errors import DataError
 from fgnn.experiment.run import summary
-from fgnn.experiment.run.startup import importing_torch
 from fgnn.results import store
 from fgnn.results.settings import Config, describe
 from fgnn.results.store import Result
@@ -51,10 +50,10 @@ class PlannedRun:
             return True
         result = store.read_result(self.path)
         wanted = [name for what, name in store.SAVED.items() if self.config["save"][what]]
-        lacks = result["status"] == "ok" and not all(
-            is_intact(self.path.with_name(x)) for x in wanted
+        has_files = result["status"] != "ok" or all(
+            map(is_intact, map(self.path.with_name, wanted))
         )
-        return lacks or not store.is_same_experiment(result, self.expected)
+        return not (has_files and store.is_same_experiment(result, self.expected))
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,8 @@ def execute(run: PlannedRun) -> RunStatus:
     if not run.is_due():
         return RunStatus("skipped", f"{run.name}: finished meanwhile")
 
-    with importing_torch():  # only here, as the sweep's quick checks do without torch
-        from fgnn.experiment.run import runner
-        from fgnn.experiment.run.job import Job
+    from fgnn.experiment.run import runner  # only here, as the quick checks do without torch
+    from fgnn.experiment.run.job import Job
 
     # Each launcher offers another number of cores, and each number of threads rounds differently.
     threads = 1 if run.config["threads"] == "auto" else run.config["threads"]

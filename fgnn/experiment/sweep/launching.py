@@ -10,7 +10,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, chdir, closing
+from contextlib import chdir, closing
 from functools import partial
 from math import ceil
 from queue import SimpleQueue
@@ -87,10 +87,8 @@ def _statuses(runs: list[PlannedRun], config: DictConfig, loader: Loader) -> Gen
     settings = cast(Config, OmegaConf.to_container(config.hydra.launcher, resolve=True))
     del settings["_target_"]
     if name == "basic":
-        with ExitStack() as stack:
-            serial: Execute = execute
-            if config.hydra.sweeper.isolate:
-                serial = stack.enter_context(start_workers([{}], draw_bars=True))[0].execute
+        with start_workers([{}], draw_bars=True) as (worker,):  # which starts at its first run
+            serial = worker.execute if config.hydra.sweeper.isolate else execute
             if config.hydra.callbacks:
                 yield from _through_hydra(runs, config, loader, serial)
             else:

@@ -14,7 +14,6 @@ from fgnn.console import progress, say
 from fgnn.errors import DataError, SettingError
 from fgnn.experiment.config import checks
 from fgnn.experiment.config.composer import Composed, Composer
-from fgnn.experiment.run.startup import importing_torch
 from fgnn.experiment.run.tracking import keeping_backlog
 from fgnn.experiment.sweep import grids, launching
 from fgnn.experiment.sweep.execution import PlannedRun
@@ -146,8 +145,7 @@ def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
 
 def _check(run: Composed, remote: bool, command: str) -> Result:
     """The run's `Job.description`, and its `status` if it does not apply."""
-    with importing_torch():  # after the quick checks
-        from fgnn.experiment.run.job import Job
+    from fgnn.experiment.run.job import Job  # it imports torch, so only after the quick checks
 
     where = f"In the run: {' '.join(run.overrides)}"
     try:

@@ -85,13 +85,9 @@ def submit(
     executor.update_parameters(
         **{k if k in _PORTABLE_SETTINGS else f"{cluster}_{k}": x for k, x in settings.items()}
     )
-    shards = [
-        Shard(
-            [SubmittedRun(run, _stored(run)) for run in share],
-            {"CUDA_VISIBLE_DEVICES": gpus[job]} if gpus else {},
-        )
-        for job, share in enumerate(shares)
-    ]
+    submitted_shares = [[SubmittedRun(run, _stored(run)) for run in share] for share in shares]
+    environments = [{"CUDA_VISIBLE_DEVICES": x} for x in gpus] if gpus else [{}] * len(shares)
+    shards = list(map(Shard, submitted_shares, environments))
     jobs: list[Job] = executor.submit_array(shards)
     array = jobs[0].job_id.partition("_")[0] if cluster == "slurm" else None
     where = f"as Slurm job {array}" if array else "on this machine"
