@@ -25,7 +25,7 @@ def _grouped(runs: pd.DataFrame, by: list[str]) -> tuple[pd.DataFrame, Any]:
     """
     numbers = np.zeros(len(runs), int)
     for column in by:
-        codes, kinds = pd.factorize(runs[column].array)  # None and NaN alike are -1
+        codes, kinds = pd.factorize(runs[column])  # None and NaN alike are -1
         numbers = pd.factorize(numbers * (len(kinds) + 1) + codes)[0]
     return runs.take(np.unique(numbers, return_index=True)[1]), runs["value"].groupby(numbers)
 

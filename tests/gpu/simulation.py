@@ -316,6 +316,7 @@ def install():
     from fgnn.kernels import cpu
 
     _setup_privateuseone_for_python_backend("simulated")
+    torch.simulated.get_amp_supported_dtype = lambda: [torch.float16]  # a checkpoint asks
     card.device = torch.device("simulated", 0)
     torch._C._set_only_lift_cpu_tensors(True)  # so that torch.tensor(…, device=…) is a copy
     torch.autograd.set_multithreading_enabled(False)  # the engine has no thread for this backend

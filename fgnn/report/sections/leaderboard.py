@@ -150,7 +150,7 @@ def _standings(title: str, board: Board) -> Table:
     columns = {f"{100 * x:g}%" if x else "clean": board.curves[x] for x in budgets}
     for rate in poisons.index.unique("budget"):
         columns[f"poison {100 * rate:g}%"] = poisons[rate].reindex(board.curves.index)
-    means = pd.DataFrame(columns).groupby("model").mean(skipna=False)
+    means = pd.DataFrame(columns).groupby("model").agg(lambda x: x.mean(skipna=False))
     warned = {x.model for x in board.runs.itertuples() if x.run.record.get("warnings")}
     rivals = [x for x in dict.fromkeys([*board.ranked[:1], "GCN"]) if x in board.ranked]
     rows, splits = [], len(board.areas)
