@@ -41,7 +41,7 @@ test-gpu: .venv/.dev
 
 # The fast tests, Hydra's and a report, on the ends of what pyproject.toml allows. It needs uv.
 OLDEST_PYTHON ?= 3.11
-NEWEST_PYTHON ?= 3.15
+NEWEST_PYTHON ?= 3.14
 VENVS ?= .venv/versions
 test-versions: test-oldest test-newest
 test-oldest: INTERPRETER = $(OLDEST_PYTHON)
