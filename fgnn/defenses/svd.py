@@ -15,6 +15,7 @@ from fgnn.defenses.base import GraphFilter
 from fgnn.errors import SettingError, check_integer
 from fgnn.foreign import overrides
 from fgnn.graph import Graph, SparseMatrix
+from fgnn.graph.clip import clip
 from fgnn.limits import require_memory
 
 EDGES_AT_ONCE = 20_000
@@ -101,7 +102,7 @@ class TrackedSVD(GraphFilter):
         plus, minus = (kernels.entry_dots(pattern, left + sign * right) for sign in (1, -1))
         entries = ((plus - minus) / 4).clamp(0, _largest(weights))
         if weights.requires_grad:  # a candidate is an edge only to the extent of its probability
-            entries = entries * weights.clamp(max=1)
+            entries = entries * clip(weights, high=1)
         return replace(graph.with_weights(entries), operator=LowRank(left, right))
 
     @torch.no_grad()

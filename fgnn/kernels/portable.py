@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fgnn.graph import Pattern, SparseMatrix
+from fgnn.graph.clip import clip
 from fgnn.graph.features import unpack_mask
 
 # An edge of weight 0 may outscore the others by any amount. Only its own gradient sees the cap.
@@ -74,7 +75,7 @@ def soft_mean(columns: Tensor, weights: Tensor, x: Tensor, centres: Tensor, unit
     entries = x[columns]
     distances = ((entries - centres.unsqueeze(1)).square().sum(2) + DISTANCE_SMOOTHING).sqrt()
     least = distances.detach().masked_fill(weights == 0, torch.inf).amin(1, keepdim=True)
-    shares = weights * ((least - distances).clamp(max=0) / unit).exp()
+    shares = weights * (clip(least - distances, high=0) / unit).exp()
     return (shares.unsqueeze(1) @ entries).squeeze(1) / shares.sum(1, keepdim=True)
 
 
@@ -104,7 +105,7 @@ def faded_shares(adjacency: SparseMatrix, scores: Tensor) -> Tensor:
     """
     pattern = adjacency.pattern
     degree = pattern.sum_rows(adjacency.values).index_select(0, pattern.row).unsqueeze(1)
-    return torch.where(degree > 0, softmax_shares(adjacency, scores) * degree.clamp(max=1), 1.0)
+    return torch.where(degree > 0, softmax_shares(adjacency, scores) * clip(degree, high=1), 1.0)
 
 
 def diffuse(

@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from fgnn import kernels
 from fgnn.graph import Graph, SparseMatrix
+from fgnn.graph.clip import clip
 
 ROWS_AT_ONCE = 32  # so that a small graph's iteration stays in the processor's cache
 NEGLIGIBLE = 1e-6  # an entry of Â, as an attack's candidates have them
@@ -63,7 +64,7 @@ def _largest(matrix: SparseMatrix, alpha: float, count: int) -> tuple[Tensor, Te
     for first in range(0, nodes, ROWS_AT_ONCE):
         place = slice(first, first + ROWS_AT_ONCE)
         columns[place], entries[place] = solve(values, first)
-    return columns[:nodes], entries[:nodes].clamp(min=0)
+    return columns[:nodes], clip(entries[:nodes], low=0)
 
 
 def _momenta(matrix: SparseMatrix, alpha: float) -> Tensor:

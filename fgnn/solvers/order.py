@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from fgnn.graph.clip import clip
+
 # The equation has no meaning at β = 0, so training stops short of it.
 LOWEST_ORDER = 0.01
 
@@ -25,7 +27,7 @@ class LearnedOrder(nn.Module):
     @property
     def value(self) -> Tensor:
         """β after the optimiser's latest step."""
-        return (self.settled + self.change).clamp(self.lowest, 1)
+        return clip(self.settled + self.change, self.lowest, 1)
 
     def forward(self) -> Tensor:
         if self.training:
