@@ -14,8 +14,9 @@ from fgnn.attacks.modification.meta.gradient import meta_gradient
 from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.target import Target
 from fgnn.data.synthetic import generate
+from fgnn.models.base import logits_of
 from fgnn.models.dropout import Dropout
-from fgnn.models.probes import tells_apart
+from fgnn.models.probes import is_same, trial_output
 from fgnn.tasks.examples import examples_of
 from fgnn.training import replay
 from fgnn.training.loop import epoch_step
@@ -189,19 +190,16 @@ def test_a_checkpointed_model_is_attacked_with_the_portable_kernels(fgnn):
     assert fgnn(f"{RUN} model=soft_median_gdc train.epochs=2 {attack}").result["error"] is None
 
 
-@pytest.fixture
-def tf32():
+def test_tf32_is_recorded_and_misleads_no_probe(dataset, gpu, fgnn):
+    model, graph = models.GCN(32, 4).to(gpu).eval(), dataset.graph.to(gpu)
+    exact = trial_output(model, graph)
     torch.set_float32_matmul_precision("high")
-    yield
-    torch.set_float32_matmul_precision("highest")
-
-
-@pytest.mark.usefixtures("tf32")
-def test_tf32_is_recorded_and_misleads_no_probe(gpu, fgnn):
-    graph = generate(nodes=1000, features=32).graph.to(gpu)
-    with kernels.use("portable"):  # which sums in any order
-        assert not tells_apart(models.GCN(32, 4, hidden=64, layers=4).to(gpu), graph, graph)
-    assert fgnn(RUN).result["provenance"]["matmul_precision"] == "high"
+    try:
+        assert not is_same(logits_of(model, graph).detach(), exact)
+        assert is_same(trial_output(model, graph), exact)
+        assert fgnn(RUN).result["provenance"]["matmul_precision"] == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_a_deterministic_run_repeats_itself_exactly(fgnn, output_dir):
