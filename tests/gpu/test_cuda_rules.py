@@ -71,8 +71,9 @@ class HostArrays(TorchDispatchMode):
 def host_arrays(attack, dataset, gpu):
     torch.manual_seed(0)
     victim = Victim(models.GCN(32, 4).to(gpu))
-    if hasattr(attack, "white_box") and not isinstance(attack, attacks.MetaPGD):
-        attack = replace(attack, white_box=True)
+    if hasattr(attack, "white_box"):  # this target has no test labels, and a trained victim
+        white_box = not isinstance(attack, attacks.MetaPGD)
+        attack = replace(attack, white_box=white_box, knows_labels=False)
     with HostArrays() as counter:
         call_checked(attack, Target.of(dataset, victim=victim, device=gpu), 0)
     return counter
