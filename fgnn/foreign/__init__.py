@@ -4,7 +4,7 @@ A class is foreign wherever it derives from. `models.adapter` applies these tool
 `defenses.Compose` to defences, and `attacks.base.sandbox` to attacks.
 """
 
-from fgnn.foreign.copies import attributes_of, copy_of
+from fgnn.foreign.copies import attributes_of, copy_of, tensor_hooks
 from fgnn.foreign.identity import digest, is_foreign, overrides
 from fgnn.foreign.isolation import seeded
 
@@ -15,4 +15,5 @@ __all__ = [
     "is_foreign",
     "overrides",
     "seeded",
+    "tensor_hooks",
 ]

@@ -1,7 +1,7 @@
 """Deep copies of users' objects, for which `copy.deepcopy` alone is not enough."""
 
 import copy
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 import torch
@@ -16,7 +16,12 @@ _MODULE_INTERNALS = {*vars(nn.Module()), "relaxed"}
 def attributes_of(module: nn.Module) -> dict[str, Any]:
     """What `module` itself holds beside parameters and submodules: its buffers and settings."""
     plain = {key: x for key, x in vars(module).items() if key not in _MODULE_INTERNALS}
-    return plain | dict(module._buffers)
+    return plain | dict(module._buffers.items())
+
+
+def tensor_hooks(weight: Tensor) -> list[Any]:
+    """The functions that `weight.register_hook` was given."""
+    return list((weight._backward_hooks or {}).values())
 
 
 def copy_of(original: T) -> T:
@@ -35,9 +40,24 @@ def copy_of(original: T) -> T:
             memo = {id(x): x for _, key, x in held if key != "_modules" and not _is_copyable(x)}
             duplicate = copy.deepcopy(original, memo)
     for part, key, value in held:
-        if isinstance(value, FunctionType) and value.__closure__ and id(part) in memo:
-            vars(memo[id(part)])[key] = _rebound(value, memo)
+        # A compiled module makes its own functions anew, and must not get the original's back.
+        own = vars(memo[id(part)]) if id(part) in memo else {}
+        if isinstance(value, FunctionType) and own.get(key) is value:
+            own[key] = _rebound(value, memo)
+    if isinstance(original, nn.Module) and isinstance(duplicate, nn.Module):
+        _complete_weights(original, duplicate, memo)
     return duplicate
+
+
+def _complete_weights(original: nn.Module, duplicate: nn.Module, copies: dict[int, Any]) -> None:
+    """A deep copy drops the weights' hooks, and leaves TorchScript's tied to the original's."""
+    for old, new in zip(original.parameters(), duplicate.parameters(), strict=False):
+        if new is old or nn.parameter.is_lazy(new):
+            continue
+        if not new.is_leaf or new.requires_grad != old.requires_grad:
+            new.detach_().requires_grad_(old.requires_grad)
+        for hook in tensor_hooks(old) if new.requires_grad else []:
+            new.register_hook(_rebound(hook, copies))
 
 
 def _is_copyable(value: object) -> bool:
@@ -48,9 +68,14 @@ def _is_copyable(value: object) -> bool:
     return True
 
 
-def _rebound(function: FunctionType, copies: dict[int, Any]) -> FunctionType:
+def _rebound(function: Any, copies: dict[int, Any]) -> Any:
     """`function`, with each object of its closure replaced by its copy, if it has one."""
-    contents = (cell.cell_contents for cell in function.__closure__ or ())
+    function = getattr(function, "_torchdynamo_orig_callable", function)  # torch.compile's
+    if isinstance(function, MethodType):
+        return MethodType(function.__func__, copies.get(id(function.__self__), function.__self__))
+    if not isinstance(function, FunctionType) or not function.__closure__:
+        return copies.get(id(function), function)
+    contents = (cell.cell_contents for cell in function.__closure__)
     cells = tuple(CellType(copies.get(id(x), x)) for x in contents)
     rebound = FunctionType(function.__code__, function.__globals__, None, None, cells)
     rebound.__defaults__, rebound.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
