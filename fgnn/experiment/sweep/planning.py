@@ -122,7 +122,18 @@ def _plan(
                 run_id, PlannedRun(run.overrides, run.config, expected, sweep, backlog, command)
             )
             advance(count, f"{count} of {len(composed)}")
-    return _with_swept(list(runs.values()))
+    return _with_swept(_one_seed_for_checkpoints(list(runs.values())))
+
+
+def _one_seed_for_checkpoints(runs: list[PlannedRun]) -> list[PlannedRun]:
+    """More seeds would give an interval from one training. An audit's controls follow suit."""
+    loaded = [run for run in runs if run.expected["config"]["model"].get("checkpoint_hash")]
+    if len({run.config["seed"] for run in loaded}) < 2:
+        return runs
+    seed = loaded[0].config["seed"]
+    say(f"model.checkpoint is one training, so it runs with seed={seed} alone.")
+    bound = {id(run) for run in (runs if runs[0].sweep == "audit" else loaded)}
+    return [run for run in runs if id(run) not in bound or run.config["seed"] == seed]
 
 
 def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
