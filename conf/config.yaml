@@ -24,6 +24,7 @@ solver:
   step_size: null
 model:
   checkpoint: null  # for any model: trained weights, which are attacked as they are
+  transform: null  # for any model: the dotted path of a function that prepares each graph
 attack:
   rate: null
   seed: null

@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from math import isfinite
 from numbers import Integral, Real
 
+TASKS = (
+    "fgnn's task is node classification on one graph, with one class for each node. It has no link "
+    "prediction, multi-label classification or regression."
+)
+
 
 class FgnnError(Exception):
     """Its message names the cause and the remedy."""

@@ -1,11 +1,12 @@
 """The arguments that `train`, `attack` and `audit` share, as a checked `Scenario`."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any, cast
 from uuid import uuid4
+from weakref import WeakSet
 
 import torch
 from torch import nn
@@ -21,9 +22,9 @@ from fgnn.defenses.compose import Compose
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
-from fgnn.foreign import copy_of, is_foreign, seeded
-from fgnn.models.adapter import has_foreign_parts
-from fgnn.models.base import device_of
+from fgnn.foreign import copy_of, digest, is_foreign, seeded
+from fgnn.models.base import device_of, has_foreign_parts
+from fgnn.models.prepared import Preparation, Prepared, Transform, input_width, prepared
 from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
 from fgnn.training.victim import Victim
@@ -32,28 +33,58 @@ from fgnn.training.victim import Victim
 Model = nn.Module | Callable[..., nn.Module]
 Defenses = Defense | Sequence[Defense] | None
 
+# The modules that `fgnn.train` has trained behind a transform, and returned without it.
+NEED_TRANSFORM: WeakSet[nn.Module] = WeakSet()
+
 
 @dataclass(frozen=True)
 class Setup:
-    """What all runs of one call share: the data, the `device`, and the data's own `training`."""
+    """What all runs of one call share: the data with its own `training`, and the call's choices."""
 
     dataset: Dataset
     device: torch.device
     training: dict[str, Any]
+    preparation: Preparation | None = None
 
 
 @contextmanager
-def session(model: Model, data: Data, device: str | torch.device | None) -> Iterator[Setup]:
-    """Within the block, the global state is the command line's."""
+def session(
+    model: Model,
+    data: Data,
+    device: str | torch.device | None,
+    transform: Transform | None = None,
+    new_edges: Mapping[str, Any] | None = None,
+    is_trained: bool = False,
+) -> Iterator[Setup]:
+    """Within the block, the global state is the command line's. The arguments are `attack`'s."""
+    if new_edges is not None and not isinstance(new_edges, Mapping):
+        raise SettingError("`new_edges` is a dictionary, such as {'edge_type': 0}.")
     if device is None:
         device = device_of(model) if isinstance(model, nn.Module) else "auto"
     with seeded(0), torch.inference_mode(False), torch.enable_grad():
         torch.set_default_dtype(torch.float32)
-        dataset = from_data(data)
+        dataset = from_data(data, new_edges, is_trained)
         settings = {"device": str(device), "threads": "auto", "kernels": "auto"}
         with runtime.configured(settings, dataset.graph.num_nodes) as chosen:
             monitor = data.get("monitor")
-            yield Setup(dataset, chosen, {"monitor": monitor} if isinstance(monitor, str) else {})
+            training = {"monitor": monitor} if isinstance(monitor, str) else {}
+            yield Setup(dataset, chosen, training, _preparation(model, transform))
+
+
+def _preparation(model: Model, transform: Transform | None) -> Preparation | None:
+    """None also for a module from `fgnn.train` that has the `transform` behind its defence."""
+    parts = list(model.modules()) if isinstance(model, nn.Module) else []
+    own = [x for x in parts if isinstance(x, Prepared)]
+    if transform is None:
+        if parts and model in NEED_TRANSFORM:
+            raise SettingError("The model was trained with a `transform`. Give that here too.")
+        return None
+    if not own:
+        return Preparation(transform)
+    first = own[0].preparation.transform
+    if first is not transform and (digest(first) or "unknown") != digest(transform):
+        raise SettingError("The model has its transform from fgnn.train. Leave `transform` out.")
+    return None
 
 
 def check_training(settings: dict[str, Any], needed: bool) -> dict[str, Any] | None:
@@ -99,13 +130,19 @@ def scenario(
     whole = added
     if isinstance(model, Victim) and model.defense:  # its own defence has wrapped it already
         whole, model = Compose([added, copy_of(model.defense)]), model.model
-    build = _builder(model, setup.dataset)
-    bare = build()
+    preparation = setup.preparation
+    build = _builder(
+        model, input_width(setup.dataset.graph, preparation), setup.dataset.num_classes
+    )
+    module = build()
+    bare = prepared(module, preparation)
     is_ours = not (has_foreign_parts(bare) or whole.has_foreign_members)
     dataset = setup.dataset if is_ours else setup.dataset.clone()
-    usual = setup.training | ({} if is_foreign(type(bare)) else getattr(bare, "train_settings", {}))
+    usual = setup.training | (
+        {} if is_foreign(type(module)) else getattr(module, "train_settings", {})
+    )
     recipe = Recipe(
-        build=lambda: added.wrap(build()),
+        build=lambda: added.wrap(prepared(build(), preparation)),
         training=None if settings is None else Training(**usual | settings),
         defense=whole,
         split=dataset.split,
@@ -146,13 +183,13 @@ def _live_code() -> str:
     return uuid4().hex
 
 
-def _builder(model: Model, dataset: Dataset) -> Callable[[], nn.Module]:
+def _builder(model: Model, features: int, classes: int) -> Callable[[], nn.Module]:
     if isinstance(model, nn.Module):
         return lambda: copy_of(model)
     remedy = "Give a module, or a function that builds one from (in_channels, out_channels)."
     if not callable(model):
         raise SettingError(f"model is a {type(model).__name__}. {remedy}")
-    signature, sizes = inspect.signature(model), (dataset.graph.num_features, dataset.num_classes)
+    signature, sizes = inspect.signature(model), (features, classes)
     by_name = dict(zip(("in_channels", "out_channels"), sizes, strict=True))
     ways: list[tuple[tuple[int, ...], dict[str, int]]] = [((), by_name), ((), {}), (sizes, {})]
     if not (ways := [way for way in ways if _binds(signature, *way)]):

@@ -1,7 +1,7 @@
 """`fgnn.audit`."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -30,13 +30,14 @@ from fgnn.attacks.targeted.base import is_targeted
 from fgnn.console import progress
 from fgnn.errors import DivergedError, SettingError, check_integer
 from fgnn.evaluation import steps
-from fgnn.evaluation.compatibility import sets_own_seed
+from fgnn.evaluation.compatibility import name_of, review, sets_own_seed
 from fgnn.evaluation.filtering import Filter
 from fgnn.evaluation.outcome import Findings
 from fgnn.evaluation.protocols import Poisoning, Protocol, evade
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import is_foreign
 from fgnn.models import GCN, MLP
+from fgnn.models.prepared import Transform
 from fgnn.report import html as html_report
 from fgnn.report.audit import audit_report, verdict
 from fgnn.results.runs import Run
@@ -118,6 +119,8 @@ def audit(
     attacks: Sequence[Attack] | None = None,
     seeds: Sequence[int] | None = None,
     defense: Defenses = None,
+    transform: Transform | None = None,
+    new_edges: Mapping[str, Any] | None = None,
     device: str | torch.device | None = None,
     **settings: Any,
 ) -> Audit:
@@ -132,6 +135,8 @@ def audit(
         attacks: In place of the usual ones on edges and features and by injection. All evade.
         seeds: Of the trainings and the attacks: by default 0 to 2, or 0 alone for a trained module.
         defense: As for `fgnn.train`. The controls do not get it.
+        transform: As for `fgnn.train`. The controls get the graph without it.
+        new_edges: As for `fgnn.attack`.
         device: As for `fgnn.train`.
         **settings: Those of `fgnn.train`, for a model that is built here and for the controls.
     """
@@ -158,17 +163,19 @@ def audit(
     results: list[Result] = []
     total = len(seeds) * (1 + len(CONTROLS)) * (1 + len(plan))
     with (
-        arguments.session(model, data, device) as setup,
+        arguments.session(model, data, device, transform, new_edges, is_trained) as setup,
         progress("Audit", total) as advance,
     ):
+        plain = replace(setup, preparation=None)
         for seed in seeds:
             subject = arguments.scenario(model, setup, defense, training, seed)
-            name = type(subject[1]).__name__
+            review(subject[1], subject[0])  # no attack could run on a stored graph
+            name = name_of(subject[1])
             name = f"your {name}" if name.lower() in CONTROLS else name
             if results and sets_own_seed(subject[0]):  # its clean run has warned
                 break
             victims = {name: subject} | {
-                control: arguments.scenario(kind, setup, None, settings, seed)
+                control: arguments.scenario(kind, plain, None, settings, seed)
                 for control, kind in CONTROLS.items()
             }
             for victim, (job, bare) in victims.items():

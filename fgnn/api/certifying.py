@@ -13,6 +13,7 @@ from fgnn.api.running import certificate_table, warn
 from fgnn.defenses.smoothing import smoothed_part
 from fgnn.errors import SettingError
 from fgnn.evaluation import protocols
+from fgnn.models.prepared import Transform
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def certify(
     *,
     seed: int = 0,
     defense: Defenses = None,
+    transform: Transform | None = None,
     device: str | torch.device | None = None,
     **settings: Any,
 ) -> CertifyResult:
@@ -53,11 +55,12 @@ def certify(
         data: As for `fgnn.attack`, without edge weights.
         seed: Of the noise, and of the training if there is one.
         defense: `Smoothing(...)`, or a list that ends with it, unless `model` has it from `train`.
+        transform: As for `fgnn.train`. It runs on each noisy copy.
         device: As for `fgnn.train`.
         **settings: Those of `fgnn.train`, for a model that is built here.
     """
     training = check_training(settings, needed=not isinstance(model, nn.Module))
-    with session(model, data, device) as setup:
+    with session(model, data, device, transform, is_trained=training is None) as setup:
         job, _ = scenario(model, setup, defense, training, seed)
         if smoothed_part(job.recipe.new_model()) is None:
             raise SettingError("Only a smoothed model has a certificate. Give defense=Smoothing().")

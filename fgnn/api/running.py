@@ -1,6 +1,7 @@
 """`fgnn.train` and `fgnn.attack`."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from fgnn.api.arguments import (
+    NEED_TRANSFORM,
     Defenses,
     Model,
     check_attack,
@@ -21,7 +23,7 @@ from fgnn.api.arguments import (
 from fgnn.attacks import Attack
 from fgnn.attacks.base import default_protocol
 from fgnn.attacks.targeted.base import is_targeted
-from fgnn.data.convert import to_data
+from fgnn.data.convert import attacked_data
 from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import steps
 from fgnn.evaluation.filtering import Filter
@@ -30,6 +32,7 @@ from fgnn.evaluation.protocols import Evasion, Poisoning
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import node_columns
 from fgnn.models.adapter import unwrapped
+from fgnn.models.prepared import Prepared, Transform
 from fgnn.results.certificates import certified_accuracy
 from fgnn.results.threats import attacker_line
 from fgnn.training.victim import Victim
@@ -49,8 +52,8 @@ class AttackResult:
         sees_test_labels: Whether the attack's threat model gave it the test labels.
         warnings: Reasons to doubt the accuracy.
         threat: The whole threat model, as a stored result has it.
-        data: The attacked graph, before any defence. It has the flips of all targets together, also
-            where each was scored on its own copy.
+        data: The attacked graph with all attributes, before any defence or transform. It has the
+            flips of all targets together, also where each was scored on its own copy.
         nodes: A row for each test node: its `node` number, `label` and clean `degree`, and its
             `clean_prediction`, `clean_margin`, `prediction` and `margin`. A margin is the label's
             logit minus the best other. An attack with targets has a row for each of those, which
@@ -86,12 +89,14 @@ def train(
     *,
     seed: int = 0,
     defense: Defenses = None,
+    transform: Transform | None = None,
     device: str | torch.device | None = None,
     **settings: Any,
 ) -> nn.Module:
     """Train a copy of `model` with Adam, and return it as it was in its best epoch.
 
-    The result is in evaluation mode, on the device of `data`, and includes the defence.
+    The result is in evaluation mode, on the device of `data`, and includes the defence. It takes
+    the graph after `transform`, unless a defence comes before that: then it includes both.
 
     Args:
         model: A module, which goes on from its weights, or a class or function that builds one,
@@ -99,12 +104,14 @@ def train(
         data: Training sees the labels in its `train_mask`; those in `val_mask` choose the epoch.
         seed: Of all that the model and the defence draw.
         defense: One of `fgnn.defenses`, your own, or a list of them.
+        transform: Your preparation of the graph: a function from a `Data` to another with the same
+            nodes, such as `T.SIGN(2)`. It runs anew on each graph, after the defence.
         device: Where to compute. By default where the module is, or else on a GPU if there is one.
         **settings: `epochs`, `lr`, `weight_decay`, `patience`, `monitor`, `burn_in` and `search`,
             as under `train` on the command line, and with the same defaults for this model.
     """
     training = check_training(settings, needed=True)
-    with session(model, data, device) as setup:
+    with session(model, data, device, transform) as setup:
         job, _ = scenario(model, setup, defense, training, seed)
         graph, defend = job.dataset.graph, Filter(job.recipe)
         victim, _ = job.recipe.fit(*job.recipe.examples(graph, defend))
@@ -112,8 +119,11 @@ def train(
     warn(doubts)
     module, stack = unwrapped(victim.model), job.recipe.defense
     module.zero_grad()
-    module = Victim(module, stack, seed=seed) if stack.has("transform") else module
-    module.to(data.edge_index.device).eval()
+    if stack.has("transform"):
+        module = Victim(module, stack, seed=seed)
+    elif isinstance(module, Prepared) and setup.preparation:
+        NEED_TRANSFORM.add(module := module.model)
+    module.to(data.x.device).eval()
     return module
 
 
@@ -125,20 +135,25 @@ def attack(
     seed: int = 0,
     protocol: str | None = None,
     defense: Defenses = None,
+    transform: Transform | None = None,
+    new_edges: Mapping[str, Any] | None = None,
     device: str | torch.device | None = None,
     **settings: Any,
 ) -> AttackResult:
     """Attack `model`, and score it on `data.test_mask` before and after.
 
     Args:
-        model: A trained module that takes `(x, edge_index[, edge_weight])` or a `Data`, and returns
+        model: A trained module that takes a `Data`, or its attributes by their names, and returns
             logits. Or, as poisoning needs, a class or function that builds one, as for `train`.
-        data: One undirected graph with `x`, `edge_index`, `y` and the three masks.
+        data: One graph with `x`, `edge_index` or `adj_t`, `y` and the masks, before `transform`.
         attack: One of `fgnn.attacks`, or your own.
         seed: Of the attack, and of the training if there is one.
         protocol: `evasion` attacks the trained model; `poisoning` trains on the attacked graph. By
             default a module meets evasion, and a function the attack's own protocol.
         defense: As for `train`. A module from `train` has its defence already.
+        transform: As for `train`.
+        new_edges: What an added edge carries, such as `{"edge_type": 0}`. For an attribute that it
+            does not name, the attacker chooses the value of a real edge. The weight is 1.
         device: As for `train`.
         **settings: Those of `train`, for a model that is built here.
     """
@@ -153,16 +168,14 @@ def attack(
             else f"{type(attack).__name__} attacks a trained model: give protocol='evasion'."
         )
     protocol = protocol or ("evasion" if is_trained else default_protocol(attack))
-    with session(model, data, device) as setup:
+    with session(model, data, device, transform, new_edges, is_trained) as setup:
         attack = _with_targets_as_rows(attack, data)
         job = with_attack(*scenario(model, setup, defense, training, seed, protocol), attack)
         outcome = (Poisoning() if protocol == "poisoning" else Evasion())(job)
         before = (
             steps.train_clean(job)[1] if outcome.clean_outputs is None else outcome.clean_outputs
         )
-        attacked = to_data(job.dataset, outcome.attacked.graph).to(data.edge_index.device)
-        if data.x.dtype == torch.float64:
-            attacked.apply(lambda x: x.double(), "x", "edge_weight")
+        attacked = attacked_data(data, outcome.attacked.graph)
     metrics = outcome.findings.metrics
     warn(outcome.findings.warnings)
     return AttackResult(

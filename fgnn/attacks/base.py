@@ -26,6 +26,7 @@ class Attack:
         can_poison: Whether it can run before the victim's training.
         retrains: Whether its white-box poison allows for that training.
         is_random: Whether it aims at nothing, and so is only a control.
+        needs_symmetry: Whether it is defined only on undirected graphs.
     """
 
     version: ClassVar[int] = 1
@@ -33,6 +34,7 @@ class Attack:
     can_poison: ClassVar[bool] = True
     retrains: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
+    needs_symmetry: ClassVar[bool] = False
     cache_ignore: ClassVar[tuple[str, ...]] = ()  # settings that do not decide its outcome
     caches_parts: ClassVar[bool] = False  # if so, only those are kept, and not its whole outcome
     memory_advice: ClassVar[str] = "Attack a smaller graph"  # for when the GPU's runs out

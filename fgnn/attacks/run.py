@@ -6,6 +6,7 @@ from typing import Any
 from fgnn.attacks.base import Attack, ModelAttack, threat_of
 from fgnn.attacks.cache import cached_perturbation
 from fgnn.attacks.masking import feature_gradient_flags
+from fgnn.attacks.new_edges import with_chosen_values
 from fgnn.attacks.target import Target
 from fgnn.graph import Graph
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
@@ -29,8 +30,13 @@ def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
     threat, graph, perturbation = threat_of(attack, target), target.graph, Flips(no_pairs())
     record: dict[str, Any] = {"budget": threat.budget, "spent": 0, "source": "none"}
     if attack is not None and threat.budget > 0:
+        if "edges" in threat.changes:
+            target = with_chosen_values(target, seed)
+            graph = target.graph
+            if graph.attributes and (values := graph.attributes.new_edges):
+                record["new_edges"] = {name: x.tolist() for name, x in values.items()}
         perturbation = cached_perturbation(attack, target, seed)
-        graph = threat.apply(graph, perturbation)
+        graph = threat.apply(graph, perturbation).like(graph)
         record |= {"spent": threat.spent(perturbation), "source": "computed"}
         record |= threat.notes(perturbation)
         if isinstance(attack, ModelAttack) and "features" in attack.differentiates:

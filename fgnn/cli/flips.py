@@ -47,6 +47,7 @@ def _store(options: argparse.Namespace) -> None:
         dataset = build_dataset(with_todays_protocol(run.record["config"]))
         if dataset.fingerprints != run.record["provenance"]["fingerprints"]:
             raise DataError(f"The data has changed since {runs[run]} was saved. Repeat that run.")
+        dataset.graph.require_undirected("fgnn flips", "Leave this run out")
         with np.load(runs[run]) as arrays:
             attacked = undirected_pairs(stored_matrix(arrays, "adj"))
         source += _unusual(run.settings)

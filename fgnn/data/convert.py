@@ -1,19 +1,25 @@
 """Between PyG's `Data` and fgnn's `Dataset`. Nodes and classes keep their numbers."""
 
-import warnings
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.utils import coalesce, is_undirected
+from torch_geometric import EdgeIndex
+from torch_geometric.data import Data, HeteroData
 
 from fgnn.data import published
 from fgnn.data.dataset import UNLABELLED, Dataset
-from fgnn.data.matrices import to_graph, to_scipy
+from fgnn.data.matrices import to_features, to_scipy
 from fgnn.data.splits import PARTS, Split
-from fgnn.errors import SettingError
+from fgnn.errors import TASKS, SettingError
 from fgnn.graph import Graph
+from fgnn.graph.attributes import padded
+from fgnn.graph.fields import Fields, fields_of, graph_of
+
+_OURS = ("published", "generated", "node_ids", "monitor")  # what `load_dataset` notes in a `Data`
+HELD_OUT = 5  # one in so many training nodes stands in for a missing validation set
 
 
 def to_data(dataset: Dataset, graph: Graph | None = None) -> Data:
@@ -36,26 +42,87 @@ def to_data(dataset: Dataset, graph: Graph | None = None) -> Data:
     return data.clone()
 
 
-def from_data(data: Data) -> Dataset:
-    """A copy of one undirected graph with `x`, `edge_index`, `y` and the three masks."""
+def attacked_data(data: Data, graph: Graph) -> Data:
+    """A copy of the user's `data`, with the nodes and edges of an attacked version of its `graph`.
+
+    Injected nodes come last. They have the label −1, and 0 in any other attribute but `x`.
+    """
+    y, injected = data.y.cpu(), graph.num_nodes - len(data.x)
+    if injected:
+        y = padded(y if y.dtype.is_signed else y.long(), graph.num_nodes)
+        y[-injected:] = UNLABELLED
+    kept = ("generated", "monitor") if injected else ("generated", "monitor", "node_ids")
+    fields = fields_of(graph) | {name: data.get(name) for name in kept} | {"y": y}
+    return Data(**fields).clone().to(data.x.device)
+
+
+def from_data(
+    data: Data, new_edges: Mapping[str, Any] | None = None, is_trained: bool = False
+) -> Dataset:
+    """A copy of one graph with `x`, `edge_index` or `adj_t`, `y`, the masks, and anything else.
+
+    Args:
+        data: The graph. A model gets its `y` with 0 outside the training and validation nodes.
+        new_edges: For some of the edges' attributes, the value of an added edge.
+        is_trained: Whether the model is, so that only `test_mask` is needed.
+    """
+    _check_kind(data)
+    x, y = _tensor(data, "x"), _tensor(data, "y")
+    if x.dim() != 2 or not (x.to_sparse_coo().coalesce().values().isfinite()).all():
+        raise SettingError(f"data.x has shape {list(x.shape)}: give finite [nodes, features].")
+    labels = _labels(y, len(x))
+    split = _split(data, labels, is_trained)
+    is_known = torch.isin(torch.arange(len(x)), torch.cat([split.train, split.val]))
+    hidden = (~is_known).nonzero().flatten()
+    graph = graph_of(_fields(data) | {"y": y.index_fill(0, hidden, 0)}, new_edges)
+    graph = graph.with_features(to_features(to_scipy(graph.x)))
+    dataset = Dataset(graph, labels, split, data.get("generated") is True, fixed_split=True)
+    return _as_published(dataset, data.get("published"))
+
+
+def _check_kind(data: object) -> None:
+    if isinstance(data, HeteroData):
+        raise SettingError(
+            f"data is a HeteroData. {TASKS} Give data.to_homogeneous(), with masks that are false "
+            "for the other types of node, and a model that reads its node_type and edge_type."
+        )
     if not isinstance(data, Data):
         raise SettingError(
             f"data is a {type(data).__name__}. Give one graph as a torch_geometric.data.Data, "
             "such as dataset[0] or fgnn.load_dataset('cora')."
         )
-    x, labels = _tensor(data, "x"), _tensor(data, "y").squeeze()
-    if x.dim() != 2 or not (x.to_sparse_coo().coalesce().values().isfinite()).all():
-        raise SettingError(f"data.x has shape {list(x.shape)}: give finite [nodes, features].")
-    labels = labels.nan_to_num(UNLABELLED) if labels.is_floating_point() else labels
-    if labels.shape != x.shape[:1] or (labels != labels.long()).any():
+    if "edge_label_index" in data or "pos_edge_label_index" in data:
+        raise SettingError(f"data has labels for edges, as for link prediction. {TASKS}")
+
+
+def _fields(data: Data) -> Fields:
+    _tensor(data, "adj_t" if "adj_t" in data and "edge_index" not in data else "edge_index")
+    given = {name: x for name, x in data.to_dict().items() if name not in _OURS}
+    return {k: _tensor(data, k) if isinstance(x, Tensor) else x for k, x in given.items()}
+
+
+def _labels(y: Tensor, nodes: int) -> Tensor:
+    """Any negative number or NaN means that a node has none."""
+    labels = y.squeeze().nan_to_num(UNLABELLED) if y.is_floating_point() else y.squeeze()
+    if labels.shape != (nodes,) or len(y) != nodes or (labels != labels.long()).any():
         raise SettingError(
-            f"data.y is {labels.dtype} of shape {list(labels.shape)}: give each of the "
-            f"{len(x):,} nodes one class, as a whole number, or −1 for none."
+            f"data.y is {y.dtype} of shape {list(y.shape)}: give each of the {nodes:,} nodes one "
+            f"class, as a whole number, or −1 for none. {TASKS}"
         )
-    split = Split(*(_nodes(data, f"{part}_mask", len(x)) for part in PARTS))
-    generated = data.get("generated") is True
-    dataset = Dataset(_graph(data, x), labels.long(), split, generated, fixed_split=True)
-    return _as_published(dataset, data.get("published"))
+    return labels.long().clamp(min=UNLABELLED)
+
+
+def _split(data: Data, labels: Tensor, is_trained: bool) -> Split:
+    """The controls and an attacker's own model need all parts, even beside a trained model."""
+    needed = [x for x in PARTS if not is_trained or x == "test" or f"{x}_mask" in data]
+    parts = {x: _nodes(data, f"{x}_mask", len(labels)) for x in needed}
+    if "train" not in parts:
+        labelled = (labels != UNLABELLED).nonzero().flatten()
+        parts["train"] = labelled[~torch.isin(labelled, torch.cat(list(parts.values())))]
+    if "val" not in parts:
+        is_held_out = torch.arange(len(parts["train"])) % HELD_OUT == 1
+        parts["train"], parts["val"] = parts["train"][~is_held_out], parts["train"][is_held_out]
+    return Split(**parts)
 
 
 def _tensor(data: Data, name: str) -> Tensor:
@@ -63,7 +130,9 @@ def _tensor(data: Data, name: str) -> Tensor:
         raise SettingError(
             f"data.{name} is {'missing' if value is None else 'no tensor'}. fgnn needs x, "
             "edge_index, y, train_mask, val_mask and test_mask; PyG's RandomNodeSplit draws masks."
+            + (f" {TASKS}" if name == "y" else "")
         )
+    value = value.as_tensor() if isinstance(value, EdgeIndex) else value
     return value.detach().cpu().clone()
 
 
@@ -80,25 +149,6 @@ def _nodes(data: Data, name: str, count: int) -> Tensor:
     return mask.nonzero().flatten()
 
 
-def _graph(data: Data, x: Tensor) -> Graph:
-    weights = None if data.get("edge_weight") is None else _tensor(data, "edge_weight").flatten()
-    given = Graph.from_edges(x.float(), _tensor(data, "edge_index"), weights)
-    is_loop = given.edge_index[0] == given.edge_index[1]
-    edges, weights = given.edge_index[:, ~is_loop].long(), given.adjacency.values[~is_loop]
-    edges, weights = coalesce(edges, weights, len(x), reduce="max")
-    if not is_undirected(edges, weights, len(x)):
-        raise SettingError(
-            "data.edge_index has edges in one direction only, or with two weights, and fgnn's "
-            "attacks flip undirected edges. Apply torch_geometric.transforms.ToUndirected()."
-        )
-    if dropped := given.edge_index.shape[1] - edges.shape[1]:
-        _warn(f"{dropped:,} self-loops and repeated edges of data.edge_index are left out.")
-    if data.get("edge_attr") is not None:
-        _warn("data.edge_attr is left out. The model gets data.edge_weight, if there is one.")
-    once = edges[0] < edges[1]
-    return to_graph(to_scipy(given.x), edges[:, once], weights[once])
-
-
 def _as_published(dataset: Dataset, name: object) -> Dataset:
     """Masks lose the order of a published split, on which a model's random draws depend.
 
@@ -108,11 +158,7 @@ def _as_published(dataset: Dataset, name: object) -> Dataset:
         return dataset
     original = published.load(name)
     in_order = Split(*(getattr(original.split, part).sort().values for part in PARTS))
-    is_same = (
-        replace(original, split=in_order, fixed_split=True).fingerprints == dataset.fingerprints
-    )
-    return original if is_same else dataset
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+    plain = replace(dataset, graph=replace(dataset.graph, attributes=None))
+    if replace(original, split=in_order, fixed_split=True).fingerprints != plain.fingerprints:
+        return dataset
+    return replace(original, graph=original.graph.like(dataset.graph))

@@ -23,7 +23,7 @@ class Dataset:
     """What a dataset's `_target_` returns.
 
     Attributes:
-        graph: Undirected, without self-loops, on the CPU.
+        graph: Without self-loops, on the CPU. Symmetric, unless it is `directed`.
         labels: [nodes], numbered from 0; `UNLABELLED` for a node that is in no part of the split.
         split: The training, validation and test nodes.
         generated: Whether the graph is made up. All output says so.
@@ -45,7 +45,7 @@ class Dataset:
     node_ids: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _check_undirected(self.graph)
+        _check_simple(self.graph)
         _check_labels(self.labels, self.split, self.graph.num_nodes)
 
     def clone(self) -> "Dataset":
@@ -85,19 +85,15 @@ class Dataset:
         return {"data": fingerprint(*data), "split": fingerprint(*split)}
 
 
-def _check_undirected(graph: Graph) -> None:
-    """Attacks and filters rebuild a graph from its upper triangle, and would lose all else."""
-    pattern, weights = graph.adjacency.pattern, graph.adjacency.values
-    row, col, (transposed, order) = pattern.row, pattern.col, pattern.transposed
+def _check_simple(graph: Graph) -> None:
+    """Attacks and filters rebuild a graph from its `pairs`, and would lose all else."""
+    row, col = graph.adjacency.pattern.row, graph.adjacency.pattern.col
+    fault: str | None
     if (row == col).any():
         fault = "self-loops"
     elif ((row.diff() == 0) & (col.diff() == 0)).any():
         fault = "repeated edges"
-    elif not (row.equal(transposed.row) and col.equal(transposed.col)):
-        fault = "edges in one direction only"
-    elif not weights.allclose(weights[order]):
-        fault = "edges whose two directions weigh differently"
-    else:
+    elif graph.directed or not (fault := graph.adjacency.asymmetry()):
         return
     raise SettingError(
         f"The dataset's graph has {fault}. Build it with Graph.undirected, from pairs of two "

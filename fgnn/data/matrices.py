@@ -1,6 +1,7 @@
 """Convert between graphs and SciPy's sparse matrices."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,22 +33,28 @@ def to_scipy(matrix: Features) -> sp.csr_array:
     return sp.csr_array(tuple(x.cpu().numpy() for x in parts), shape=matrix.shape, copy=True)
 
 
-def to_graph(features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None) -> Graph:
-    """Build an undirected graph. Features stay sparse where that is faster.
+def to_graph(
+    features: sp.csr_array, pairs: Tensor, weights: Tensor | None = None, directed: bool = False
+) -> Graph:
+    """Build a graph.
 
     Args:
         features: [nodes, features].
         pairs: [2, edges], each edge once, without self-loops.
         weights: [edges]. None gives every edge the weight 1.
+        directed: Whether each pair is an edge from its first node to its second, and no more.
     """
-    x: Features
+    build = Graph.from_edges if directed else Graph.undirected
+    return replace(build(to_features(features), pairs, weights), directed=directed)
+
+
+def to_features(features: sp.csr_array) -> Features:
+    """In single precision. They stay sparse where that is faster."""
     if features.nnz > MAX_SPARSE_DENSITY * features.shape[0] * features.shape[1]:
-        x = torch.from_numpy(features.toarray()).float()
-    else:
-        entries = features.tocoo()
-        row, col, values = map(torch.from_numpy, (entries.row, entries.col, entries.data))
-        x = SparseMatrix.from_entries(row, col, values.float(), features.shape)
-    return Graph.undirected(x, pairs, weights)
+        return torch.from_numpy(features.toarray()).float()
+    entries = features.tocoo()
+    row, col, values = map(torch.from_numpy, (entries.row, entries.col, entries.data))
+    return SparseMatrix.from_entries(row, col, values.float(), features.shape)
 
 
 def stored_matrix(arrays: Mapping[str, Any], name: str) -> sp.csr_array:

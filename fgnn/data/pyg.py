@@ -42,6 +42,7 @@ def load(
     largest_component: bool = False,
     scale: str | None = None,
     unlabelled: object = None,
+    directed: bool = False,
     **arguments: Any,
 ) -> Dataset:
     """Build the PyG dataset, and tidy its graph as `dataset=files` does.
@@ -53,7 +54,9 @@ def load(
             cache, and a user's starts afresh each time.
         **arguments: The class's own. The other arguments are those of `fgnn.data.files.load`.
     """
-    options = Options(split_seed, split_index, weights, largest_component, scale, unlabelled)
+    options = Options(
+        split_seed, split_index, weights, largest_component, scale, unlabelled, directed
+    )
     path, _, name = str(source).partition("/")
     kind = _find_class(path)
     arguments |= {"name": name} if name else {}

@@ -15,7 +15,7 @@ from fgnn.errors import NotApplicableError, SettingError, check_choice, check_in
 from fgnn.graph import Graph
 from fgnn.graph.features import feature_box
 from fgnn.models import probes
-from fgnn.models.adapter import has_foreign_parts
+from fgnn.models.base import has_foreign_parts
 from fgnn.tasks.examples import Examples
 from fgnn.threats.injection import inject
 from fgnn.training.loop import Adversary

@@ -14,8 +14,6 @@ from fgnn.defenses.base import Defense
 from fgnn.errors import NotApplicableError, check_choice, check_integer, check_number
 from fgnn.foreign import copy_of
 from fgnn.graph import Graph
-from fgnn.models import probes
-from fgnn.models.adapter import has_foreign_parts
 from fgnn.tasks.examples import Examples
 from fgnn.tasks.margins import as_logits, margins
 from fgnn.training.loop import Epoch, History, predict, train
@@ -55,10 +53,10 @@ class AdversarialEdges(Defense):
         check_choice("self_training", self.self_training, (True, False))
 
     def check_model(self, model: nn.Module, graph: Graph, training_nodes: int) -> None:
-        if has_foreign_parts(model) and not probes.has_gradient(model, graph, "edge weights"):
+        if not Victim(model).takes_fractions(graph):
             raise NotApplicableError(
                 "Adversarial training on the edges needs a gradient for the edge weights, and "
-                f"{type(model).__name__} gives none. Let its forward use edge_weight."
+                f"{type(model).__name__} gives none. Let all its layers use edge_weight."
             )
 
     def fit(
@@ -104,6 +102,7 @@ class _AtNodes(Objective):
     def draw(self, count: int) -> Tensor:
         first = self.nodes[torch.randint(len(self.nodes), (count // 2,), device=self.nodes.device)]
         pairs = torch.stack([first, torch.randint_like(first, self.candidates.nodes)])
+        pairs = self.candidates.either_way(pairs)
         return torch.cat([self.candidates.keys(pairs), super().draw(count - count // 2)])
 
 

@@ -71,8 +71,13 @@ class Compose(Defense):
 
         def perturb_in_turn(model: nn.Module, examples: Examples) -> Examples:
             for defense, perturb in adversaries:
-                examples = perturb(
-                    model, examples.clone() if is_foreign(type(defense)) else examples
+                if not is_foreign(type(defense)):
+                    examples = perturb(model, examples)
+                    continue
+                perturbed = perturb(model, examples.clone())
+                is_whole = perturbed.graph.attributes is not None  # as a subgraph is
+                examples = (
+                    perturbed if is_whole else perturbed.on(perturbed.graph.like(examples.graph))
                 )
             return examples
 
@@ -117,7 +122,7 @@ def _checked_graph(defense: Defense, output: object, given: Graph) -> Graph:
     elif not (weights.isfinite() & (weights >= 0)).all():
         fault = "edge weights that are negative or not finite. Give weights of at least 0"
     else:
-        return graph
+        return graph.like(given)
     raise SettingError(f"{type(defense).__name__}.transform returns a graph with {fault}.")
 
 

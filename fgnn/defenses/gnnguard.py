@@ -15,7 +15,7 @@ from fgnn.foreign import overrides
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.graph.features import Features, dense
 from fgnn.models import GCN, MLP, ContinuousModel, GraphModel, logits_of
-from fgnn.models.base import loss_of, rows, straight_through
+from fgnn.models.base import Wrapper, loss_of, rows, straight_through
 from fgnn.models.gcn import GCNLayer
 from fgnn.models.stack import Stack
 
@@ -133,7 +133,7 @@ class GuardedStack(Guarded):
         return rows(x, nodes)
 
 
-class GuardedInput(Guarded):
+class GuardedInput(Guarded, Wrapper):
     """Prunes once, by the input features. Edges are removed, as the model may ignore weights."""
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
@@ -145,7 +145,7 @@ class GuardedInput(Guarded):
     def _guarded(self, graph: Graph) -> Graph:
         cosines = edge_cosines(graph)
         kept = cosines >= self.settings.threshold
-        return Graph(graph.x, reweigh(graph.adjacency.keep(kept), cosines[kept]))
+        return graph.with_adjacency(reweigh(graph.adjacency.keep(kept), cosines[kept]))
 
 
 class GuardedFlow(Guarded):

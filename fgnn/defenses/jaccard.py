@@ -51,4 +51,4 @@ class Jaccard(GraphFilter):
 
     def __call__(self, graph: Graph) -> Graph:
         kept = self.edge_mask(graph.x, graph.pairs)
-        return Graph.undirected(graph.x, graph.pairs[:, kept], graph.pair_weights[kept])
+        return graph.with_pairs(graph.pairs[:, kept], graph.pair_weights[kept])

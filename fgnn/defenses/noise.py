@@ -56,7 +56,7 @@ class EdgeNoise:
         else:  # a deleted edge must be gone, as a model may ignore weights
             edges, noisy = edges[noisy > 0], noisy[noisy > 0]
         pairs = torch.stack(_ends(torch.cat([edges, added]), graph.num_nodes))
-        return Graph.undirected(graph.x, pairs, torch.cat([noisy, noisy.new_ones(len(added))]))
+        return graph.with_pairs(pairs, torch.cat([noisy, noisy.new_ones(len(added))]))
 
     def _drawn_pairs(self, graph: Graph, seed: int) -> Tensor:
         """The keys i·n + j of pairs i < j, each with probability `p_add`, by geometric gaps."""
@@ -87,7 +87,7 @@ def _unweighted(graph: Graph, keys: Tensor) -> Graph:
     both = torch.cat([keys, first.add(second, alpha=n)])
     both = torch.from_numpy(np.sort(both.numpy())) if both.is_cpu else both.sort().values
     weights = graph.adjacency.values.new_ones(len(both))
-    return Graph(graph.x, SparseMatrix(Pattern(*_ends(both, n), (n, n)), weights))
+    return graph.with_adjacency(SparseMatrix(Pattern(*_ends(both, n), (n, n)), weights))
 
 
 def _uniform(counters: Tensor, seed: int) -> Tensor:

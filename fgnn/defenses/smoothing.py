@@ -25,7 +25,7 @@ from fgnn.graph.features import Extended
 from fgnn.limits import require_memory
 from fgnn.models import GraphModel, logits_of
 from fgnn.models.adapter import Adapter, adapted
-from fgnn.models.base import loss_of
+from fgnn.models.base import Wrapper, loss_of
 from fgnn.models.votes import ATTACK_DRAWS, averaged_draws
 from fgnn.tasks.margins import as_logits
 
@@ -81,6 +81,7 @@ class Smoothing(Defense):
         return EdgeNoise(self.p_add, self.p_delete)
 
     def check(self, graph: Graph) -> None:
+        graph.require_undirected("Smoothing()", "Leave it out")
         if graph.is_weighted:
             raise NotApplicableError(
                 "Smoothing() needs a graph without edge weights: its noise cannot bring back a "
@@ -95,7 +96,7 @@ class Smoothing(Defense):
         return Smoothed(model, self)
 
 
-class Smoothed(GraphModel):
+class Smoothed(Wrapper):
     """A `model` under the noise of its `settings`.
 
     In evaluation mode its output is each class's share of the votes. Training sees one noisy copy.

@@ -57,6 +57,7 @@ class SVD(GraphFilter):
         check_integer("rank", self.rank, 1)
 
     def check(self, graph: Graph) -> None:
+        graph.require_undirected("SVD()", "Use Jaccard() or GNNGuard()")
         n = graph.num_nodes
         if self.rank > n:
             raise SettingError(f"rank={self.rank} is above the graph's {n} nodes: lower it.")

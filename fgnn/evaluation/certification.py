@@ -16,9 +16,12 @@ from fgnn.evaluation import compatibility
 from fgnn.evaluation.outcome import Findings, Outcome
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import digest, seeded
+from fgnn.graph import Graph
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.limits import explaining_device_memory
+from fgnn.models import probes
 from fgnn.models.adapter import Adapter, settings_digest
+from fgnn.models.base import device_of
 from fgnn.models.votes import averaging
 from fgnn.results import certificates, nodes
 from fgnn.threats import EdgeFlips
@@ -98,6 +101,21 @@ def _check_stack(job: Scenario) -> None:
             "voids the certificate. Put Smoothing() last in the stack."
         )
     smoothed.settings.check(job.dataset.graph)
+    _check_plain_edges(smoothed.model, job.dataset.graph.to(device_of(model)))
+
+
+def _check_plain_edges(model: nn.Module, graph: Graph) -> None:
+    """The noise would bring back a deleted edge with what only the clean graph says of it."""
+    if (own := graph.attributes) is None or own.edge_index is None:
+        return
+    read = [x for x in own.edge_features if probes.reads(model, graph, own.without(x))]
+    has_repeats = (own.edge_index[0] != own.edge_index[1]).sum() > graph.edge_index.shape[1]
+    if read or has_repeats or own.new_edges["edge_weight"] != 1:
+        found = f"data.{read[0]}" if read else "repeated or weighted edges"
+        raise NotApplicableError(
+            f"Smoothing() cannot certify a model that reads {found}, as its noise only adds and "
+            "deletes plain edges. Leave that out of the data, or derive it in `transform`."
+        )
 
 
 def _fresh_votes(job: Scenario, smoothed: Smoothed) -> np.ndarray:

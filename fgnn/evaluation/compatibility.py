@@ -1,27 +1,36 @@
 """Whether a model, an attack and a defence can work together, and give a number to trust."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import nn
 
 from fgnn.attacks.base import ModelAttack
+from fgnn.attacks.targeted.base import is_targeted
 from fgnn.data.dataset import Dataset
 from fgnn.defenses.gnnguard import Guarded
 from fgnn.defenses.smoothing import Smoothed, smoothed_part
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
+from fgnn.evaluation import stored
 from fgnn.evaluation.scenario import Scenario
-from fgnn.foreign import attributes_of, copy_of, seeded
+from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Graph
 from fgnn.limits import require_memory
 from fgnn.models import MLP, GraphModel, probes
-from fgnn.models.adapter import Adapter, has_foreign_parts, unwrapped
-from fgnn.models.base import CONTRACT, device_of, has_loss_hook
+from fgnn.models.adapter import Adapter, unwrapped
+from fgnn.models.base import CONTRACT, device_of, has_foreign_parts, has_loss_hook, logits_of
 from fgnn.models.calling import takes_weights
+from fgnn.models.prepared import unprepared
+from fgnn.threats.injection import Injection, inject
 from fgnn.training.victim import Victim
 
 UNUSUAL_SEED = 7_349_105_113
 DENSE_COPIES = 4  # of the features, that are held at once while a user's module is tried
+_RESHAPING = re.compile(
+    "ConstantPad|View|Reshape|Squeeze|Unsqueeze|Select|Slice|Clone|ToCopy|Alias"
+)
 
 
 def check(job: Scenario, model: nn.Module) -> None:
@@ -31,15 +40,17 @@ def check(job: Scenario, model: nn.Module) -> None:
         job: The run.
         model: Its model as it is built, before the defence wraps it.
     """
-    defense, name = job.recipe.defense, type(model).__name__
+    defense, name = job.recipe.defense, name_of(model)
     graph = job.dataset.graph.to(device_of(model))
     if job.recipe.training and job.recipe.training.monitored == "auc":
         _check_binary(job.dataset)
     defense.check(job.dataset.graph)
+    _check_direction(job)
     _check_self_training(job)
     if has_foreign_parts(model):
         _check_dense_features(name, graph)
         _check_output(model, graph, job.dataset.num_classes)
+        _check_labels_unread(model, job)
     defense.check_model(model, graph, len(job.dataset.split.train))
     if job.attack_sees_victim and getattr(job.attack, "differentiates", True):
         defense.stand_in()
@@ -51,6 +62,12 @@ def check(job: Scenario, model: nn.Module) -> None:
             "argument, edge_weight, or load the graph with weights=ignore."
         )
     victim = job.recipe.new_model()
+    if job.has_budget or smoothed_part(victim):
+        review(model, job)
+    if defense.has_foreign_members and defense.has("wrap"):
+        _check_wrapper(model, victim, graph)
+    if job.has_budget and "edges" in job.threat.changes:
+        _check_weights(victim, graph, name)
     if defense.gives_weights and not probes.uses_edge_weights(victim, graph):
         raise NotApplicableError(
             f"This defense weighs the edges, and {name} ignores edge weights. "
@@ -61,16 +78,19 @@ def check(job: Scenario, model: nn.Module) -> None:
         raise NotApplicableError(
             f"{name} runs only on its {graph.num_nodes:,} nodes, so none can be injected."
         )
+    if injects and graph.directed:
+        _check_injection_reaches(victim, graph, name)
     if job.attack_sees_victim and isinstance(job.attack, ModelAttack):
         for wanted in job.attack.differentiates:
-            if not probes.has_gradient(
-                Victim(victim, defense).differentiable().unmasked(), graph, wanted
-            ):
+            searched = Victim(victim, defense).differentiable().unmasked()
+            is_usable = wanted == "features" or searched.takes_fractions(graph)
+            if not (is_usable and probes.has_gradient(searched, graph, wanted)):
                 culprit = f"{name} with its defence" if defense.defenses else name
                 raise NotApplicableError(
                     f"This white-box attack needs a gradient for the {wanted}, and {culprit} gives "
-                    "none. WorstCase() attacks the edges without one. With white_box=False, a GCN "
-                    "is attacked in its place, which shows no robustness."
+                    "none, or counts an edge of weight 0 as a whole one. WorstCase() attacks the "
+                    "edges without one. With white_box=False, a GCN is attacked in its place, "
+                    "which shows no robustness."
                 )
 
 
@@ -78,10 +98,7 @@ def check_trained(model: nn.Module, graph: Graph, job: Scenario) -> Iterator[str
     """Warnings about a user's trained `model` on the `graph` that it is tested on in `job`."""
     if not isinstance(model, Adapter):
         return
-    module = unwrapped(model)
-    while isinstance(module, Guarded | Smoothed):
-        module = unwrapped(module.model)
-    name = type(module).__name__
+    module, name = unprepared(_undefended(model)), name_of(model)
     if (
         job.recipe.training
         and not job.recipe.defense.has("fit")
@@ -99,19 +116,31 @@ def check_trained(model: nn.Module, graph: Graph, job: Scenario) -> Iterator[str
     reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
     if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
         yield f"The graph has edge weights, and {name} ignores them."
-    attacks_edges = job.has_budget and "edges" in job.threat.changes
-    if not attacks_edges and smoothed_part(model) is None:
-        return
-    if stored := _stored_graph(module, job.dataset.graph.num_nodes, any_rows=not reads_edges):
-        message = (
-            f"{name} holds a graph of its own in {stored}, which no attack reaches, so it seems "
-            "more robust than it is. Let its forward derive everything from its arguments."
-        )
-        if not reads_edges:
-            raise NotApplicableError(message)
-        yield message
-    elif not reads_edges:
+    is_smoothed = smoothed_part(model) is not None
+    if job.has_budget or is_smoothed:
+        yield from review(model, job)
+    if not reads_edges and (is_smoothed or (job.has_budget and "edges" in job.threat.changes)):
         yield f"The output of {name} does not depend on the edges that it is given."
+
+
+def review(model: nn.Module, job: Scenario) -> list[str]:
+    """`stored.review` of a user's `model` on the clean graph, within any defence of fgnn's."""
+    if not has_foreign_parts(module := _undefended(model)):
+        return []
+    graph = job.dataset.graph.to(device_of(module))
+    return stored.review(Adapter(copy_of(module)), graph, name_of(model))
+
+
+def name_of(model: nn.Module) -> str:
+    """That of the user's own class, whatever fgnn has put around it."""
+    return type(unprepared(_undefended(model))).__name__
+
+
+def _undefended(model: nn.Module) -> nn.Module:
+    module = unwrapped(model)
+    while isinstance(module, Guarded | Smoothed):
+        module = unwrapped(module.model)
+    return module
 
 
 def _check_self_training(job: Scenario) -> None:
@@ -144,9 +173,9 @@ def _check_dense_features(name: str, graph: Graph) -> None:
 
 
 def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
-    name = type(model).__name__
+    name = name_of(model)
     try:
-        width = probes.trial_output(copy_of(model), graph).shape[1]
+        output = probes.trial_output(copy_of(model), graph)
     except FgnnError:
         raise
     except Exception as error:
@@ -154,8 +183,85 @@ def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
             f"{name} fails on the clean graph, of {graph.num_nodes:,} nodes and "
             f"{graph.num_features:,} features: {type(error).__name__}: {error}. {CONTRACT}"
         ) from error
-    if width != classes:
+    is_single = output.shape[1] == 2 and not output[:, 0].any()  # as `checked_logits` pads it
+    if output.shape[1] != classes:
+        width = 1 if is_single else output.shape[1]
         raise SettingError(f"{name} returns {width} logits for {classes} classes. {CONTRACT}")
+    if is_single and output.min() >= 0 and output.max() <= 1 and _ends_in_sigmoid(model, graph):
+        raise SettingError(
+            f"{name} returns one probability for each node, which fgnn would take for a logit. "
+            "Let it return the logit, before the sigmoid."
+        )
+
+
+def _ends_in_sigmoid(model: nn.Module, graph: Graph) -> bool:
+    """Whether the last operation that changes the output's values is a sigmoid."""
+    with seeded(0), torch.enable_grad():
+        step = logits_of(copy_of(_undefended(model)).eval().requires_grad_(), graph).grad_fn
+    while step is not None and _RESHAPING.match(step.name()):
+        step = step.next_functions[0][0]
+    return step is not None and step.name().startswith("Sigmoid")
+
+
+def _check_labels_unread(model: nn.Module, job: Scenario) -> None:
+    """A model may take the training labels as an input. It gets 0 for those of the test."""
+    graph = job.dataset.graph.to(device_of(model))
+    if (own := graph.attributes) is None or "y" not in own.nodes:
+        return
+    y = own.nodes["y"].index_fill(0, job.dataset.split.test.to(graph.device), 1)
+    if probes.reads(_undefended(model), graph, replace(own, nodes=own.nodes | {"y": y})):
+        raise SettingError(
+            f"The output of {name_of(model)} depends on the labels of the test nodes, so its score "
+            "would mean nothing. Let it read only data.y[data.train_mask]."
+        )
+
+
+def _check_wrapper(model: nn.Module, wrapped: nn.Module, graph: Graph) -> None:
+    """A user's defence may wrap the model in a module that passes on only the edges."""
+    if (own := graph.attributes) is None:
+        return
+    for name in [*own.edge_features, *(x for x in own.nodes if x != "x")]:
+        lacking = own.without(name)
+        if probes.reads(model, graph, lacking) and not probes.reads(wrapped, graph, lacking):
+            raise NotApplicableError(
+                f"{name_of(model)} reads data.{name}, and the defence's wrapper does not hand it "
+                f"on. Give the wrapper's forward an argument {name}."
+            )
+
+
+def _check_direction(job: Scenario) -> None:
+    if job.has_budget and job.attack and (job.attack.needs_symmetry or is_targeted(job.attack)):
+        who = (
+            "An attack on targets" if is_targeted(job.attack) else f"{type(job.attack).__name__}()"
+        )
+        job.dataset.graph.require_undirected(who, "Use WorstCase() or PRBCD() with a `rate`")
+
+
+def _check_weights(model: nn.Module, graph: Graph, name: str) -> None:
+    """After a flip, the owner would normalise the weights anew."""
+    is_stated = graph.attributes and graph.attributes.new_edges.get("edge_weight", 1) != 1
+    if is_stated or not graph.is_weighted:
+        return
+    if stored.is_normalised(graph) and probes.uses_edge_weights(model, graph):
+        raise NotApplicableError(
+            f"The edge weights are normalised by the degrees, which an attack changes, so {name} "
+            "would get weights that its owner never gives it. Give the plain graph, and the "
+            "normalisation as `transform`, such as T.GCNNorm()."
+        )
+
+
+def _check_injection_reaches(model: nn.Module, graph: Graph, name: str) -> None:
+    """An injected node sends along its edges, and a model may pass messages against them."""
+    n = graph.num_nodes
+    old = torch.arange(n, device=graph.device)
+    edges, features = torch.stack([torch.zeros_like(old), old]), graph.dense_x[:1]
+    alone, linked = (inject(graph, Injection(features, x)) for x in (edges[:, :0], edges))
+    before, after = (probes.trial_output(copy_of(model), x)[:n] for x in (alone, linked))
+    if probes.is_same(before, after) and probes.tells_apart(model, graph, probes.rewired(graph)):
+        raise NotApplicableError(
+            f"An injected node's edges point at its targets, and {name} passes no message that "
+            "way. Reverse data.edge_index, and reverse it back in `transform`."
+        )
 
 
 def sets_own_seed(job: Scenario) -> bool:
@@ -171,14 +277,3 @@ def _unused_loss(module: nn.Module) -> str | None:
     owners = [x for x in owners if getattr(type(x), "loss", None) is not GraphModel.loss]
     is_used = module in owners and (isinstance(module, GraphModel) or has_loss_hook(module))
     return None if is_used or not owners else type(owners[0]).__name__
-
-
-def _stored_graph(module: nn.Module, nodes: int, any_rows: bool) -> str | None:
-    """The name of an attribute that is an adjacency, or with `any_rows` has a row for each node."""
-    for layer in module.modules():
-        for name, value in attributes_of(layer).items():
-            for x in probes.arrays_in(value):
-                is_edge_index = len(x.shape) == 2 == x.shape[0] and x.dtype == torch.long
-                if is_edge_index or x.shape == (nodes, nodes) or (any_rows and nodes in x.shape):
-                    return name
-    return None

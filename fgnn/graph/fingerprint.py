@@ -21,4 +21,7 @@ def fingerprint(*tensors: Tensor) -> str:
 def graph_tensors(graph: Graph) -> list[Tensor]:
     """All that defines a graph."""
     x = graph.x
-    return [torch.tensor(x.shape), *feature_tensors(x), graph.edge_index, graph.adjacency.values]
+    plain = [torch.tensor(x.shape), *feature_tensors(x), graph.edge_index, graph.adjacency.values]
+    more = graph.attributes.digest if graph.attributes else ""
+    more += " directed" if graph.directed else ""
+    return [*plain, torch.tensor(list(more.encode()))] if more else plain

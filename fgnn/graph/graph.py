@@ -9,8 +9,10 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from fgnn.errors import SettingError
+from fgnn.errors import NotApplicableError, SettingError
+from fgnn.graph.attributes import Attributes
 from fgnn.graph.features import Features, dense, select_rows
+from fgnn.graph.pairs import pair_keys
 from fgnn.graph.sparse import SparseMatrix, are_within
 
 
@@ -32,11 +34,16 @@ class Graph:
     Row i of `adjacency` holds the edges along which node i receives messages. An undirected edge
     is stored in both directions. A model that only multiplies by the adjacency takes `operator` in
     its place, if there is one.
+
+    In a `directed` graph each direction is an edge of its own, which an attack flips by itself.
+    `attributes` has the rest of a user's `Data`, and stays with every version of the graph.
     """
 
     x: Features  # [nodes, features]
     adjacency: SparseMatrix  # [nodes, nodes]
     operator: Operator | None = None
+    directed: bool = False
+    attributes: Attributes | None = None
 
     @staticmethod
     def from_edges(x: Features, edge_index: Tensor, edge_weight: Tensor | None = None) -> Graph:
@@ -87,22 +94,41 @@ class Graph:
 
     @cached_property
     def pairs(self) -> Tensor:
-        """[2, undirected edges]: each edge once, the smaller node first, sorted."""
+        """[2, edges]: each edge once, sorted. The smaller node is first, or else the source."""
+        if self.directed:
+            return self.edge_index[:, self.adjacency.pattern.transposed[1]]
         row, col = self.adjacency.pattern.row, self.adjacency.pattern.col
         return torch.stack([row, col])[:, row < col]
 
     @property
     def pair_weights(self) -> Tensor:
-        """[undirected edges], in the order of `pairs`."""
+        """[edges], in the order of `pairs`."""
+        if self.directed:
+            return self.adjacency.values[self.adjacency.pattern.transposed[1]]
         return self.adjacency.values[self.adjacency.pattern.row < self.adjacency.pattern.col]
+
+    def keys(self, pairs: Tensor) -> Tensor:
+        """[pairs]: one integer for each edge that the node `pairs` [2, pairs] could be."""
+        n = self.num_nodes
+        return pairs[0].long() * n + pairs[1] if self.directed else pair_keys(pairs, n)
+
+    def require_undirected(self, who: str, remedy: str) -> None:
+        """Refuse a directed graph in the name of `who`, which needs symmetry."""
+        if self.directed:
+            raise NotApplicableError(
+                f"{who} needs an undirected graph, and this one is directed. {remedy}, or make "
+                "the graph undirected, as T.ToUndirected() does."
+            )
 
     @cached_property
     def dense_x(self) -> Tensor:
         return dense(self.x)
 
     def count_neighbours(self) -> Tensor:
-        """[nodes]: the degrees, whatever the weights, in a new tensor."""
-        return self.adjacency.pattern.indptr.diff()
+        """[nodes]: the degrees, whatever the weights, in a new tensor. Directed: in plus out."""
+        pattern = self.adjacency.pattern
+        degrees = pattern.indptr.diff()
+        return degrees + pattern.transposed[0].indptr.diff() if self.directed else degrees
 
     @property
     def inverse_root_degrees(self) -> Tensor:
@@ -120,16 +146,50 @@ class Graph:
         """Â = D^(-1/2) (A + I) D^(-1/2), with D the degrees of A + I."""
         return self.adjacency.normalised
 
+    @property
+    def whole(self) -> Graph:
+        """With the self-loops and repeated edges of the user's data, as a model gets it."""
+        if self.attributes is None or self.attributes.edge_index is None:
+            return self
+        # A copy made under no_grad would later hide the weights' gradient from an attack.
+        return self._made_whole() if self.adjacency.values.requires_grad else self._whole
+
+    @cached_property
+    def _whole(self) -> Graph:
+        return self._made_whole()
+
+    def _made_whole(self) -> Graph:
+        assert self.attributes is not None
+        edges = self.attributes.on_edges(self.adjacency)
+        graph = Graph.from_edges(self.x, edges["edge_index"], edges["edge_weight"])
+        return replace(graph, operator=self.operator, directed=self.directed)
+
+    def with_adjacency(self, adjacency: SparseMatrix) -> Graph:
+        return Graph(self.x, adjacency, None, self.directed, self.attributes)
+
+    def with_pairs(self, pairs: Tensor, weights: Tensor | None = None) -> Graph:
+        """The same nodes with the edges `pairs` [2, edges], each once, and their `weights`."""
+        build = Graph.from_edges if self.directed else Graph.undirected
+        return self.with_adjacency(build(self.x, pairs, weights).adjacency)
+
     def with_weights(self, weights: Tensor) -> Graph:
         """The same edges with other weights, in the order of `edge_index`."""
-        return Graph(self.x, self.adjacency.with_values(weights))
+        return self.with_adjacency(self.adjacency.with_values(weights))
 
     def with_features(self, x: Features) -> Graph:
-        return Graph(x, self.adjacency, self.operator)
+        return Graph(x, self.adjacency, self.operator, self.directed, self.attributes)
+
+    def like(self, original: Graph) -> Graph:
+        """With the direction and the attributes of `original`, from which a user's code made it."""
+        is_like = self.directed == original.directed and self.attributes is original.attributes
+        kept = original.directed, original.attributes
+        return self if is_like else Graph(self.x, self.adjacency, self.operator, *kept)
 
     def subgraph(self, nodes: Tensor) -> Graph:
         """The graph that `nodes` induce, numbered in their order."""
-        return Graph(select_rows(self.x, nodes), self.adjacency.select(nodes, nodes))
+        x, adjacency = select_rows(self.x, nodes), self.adjacency.select(nodes, nodes)
+        attributes = self.attributes and self.attributes.select(nodes, self.num_nodes)
+        return Graph(x, adjacency, None, self.directed, attributes)
 
     def clone(self) -> Graph:
         """An equal graph that shares no memory with this one. Gradients pass through."""
@@ -140,13 +200,17 @@ class Graph:
         if device == self.device:
             return self
         operator = None if self.operator is None else self.operator.to(device)
-        return Graph(self.x.to(device), self.adjacency.to(device), operator)
+        attributes = self.attributes and self.attributes.to(device)
+        x, adjacency = self.x.to(device), self.adjacency.to(device)
+        return Graph(x, adjacency, operator, self.directed, attributes)
 
 
 def _cloned(part: Any) -> Any:
-    """Every part of a graph is a tensor, a plain value, or a dataclass of those."""
+    """Every part of a graph is a tensor, a plain value, or a dataclass or dict of those."""
     if isinstance(part, Tensor):
         return part.clone()
+    if type(part) is dict:
+        return {key: _cloned(x) for key, x in part.items()}
     if not is_dataclass(part) or isinstance(part, type):
         return part
     return replace(part, **{x.name: _cloned(getattr(part, x.name)) for x in fields(part)})

@@ -178,6 +178,14 @@ class SparseMatrix:
         kept = (row >= 0) & (col >= 0)
         return self.from_entries(row[kept], col[kept], self.values[kept], (len(rows), width))
 
+    def asymmetry(self) -> str | None:
+        """In words, why this is not the adjacency of an undirected graph. None if it is."""
+        transposed, order = self.pattern.transposed
+        if not (self.pattern.row.equal(transposed.row) and self.pattern.col.equal(transposed.col)):
+            return "edges in one direction only"
+        is_even = self.values.allclose(self.values[order])
+        return None if is_even else "edges whose two directions weigh differently"
+
     def inverse_root_sums(self) -> Tensor:
         """1/√(row sum) for each row: [rows]."""
         return self.pattern.sum_rows(self.values).rsqrt()

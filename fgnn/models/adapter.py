@@ -1,19 +1,26 @@
 """The one adapter between fgnn and any model that it does not ship."""
 
 import weakref
-from itertools import chain
 from typing import Any
 
 from torch import Tensor, nn
 
-from fgnn.foreign import attributes_of, digest, is_foreign
+from fgnn.foreign import attributes_of, digest, is_foreign, tensor_hooks
 from fgnn.graph import Graph
-from fgnn.models.base import GraphModel, checked_logits, hooks_of, logits_of, loss_of
+from fgnn.models.base import (
+    GraphModel,
+    Wrapper,
+    checked_logits,
+    has_foreign_parts,
+    hooks_of,
+    logits_of,
+    loss_of,
+)
 from fgnn.models.stale import Caches, clear_caches, find_caches
 from fgnn.models.votes import averaging
 
 
-class Adapter(GraphModel):
+class Adapter(Wrapper):
     """A user's `module` as a `GraphModel`, which can neither damage a graph nor keep one.
 
     The module gets copies, and whatever it has cached of one graph is cleared before it meets
@@ -64,13 +71,6 @@ class Adapter(GraphModel):
             return getattr(super().__getattr__("module"), name)
 
 
-def has_foreign_parts(model: nn.Module) -> bool:
-    """Whether any of the model's code is neither fgnn's nor a plain layer of PyTorch."""
-    layers = (type(x) for x in model.modules() if not type(x).__module__.startswith("torch.nn."))
-    hooks = (hook for layer in model.modules() for hook in hooks_of(layer))
-    return not isinstance(model, GraphModel) or any(map(is_foreign, chain(layers, hooks)))
-
-
 def adapted(model: nn.Module) -> GraphModel:
     """The adapter of `model`, or `model` itself if it is all fgnn's own and needs no copies."""
     is_safe = isinstance(model, Adapter) or not has_foreign_parts(model)
@@ -92,7 +92,7 @@ def settings_digest(model: nn.Module) -> str | None:
     """
     described = []
     for layer in unwrapped(model).modules():
-        stored = layer._buffers.keys() - layer._non_persistent_buffers_set
+        stored = set(layer._buffers.keys()) - layer._non_persistent_buffers_set
         has_secrets = is_foreign(type(layer))  # fgnn's own private attributes decide nothing
         own = {
             key: x
@@ -100,5 +100,7 @@ def settings_digest(model: nn.Module) -> str | None:
             if key not in stored | {"inspector"} and (has_secrets or not key.startswith("_"))
         }
         described.append((type(layer), own, hooks_of(layer)))
-    weights = [(name, x.requires_grad) for name, x in unwrapped(model).named_parameters()]
+    weights = [
+        (name, x.requires_grad, *tensor_hooks(x)) for name, x in unwrapped(model).named_parameters()
+    ]
     return digest([described, weights])

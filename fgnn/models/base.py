@@ -2,19 +2,23 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 
-from fgnn.errors import SettingError
+from fgnn.errors import TASKS, SettingError
+from fgnn.foreign import is_foreign
 from fgnn.graph import Graph
+from fgnn.graph.fields import Fields, fields_of, graph_of
 from fgnn.models.calling import call_with_graph
 
 CONTRACT = (
-    "A model's forward takes (x, edge_index), (x, edge_index, edge_weight) or a PyG Data, and "
-    "returns logits [nodes, classes], alone or first in a tuple."
+    "A model's forward takes a PyG Data, or x, edge_index and other attributes by their names, and "
+    "returns logits [nodes, classes], alone or first in a tuple, or for two classes one logit for "
+    f"each node. {TASKS}"
 )
 
 
@@ -56,6 +60,23 @@ class GraphModel(nn.Module):
         return None
 
 
+class Wrapper(GraphModel):
+    """A model that hands each graph on to another, with all its attributes."""
+
+    has_foreign_code: ClassVar[bool] = False  # beside that of its submodules
+
+    def forward(
+        self,
+        x: Any,
+        edge_index: Tensor | None = None,
+        edge_weight: Tensor | None = None,
+        **attributes: Any,
+    ) -> Tensor:
+        """Return logits [nodes, classes] for a PyG `Data`, or for its attributes by name."""
+        named = {"x": x, "edge_index": edge_index, "edge_weight": edge_weight} | attributes
+        return self.logits(graph_of(named if isinstance(x, Tensor) else x.to_dict()))
+
+
 def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
     """The value of `hard`, with the gradient of `soft`."""
     return hard + (soft - soft.detach())
@@ -70,11 +91,33 @@ def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Te
         nodes: The nodes whose logits are wanted, by default all.
     """
     if isinstance(model, GraphModel) and not (_has_own_forward(model) or hooks_of(model)):
-        return model.logits(graph, nodes)
-    dtype = next((x.dtype for x in model.parameters() if x.is_floating_point()), graph.x.dtype)
+        given = graph_for(model, graph)
+        logits = model.logits(given, nodes)
+        return logits if given.x is graph.x else logits.to(graph.x.dtype)
+    return rows(logits_on(model, fields_of(graph)), nodes).to(graph.x.dtype)
+
+
+def logits_on(model: nn.Module, fields: Fields) -> Tensor:
+    """Logits [all nodes, classes] from a call of `model` on the `fields` of a `Data`."""
+    dtype = _dtype_of(model)
+    inputs = {name: fields[name] for name in ("x", "edge_weight") if name in fields}
+    cast = {name: x.to(dtype) for name, x in inputs.items() if dtype and x.is_floating_point()}
+    return checked_logits(model, call_with_graph(model, fields | cast), len(fields["x"]))
+
+
+def graph_for(model: GraphModel, graph: Graph) -> Graph:
+    """`graph` as the `forward` of `model` would build it from the user's data."""
+    if graph.attributes is None or isinstance(model, Wrapper):
+        return graph
+    graph, dtype = graph.whole, _dtype_of(model)
+    if dtype in (None, graph.x.dtype):
+        return graph
     x, weights = graph.dense_x.to(dtype), graph.adjacency.values.to(dtype)
-    output = call_with_graph(model, x, graph.edge_index, weights, graph.is_weighted)
-    return rows(checked_logits(model, output, graph.num_nodes), nodes).to(graph.x.dtype)
+    return graph.with_weights(weights).with_features(x)
+
+
+def _dtype_of(model: nn.Module) -> torch.dtype | None:
+    return next((x.dtype for x in model.parameters() if x.is_floating_point()), None)
 
 
 def loss_of(model: nn.Module, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
@@ -87,9 +130,10 @@ def loss_of(model: nn.Module, graph: Graph, nodes: Tensor, labels: Tensor) -> Te
         labels: [examples]: their classes.
     """
     if isinstance(model, GraphModel):
-        return model.loss(graph, nodes, labels)
+        is_usual = type(model).loss is GraphModel.loss
+        return model.loss(graph if is_usual else graph_for(model, graph), nodes, labels)
     if has_loss_hook(model):
-        return cast(GraphModel, model).loss(graph.clone(), nodes.clone(), labels.clone())
+        return cast(GraphModel, model).loss(graph.whole.clone(), nodes.clone(), labels.clone())
     return cross_entropy(logits_of(model, graph, nodes), labels)
 
 
@@ -108,14 +152,19 @@ def has_loss_hook(model: nn.Module) -> bool:
 
 
 def checked_logits(model: nn.Module, output: object, nodes: int) -> Tensor:
-    """The logits in a user's `output`, which must have a row for each of so many `nodes`."""
+    """The logits in a user's `output`, which must have a row for each of so many `nodes`.
+
+    A single logit z becomes the two logits (0, z), whose cross-entropy is the binary one of z.
+    """
     logits, *others = output if isinstance(output, tuple | list) and output else [output]
     if not isinstance(logits, Tensor):
         found = f"a {type(logits).__name__}"
-    elif logits.dim() != 2 or len(logits) != nodes or not logits.is_floating_point():
+    elif logits.dim() not in (1, 2) or len(logits) != nodes or not logits.is_floating_point():
         found = f"{logits.dtype} of shape {list(logits.shape)} for {nodes:,} nodes"
     elif any(getattr(x, "shape", None) == logits.shape for x in others):
         found = "several tensors that could each be its logits"
+    elif logits.numel() == nodes:
+        return pad(logits.reshape(nodes, 1), (1, 0))
     else:
         return logits
     raise SettingError(f"{type(model).__name__} returns {found}. {CONTRACT}")
@@ -125,6 +174,15 @@ def hooks_of(layer: nn.Module) -> list[Any]:
     """The functions that run whenever `layer` is called, or differentiated."""
     forward = *layer._forward_pre_hooks.values(), *layer._forward_hooks.values()
     return [*forward, *layer._backward_pre_hooks.values(), *layer._backward_hooks.values()]
+
+
+def has_foreign_parts(model: nn.Module) -> bool:
+    """Whether any of the model's code is neither fgnn's nor a plain layer of PyTorch."""
+    layers = (type(x) for x in model.modules() if not type(x).__module__.startswith("torch.nn."))
+    hooks = (hook for layer in model.modules() for hook in hooks_of(layer))
+    if any(isinstance(x, Wrapper) and x.has_foreign_code for x in model.modules()):
+        return True
+    return not isinstance(model, GraphModel) or any(map(is_foreign, chain(layers, hooks)))
 
 
 def _has_own_forward(model: GraphModel) -> bool:

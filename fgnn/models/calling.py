@@ -1,80 +1,163 @@
 """Call a user's module on a graph, in the way that its `forward` asks for."""
 
 import inspect
-from collections.abc import Callable
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from inspect import Parameter
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-_WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights")
+from fgnn.errors import SettingError
+from fgnn.graph.fields import Fields
+
+_WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights", "edge_w", "ew", "w")
 _FEATURES = ("x", "features", "feats", "feat", "h")
 _GRAPHS = ("data", "batch", "graph", "g")
-# Third arguments that are known to mean something else than weights.
-_NOT_WEIGHTS = ("batch", "size", "mask")
+# Third arguments that are known to mean something else than the edges' values.
+_NOT_OF_EDGES = ("batch", "size", "mask")
 
 
-def call_with_graph(
-    module: nn.Module, x: Tensor, edge_index: Tensor, edge_weight: Tensor, is_weighted: bool
-) -> Any:
-    """Call `module` on copies of a graph's tensors, which it may therefore edit in place.
+def call_with_graph(module: nn.Module, fields: Fields) -> Any:
+    """Call `module` on copies of a graph's `fields`, which it may therefore edit in place.
 
-    Args:
-        module: Its `forward` takes `(x, edge_index[, edge_weight])`, a PyG `Data`, or `x` alone.
-        x: [nodes, features].
-        edge_index: [2, edges].
-        edge_weight: [edges]. A module that has no argument for them does not get them.
-        is_weighted: If false, the weights are all 1, and are passed only where they are required.
+    Its `forward` takes a PyG `Data`, or else each argument gets the field that it names. The first
+    two may have any name, and then get the features and the edges.
     """
-    x, edge_index, edge_weight = x.clone(), edge_index.clone(), edge_weight.clone()
     parameters = _parameters(module)
-    if _takes_data(parameters):
-        from torch_geometric.data import Data
-
-        weights = {"edge_weight": edge_weight} if is_weighted else {}
-        return module(Data(x=x, edge_index=edge_index, **weights))
-    if len(parameters) == 1:
-        return module(x)
-    slot = _weight_parameter(module, parameters)
-    if slot is None or not (is_weighted or slot.default is Parameter.empty):
-        return module(x, edge_index)
-    if slot.kind == Parameter.POSITIONAL_ONLY:
-        return module(x, edge_index, edge_weight)
-    return module(x, edge_index, **{slot.name: edge_weight})
+    with _uncompiled():
+        if _takes_data(parameters, fields):
+            return module(as_data(fields))
+        names = _bound(module, parameters, fields)
+        positional: list[Any] = []
+        named = {}
+        for place, parameter in enumerate(parameters):
+            if (name := names[place]) is None:
+                continue
+            value = copied(fields[name]) if name in fields else _ones(fields)
+            if place == len(positional) and parameter.kind != Parameter.KEYWORD_ONLY:
+                positional.append(value)
+            else:
+                named[parameter.name] = value
+        return module(*positional, **named)
 
 
 def takes_weights(module: nn.Module) -> bool:
     """Whether `call_with_graph` has a way to pass edge weights. The module may yet ignore them."""
     parameters = _parameters(module)
-    return _takes_data(parameters) or _weight_parameter(module, parameters) is not None
+    return _takes_data(parameters, {}) or any(
+        x.name in _WEIGHTS or _is_matrix(x.name) for x in parameters[1:]
+    )
+
+
+def as_data(fields: Fields) -> Any:
+    """A PyG `Data` with copies of the `fields`."""
+    from torch_geometric.data import Data
+
+    return Data(**copied(fields))
+
+
+def copied(value: Any) -> Any:
+    """`value` with clones of its tensors, also of those in lists and dictionaries."""
+    if type(value) is dict:
+        return {key: copied(x) for key, x in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(copied, value))
+    return value.clone() if isinstance(value, Tensor) else value
+
+
+def _bound(module: nn.Module, parameters: list[Parameter], fields: Fields) -> list[str | None]:
+    """For each of the `parameters`, the name of its field, or None to leave it at its default."""
+    names = [_field_for(place, x, fields) for place, x in enumerate(parameters)]
+    for place, parameter in enumerate(parameters):
+        if names[place] is not None:
+            continue
+        is_required, is_weight = parameter.default is Parameter.empty, parameter.name in _WEIGHTS
+        if place == 2 and (is_required or parameter.default is None):
+            _refuse_unclear(module, parameter, {k: x for k, x in fields.items() if k not in names})
+        if is_required and is_weight and "edge_index" in fields:
+            names[place] = "edge_weight"
+        elif is_required:
+            example = "T.ToSparseTensor(), after any normalisation"
+            raise SettingError(
+                f"{type(module).__name__}.forward needs {parameter.name}, and the data has only "
+                f"{', '.join(sorted(fields))}. Name the argument as the attribute that it takes. "
+                "If that is derived from the graph, give the code that derives it as `transform`"
+                + (f", such as {example}." if _is_matrix(parameter.name) else ".")
+            )
+    return names
+
+
+def _field_for(place: int, parameter: Parameter, fields: Fields) -> str | None:
+    if parameter.name in fields:
+        return parameter.name
+    if place == 0:
+        return "x"
+    if _is_matrix(parameter.name):
+        choices = ["adj_t", "adj"]
+    elif parameter.name in _WEIGHTS:
+        choices = ["edge_weight"]
+    elif place == 1 and (parameter.default in (None, Parameter.empty)):
+        choices = ["edge_index", "adj_t"]
+    else:
+        choices = []
+    return next((name for name in choices if name in fields), None)
+
+
+def _refuse_unclear(module: nn.Module, third: Parameter, unused: Fields) -> None:
+    """An owner who calls `model(x, edge_index, data.edge_attr)` may have named it anything."""
+    spare = [k for k in ("edge_attr", "edge_type") if isinstance(unused.get(k), Tensor)]
+    if third.name in _WEIGHTS and third.kind != Parameter.POSITIONAL_ONLY:
+        spare = [k for k in spare if k == "edge_attr" and unused[k].numel() == len(unused[k])]
+    if spare and third.name not in (*_NOT_OF_EDGES, "edge_attr", "edge_type"):
+        raise SettingError(
+            f"The data has {spare[0]}, and fgnn cannot tell whether that is the third argument of "
+            f"{type(module).__name__}.forward. If so, give both one name; if not, delete it from "
+            "the data. A `transform` can do either."
+        )
 
 
 def _parameters(module: nn.Module) -> list[Parameter]:
     """Those of `forward`. Where it does not tell, as with `*args`, PyG's order is assumed."""
-    forward: Callable[..., Any] = getattr(module, "_orig_mod", module).forward  # torch.compile
-    try:
-        parameters = list(inspect.signature(forward).parameters.values())
-    except ValueError:  # TorchScript
-        parameters = list(inspect.signature(lambda *args: None).parameters.values())
+    forward: Any = getattr(module, "_orig_mod", module).forward  # torch.compile
+    if schema := getattr(forward, "schema", None):  # TorchScript
+        return [
+            Parameter(x.name, Parameter.POSITIONAL_OR_KEYWORD, default=_default_of(x))
+            for x in schema.arguments[1:]
+        ]
+    if names := getattr(getattr(module, "signature", None), "param_dict", None):  # PyG's Sequential
+        return [Parameter(x, Parameter.POSITIONAL_OR_KEYWORD) for x in names]
+    parameters = list(inspect.signature(forward).parameters.values())
     if any(x.kind == Parameter.VAR_POSITIONAL for x in parameters[:3]):
         return list(inspect.signature(lambda x, edges, weight=None, /: None).parameters.values())
     return [x for x in parameters if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)]
 
 
-def _takes_data(parameters: list[Parameter]) -> bool:
+def _default_of(argument: Any) -> Any:
+    return argument.default_value if argument.has_default_value() else Parameter.empty
+
+
+def _takes_data(parameters: list[Parameter], fields: Fields) -> bool:
     if len(parameters) == 1:
-        return parameters[0].name not in _FEATURES
+        name = parameters[0].name
+        return name in _GRAPHS or not (name in _FEATURES or name in fields)
     if not parameters or parameters[0].name not in _GRAPHS:
         return False
     return parameters[1].default is not Parameter.empty and "edge" not in parameters[1].name
 
 
-def _weight_parameter(module: nn.Module, parameters: list[Parameter]) -> Parameter | None:
-    """By its name, or else the third, unless that is a switch or an argument of PyG's own."""
-    if named := [x for x in parameters[2:] if x.name in _WEIGHTS]:
-        return named[0]
-    if len(parameters) < 3 or type(module).__module__.startswith("torch_geometric.nn.conv"):
-        return None
-    third = parameters[2]
-    is_tensor = third.default is None or third.default is Parameter.empty
-    return third if is_tensor and third.name not in _NOT_WEIGHTS else None
+def _is_matrix(name: str) -> bool:
+    return name.lower().startswith("adj") or name.lower().endswith("adj") or name in ("A", "a")
+
+
+def _ones(fields: Fields) -> Tensor:
+    """[edges]: the weights of an unweighted graph."""
+    x, edge_index = fields["x"], fields["edge_index"]
+    return torch.ones_like(edge_index[0], dtype=x.dtype if x.is_floating_point() else torch.float32)
+
+
+def _uncompiled() -> AbstractContextManager[Any]:
+    """A compiled module would be compiled anew for each copy of it, and for each size of graph."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fgnn.errors import SettingError
 from fgnn.graph import Graph, SparseMatrix
+from fgnn.graph.fields import fields_of
 from fgnn.models.calling import call_with_graph, takes_weights
 from fgnn.models.continuous import ContinuousModel
 from fgnn.solvers.integrate import Solver
@@ -69,7 +70,7 @@ class FractionalGNN(ContinuousModel):
         if not takes_weights(self.field):  # weight 0 is no edge, which is how GNNGuard prunes
             adjacency = adjacency.keep(adjacency.values > 0)
         graph, width = Graph(x0, adjacency), x0.shape[1]
-        edges = graph.edge_index, adjacency.values, graph.is_weighted
+        edges = fields_of(graph)
         remedy = (
             f"Give it {width} channels in and out, or change `hidden`. Concatenated heads multiply "
             "the output's width: turn the layer's concat off, or divide its output among the heads."
@@ -77,7 +78,7 @@ class FractionalGNN(ContinuousModel):
 
         def field(t: Tensor, x: Tensor) -> Tensor:
             try:
-                out = call_with_graph(self.field, x, *edges)
+                out = call_with_graph(self.field, edges | {"x": x})
             except RuntimeError as error:
                 if "shapes cannot be multiplied" not in str(error):
                     raise

@@ -1,23 +1,27 @@
 """Find out what a module does by running it on the real graph, since signatures mislead."""
 
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Graph
+from fgnn.graph.attributes import Attributes
 from fgnn.limits import raise_if_device_fault
 from fgnn.models.base import logits_of
 
 CPU = torch.device("cpu")
+FAINT = 1e-7  # the weight of a block attack's unlikely candidates
+FAINT_EDGES = 100  # about so many are tried
+REPEATS = 6  # after which an output that has stayed the same is not taken for random
 
 
 @torch.no_grad()
-def trial_output(model: nn.Module, graph: Graph) -> Tensor:
+def trial_output(model: nn.Module, graph: Graph, seed: int = 0) -> Tensor:
     """[nodes, classes] in evaluation mode and with fixed draws. Give it a model to spare."""
-    with seeded(0):
+    with seeded(seed):
         model.eval()
         return logits_of(model, graph.clone())
 
@@ -55,9 +59,49 @@ def has_gradient(model: nn.Module, graph: Graph, wanted: str) -> bool:
             (model := copy_of(model)).eval()
             total = logits_of(model, graph).sum()
             return torch.autograd.grad(total, given, allow_unused=True)[0] is not None
-    except (TypeError, ValueError, IndexError, RuntimeError, AssertionError) as error:
+    except Exception as error:
         raise_if_device_fault(error)
         return False  # as when it calls x.numpy(), or takes its third argument for another thing
+
+
+def ignores_faint_edges(model: nn.Module, graph: Graph) -> bool:
+    """Whether edges of weight near 0 leave the output as it is, as a block attack assumes.
+
+    A model that counts its edges takes them for whole ones, and its gradient then says little.
+    """
+    new = rewired(graph).pairs[:, :: max(1, graph.pairs.shape[1] // FAINT_EDGES)]
+    is_new = ~torch.isin(graph.keys(new), graph.keys(graph.pairs))
+    new = new[:, is_new & (graph.adjacency.pattern.indptr.diff()[new] > 0).all(0)]
+
+    def with_new(weight: float) -> Tensor:
+        weights = torch.cat([graph.pair_weights, graph.pair_weights.new_full(new[0].shape, weight)])
+        more = graph.with_pairs(torch.cat([graph.pairs, new], 1), weights)
+        return trial_output(copy_of(model), more)
+
+    clean = trial_output(copy_of(model), graph)
+    return bool((with_new(FAINT) - clean).norm() <= 0.01 * (with_new(1) - clean).norm())
+
+
+def reads(model: nn.Module, graph: Graph, other: Attributes) -> bool:
+    """Whether `model` fails, or answers otherwise, when the graph has these `other` attributes."""
+    assert graph.attributes is not None
+    expected = trial_output(copy_of(model), graph)
+    try:
+        if is_same(trial_output(copy_of(model), replace(graph, attributes=other)), expected):
+            return False
+    except Exception as error:
+        raise_if_device_fault(error)
+        return True
+    return is_repeatable(model, graph, REPEATS)
+
+
+def is_repeatable(model: nn.Module, graph: Graph, repeats: int) -> bool:
+    """Whether fixed seeds fix the output. They do not reach SciPy's eigenvectors, for one."""
+    expected, own = trial_output(copy_of(model), graph), graph.attributes or Attributes()
+    # A further attribute makes it another graph, for which a transform runs anew.
+    marked = (replace(own, others=own.others | {"trial": x}) for x in range(repeats))
+    outputs = (trial_output(copy_of(model), replace(graph, attributes=x)) for x in marked)
+    return all(is_same(x, expected) for x in outputs)
 
 
 def takes_more_nodes(model: nn.Module, graph: Graph) -> bool:
@@ -68,7 +112,9 @@ def takes_more_nodes(model: nn.Module, graph: Graph) -> bool:
             model, graph = on_host, graph.to(CPU)
     x = torch.cat([graph.dense_x, graph.dense_x[:1]])
     try:
-        trial_output(copy_of(model), Graph.from_edges(x, graph.edge_index, graph.adjacency.values))
+        trial_output(
+            copy_of(model), graph.with_features(x).with_pairs(graph.pairs, graph.pair_weights)
+        )
     except (ValueError, IndexError, RuntimeError) as error:
         raise_if_device_fault(error)
         return False
@@ -79,15 +125,4 @@ def rewired(graph: Graph) -> Graph:
     """The same nodes and as many edges, but between other nodes."""
     order = torch.randperm(graph.num_nodes, generator=torch.Generator().manual_seed(0))
     edges = order.to(graph.device)[graph.edge_index]
-    return Graph.from_edges(graph.x, edges, graph.adjacency.values)
-
-
-def arrays_in(value: Any, depth: int = 3) -> list[Any]:
-    """The tensors, arrays and sparse matrices in `value`, or in its items or attributes."""
-    if isinstance(getattr(value, "shape", None), tuple):
-        return [value]
-    if depth == 0 or callable(value):
-        return []
-    items = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", {})
-    inside = items.values() if isinstance(items, dict) else items
-    return [array for item in inside for array in arrays_in(item, depth - 1)]
+    return Graph.from_edges(graph.x, edges, graph.adjacency.values).like(graph)

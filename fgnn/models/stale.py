@@ -13,7 +13,7 @@ from torch import nn
 from fgnn.errors import SettingError
 from fgnn.foreign import attributes_of, copy_of, digest
 from fgnn.graph import Graph
-from fgnn.models.probes import arrays_in, is_same, rewired, trial_output
+from fgnn.models.probes import is_same, rewired, trial_output
 
 Place = tuple[str, str]  # a submodule's name, and that of its attribute
 Caches = dict[Place, Any]  # what each holds while it is empty
@@ -66,12 +66,12 @@ def _filled(module: nn.Module, graph: Graph) -> Caches:
         trial = _cleared(module, emptied)
         with suppress(Exception):  # the module needs that attribute
             is_unharmed = is_same(trial_output(trial, graph), expected)
-            return is_unharmed and bool(arrays_in(_attributes(trial).get(place)))
+            return is_unharmed and bool(_arrays_in(_attributes(trial).get(place)))
         return False
 
     caches: Caches = {}
     for place, value in attributes.items():
-        if arrays_in(value):
+        if _arrays_in(value):
             blank = type(value)() if type(value) in (dict, list) else None
             flags = [x for x in attributes if x[0] == place[0] and isinstance(attributes[x], bool)]
             ways: list[Caches] = [{place: blank}, {place: _ABSENT}]
@@ -117,3 +117,14 @@ def _attributes(module: nn.Module) -> dict[Place, Any]:
         if not type(layer).__module__.startswith(("torch.", "fgnn."))
         for name, value in attributes_of(layer).items()
     }
+
+
+def _arrays_in(value: Any, depth: int = 3) -> list[Any]:
+    """The tensors, arrays and sparse matrices in `value`, or in its items or attributes."""
+    if isinstance(getattr(value, "shape", None), tuple):
+        return [value]
+    if depth == 0 or callable(value):
+        return []
+    items = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", {})
+    inside = items.values() if isinstance(items, dict) else items
+    return [array for item in inside for array in _arrays_in(item, depth - 1)]

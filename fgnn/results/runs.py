@@ -164,8 +164,9 @@ class Run:
         return dict(self.record.get("perturbation", {}).get("flags", {}))
 
     def is_plain(self, *models: str) -> bool:
-        """Whether its `model.name` is among `models`, and it has no defence."""
-        return self.settings["model.name"] in models and self.settings["defense.name"] == "none"
+        """Whether its `model.name` is among `models`, and it has no defence and no transform."""
+        is_bare = self.settings["defense.name"] == "none" and "model.transform" not in self.settings
+        return is_bare and self.settings["model.name"] in models
 
     def victim(self, *without: str) -> str:
         """Equal for runs whose model, defence and training agree in all keys but `without`."""

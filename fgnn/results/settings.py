@@ -25,6 +25,7 @@ TABLE_FILES = ("dataset.nodes_file", "dataset.edges_file")
 SHARED_KEYS = (
     *(f"attack.{key}" for key in ("rate", "seed", "source", "epsilon", "white_box")),
     "model.checkpoint",
+    "model.transform",
 )
 _PROTOCOL_PATHS = ("protocol._target_", "protocol.prepare", "protocol.check")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")

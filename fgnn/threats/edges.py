@@ -10,13 +10,14 @@ from torch import Tensor
 from fgnn.cache import Arrays
 from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
-from fgnn.graph.pairs import pair_keys
 from fgnn.threats.base import ThreatModel
 
 
 @dataclass(frozen=True)
 class Flips:
-    """Unordered node `pairs` [2, flips], each of which gains an edge or loses the one it has.
+    """Node `pairs` [2, flips], each of which gains an edge or loses the one it has.
+
+    In a directed graph they are ordered, with the source first.
 
     `notes` are plain values for the result's record. Those under `flags` become its warnings.
     """
@@ -47,7 +48,7 @@ class FlipThreat(ThreatModel):
 
 @dataclass(frozen=True, eq=False)
 class EdgeFlips(FlipThreat):
-    """At most so many `flips` anywhere, which are that `rate` of the clean undirected edges."""
+    """At most so many `flips` anywhere, which are that `rate` of the clean edges."""
 
     kind, setting, unit = "edges", "rate", "of the edges"
 
@@ -71,13 +72,13 @@ def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
         raise ThreatModelError(f"The attack names a node outside 0 to {n - 1}.")
     if (pairs[0] == pairs[1]).any():
         raise ThreatModelError("The attack flips a self-loop.")
-    if len(pair_keys(pairs, n).unique()) < pairs.shape[1]:
+    if len(graph.keys(pairs).unique()) < pairs.shape[1]:
         raise ThreatModelError("The attack flips a pair twice.")
     if pairs.shape[1] > budget:
         raise ThreatModelError(f"The attack spends {pairs.shape[1]} flips of a budget of {budget}.")
     if pairs.shape[1] == 0:
         return graph
-    old, flipped = pair_keys(graph.pairs, n), pair_keys(pairs, n)
+    old, flipped = graph.keys(graph.pairs), graph.keys(pairs)
     kept, added = ~torch.isin(old, flipped), pairs[:, ~torch.isin(flipped, old)].long()
     weights = torch.cat([graph.pair_weights[kept], graph.pair_weights.new_ones(added.shape[1])])
-    return Graph.undirected(graph.x, torch.cat([graph.pairs[:, kept], added], dim=1), weights)
+    return graph.with_pairs(torch.cat([graph.pairs[:, kept], added], dim=1), weights)

@@ -81,6 +81,8 @@ class NodeInjection(ThreatModel):
 def inject(graph: Graph, injection: Injection, weights: Tensor | None = None) -> Graph:
     """Return the graph with the injected nodes after its own. Nothing is checked.
 
+    In a directed graph, each new edge runs from the injected node to the old one.
+
     Args:
         graph: The clean graph.
         injection: The new nodes and their edges.
@@ -88,9 +90,9 @@ def inject(graph: Graph, injection: Injection, weights: Tensor | None = None) ->
     """
     new, old = injection.edges
     weights = graph.pair_weights.new_ones(len(new)) if weights is None else weights
-    pairs = torch.cat([graph.pairs, torch.stack([old, new + graph.num_nodes])], dim=1)
+    pairs = torch.cat([graph.pairs, torch.stack([new + graph.num_nodes, old])], dim=1)
     x = Extended(graph.x, injection.features.to(graph.x.dtype))
-    return Graph.undirected(x, pairs, torch.cat([graph.pair_weights, weights]))
+    return graph.with_features(x).with_pairs(pairs, torch.cat([graph.pair_weights, weights]))
 
 
 def _check_features(features: Tensor, width: int, limits: NodeInjection) -> None:

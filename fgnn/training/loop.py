@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
-from fgnn.models.adapter import has_foreign_parts
-from fgnn.models.base import auxiliary_losses, loss_of
+from fgnn.models.base import auxiliary_losses, has_foreign_parts, loss_of
 from fgnn.tasks import NODES
 from fgnn.tasks.examples import Examples
 from fgnn.training.adam import Adam

@@ -1,7 +1,7 @@
 """How a victim comes to be: its model, its defence, its training and its seed."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -18,7 +18,7 @@ from fgnn.foreign import digest, seeded
 from fgnn.graph import Graph
 from fgnn.limits import explaining_device_memory, require_memory
 from fgnn.models import ContinuousModel, GraphModel
-from fgnn.models.adapter import adapted
+from fgnn.models.adapter import Adapter, adapted
 from fgnn.models.layers import Linear
 from fgnn.models.votes import VALIDATION_DRAWS, averaging
 from fgnn.tasks import NODES, Task
@@ -109,7 +109,10 @@ class Recipe:
                 # It may learn too, so is not cached.
                 history = self._fit_by_defense(model, training, validation, self.training)
             else:
-                history = self._train(model, training, validation, self.training, on_epoch, shared)
+                with _moving_weights(model):
+                    history = self._train(
+                        model, training, validation, self.training, on_epoch, shared
+                    )
         return self.victim(model), history
 
     def _train(
@@ -198,6 +201,18 @@ def usual_training(
     extra_loss = partial(defense.loss, rng=rng) if defense.has("loss") else None
     adversary = defense.adversary(rng)
     return train(model, training, validation, settings, on_epoch, adversary, extra_loss)
+
+
+@contextmanager
+def _moving_weights(model: nn.Module) -> Iterator[None]:
+    """Refuse a training, within the block, that leaves a user's `model` as it was."""
+    before = digest(list(model.parameters())) if isinstance(model, Adapter) else None
+    yield
+    if before and before == digest(list(model.parameters())):
+        raise SettingError(
+            "Training has moved no weight of the model. Let its forward use its own parameters, "
+            "and not those of a global or a closure, and let some of them require a gradient."
+        )
 
 
 def _check_activations(model: nn.Module, graph: Graph) -> None:

@@ -12,9 +12,9 @@ from fgnn.errors import DivergedError, NotApplicableError
 from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Features, Graph
 from fgnn.limits import explaining_device_memory
-from fgnn.models import GraphModel
-from fgnn.models.adapter import Adapter, has_foreign_parts
-from fgnn.models.base import device_of
+from fgnn.models import GraphModel, probes
+from fgnn.models.adapter import Adapter
+from fgnn.models.base import Wrapper, device_of, has_foreign_parts
 from fgnn.models.votes import averaging
 from fgnn.tasks import NODES, Task
 
@@ -28,7 +28,7 @@ MEMORY_ADVICE = "Lower the model's `hidden`, or a continuous one's `T`"
 EdgeMask = Callable[[Features, Tensor], Tensor]
 
 
-class Victim(GraphModel):
+class Victim(Wrapper):
     """A trained `model` behind the filter of its `defense`, as one module.
 
     Protocols and attacks score it by `outputs`, and attacks take gradients of `differentiable()`.
@@ -68,7 +68,8 @@ class Victim(GraphModel):
     def defend(self, graph: Graph) -> Graph:
         """The `graph` as the model gets it, on the same device."""
         if self.edge_mask is not None:
-            return Graph(graph.x, graph.adjacency.keep(self.edge_mask(graph.x, graph.edge_index)))
+            kept = self.edge_mask(graph.x, graph.edge_index)
+            return graph.with_adjacency(graph.adjacency.keep(kept))
         if self.defense is None or not self.defense.has("transform"):
             return graph
         with nullcontext() if self.seed is None else seeded(seeds.derive("defense", self.seed)):
@@ -106,6 +107,13 @@ class Victim(GraphModel):
         with suppress(NotApplicableError):  # it still meets the attacks that need no gradient
             mask = self.defense.stand_in()
         return Victim(model, None if mask else self.defense.differentiable(), edge_mask=mask)
+
+    def takes_fractions(self, graph: Graph) -> bool:
+        """Whether an attack may hand it candidate edges of weight near 0, for their gradient."""
+        if not has_foreign_parts(self.model):
+            return True
+        has_gradient = probes.has_gradient(self, graph, "edge weights")
+        return has_gradient and probes.ignores_faint_edges(self.model, graph)
 
     def unmasked(self) -> "Victim":
         """The same without `edge_mask`, for graphs whose edges are known to pass it."""

@@ -218,12 +218,14 @@ def changed(data, **fields):
         (lambda d: {"model": lambda: 1}, "model returns a int"),
         (lambda d: {"model": users.Plain(16, 3)}, "3 logits for 4 classes"),
         (lambda d: {"data": [d]}, "data is a list"),
-        (lambda d: {"data": changed(d, val_mask=None)}, r"data\.val_mask is missing"),
+        (lambda d: {"model": GCN, "data": changed(d, val_mask=None)}, r"data\.val_mask is missing"),
         (lambda d: {"data": changed(d, val_mask=d.val_mask & False)}, "val"),
         (lambda d: {"data": changed(d, val_mask=d.x > 0)}, r"data\.val_mask has shape"),
         (lambda d: {"data": changed(d, y=d.x)}, r"data\.y is"),
         (lambda d: {"data": changed(d, x=d.x / 0)}, r"data\.x"),
-        (lambda d: {"data": changed(d, edge_index=d.edge_index[:, 1:])}, "ToUndirected"),
+        (lambda d: {"transform": NormalizeFeatures}, "transform=.*a function"),
+        (lambda d: {"transform": lambda x: x.subgraph(x.test_mask)}, "must keep them all"),
+        (lambda d: {"new_edges": {"edge_type": 0}}, "`new_edges` names edge_type"),
         (lambda d: {"attack": "prbcd"}, "attack='prbcd'"),
         (lambda d: {"attack": DICE}, "attack=.*instance"),
         (lambda d: {"defense": "jaccard"}, "defense='jaccard'"),
@@ -255,13 +257,6 @@ def test_a_wrong_argument_is_named(arguments, message, data):
 def test_a_wrong_argument_of_load_dataset_is_named(name, settings, message):
     with pytest.raises(SettingError, match=message):
         package.load_dataset(name, **settings)
-
-
-def test_self_loops_are_left_out_with_a_warning(data):
-    looped = changed(data, edge_index=torch.cat([data.edge_index, torch.tensor([[0], [0]])], 1))
-    with pytest.warns(UserWarning, match="1 self-loops"):
-        result = package.attack(users.Plain(16, 4), looped, RandomFlips(0))
-    assert result.data.edge_index.equal(data.edge_index)
 
 
 def test_load_results_has_the_rows_and_columns_of_the_export(fgnn, output_dir, tmp_path):

@@ -48,7 +48,7 @@ WRAPPERS = {
     "rounds weights": (lambda x: Hiding(x, torch.round), "no_gradient"),
     "goes through NumPy": (
         lambda x: Hiding(x, lambda w: torch.from_numpy(w.numpy())),
-        "prbcd_tanh_failed",
+        "no_gradient",
     ),
     "reverses its gradient": (
         lambda x: Hiding(x, lambda w: 2 * w.detach() - w),

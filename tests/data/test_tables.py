@@ -249,3 +249,10 @@ def test_advice_names_the_argument_or_the_key(
         load(NODES.replace(old, new))
     assert in_python in str(error.value)
     assert on_the_command_line in fgnn("run dataset=files", f"dataset.path='{tmp_path}'").err
+
+
+def test_a_directed_graph_keeps_each_direction_with_its_weight(load):
+    graph = load(edges=EDGES + "7,007,3\ne,007,1\n", directed=True).graph
+    found = dict(zip(map(tuple, graph.pairs.T.tolist()), graph.pair_weights.tolist(), strict=True))
+    assert found == {(0, 1): 2, (1, 0): 3, (2, 3): 0.5, (4, 0): 1, (5, 6): 1.5}
+    assert graph.edge_index.shape[1] == 5

@@ -1,13 +1,16 @@
 """`model.checkpoint`: trained weights are attacked as they are."""
 
 import os
+from argparse import Namespace
 
+import numpy as np
 import pytest
 import torch
+from torch_geometric.transforms import LocalDegreeProfile
 
 import fgnn as package
 from fgnn.attacks import DICE
-from fgnn.errors import DataError
+from fgnn.errors import DataError, SettingError
 from fgnn.evaluation.checkpoint import load_weights, read_checkpoint
 from tests.fixtures import researchers as users
 
@@ -35,8 +38,14 @@ def prefixed(prefix, state):
         lambda state: {"epoch": 3, "model_state_dict": state, "optimizer": {"lr": torch.ones(1)}},
         lambda state: {"state_dict": prefixed("model.", state), "hyper_parameters": {"lr": 0.1}},
         lambda state: {"model": prefixed("module._orig_mod.", state)},
+        lambda state: {
+            "state_dict": state,
+            "f1": np.float64(0.9),
+            "args": Namespace(lr=np.ones(2)),
+        },
+        lambda state: prefixed("gnn.", state) | {"criterion.weight": torch.ones(4)},
     ],
-    ids=["bare", "tutorial", "lightning", "wrapped"],
+    ids=["bare", "tutorial", "lightning", "wrapped", "objects", "prefix"],
 )
 def test_the_usual_layouts_load(layout, path):
     state, model = users.Normed(16, 4).state_dict(), users.Normed(16, 4)
@@ -64,6 +73,7 @@ def test_loading_runs_no_code(path, tmp_path, fgnn):
         (lambda path: torch.save(users.Plain(16, 4), path), "Save the weights alone"),
         (lambda path: torch.save([torch.ones(1)], path), "no weights by name"),
         (lambda path: torch.save(users.Plain(9, 4).state_dict(), path), "does not fit Plain"),
+        (lambda path: torch.save(users.Normed(16, 4).state_dict(), path), "has norm.weight"),
     ],
 )
 def test_a_wrong_file_is_explained(write, message, path):
@@ -123,3 +133,43 @@ def test_what_needs_a_training_is_refused(more, message, path, fgnn):
 def test_a_class_keeps_its_own_checkpoint_argument(fgnn):
     result = fgnn(f"{own('OwnCheckpoint')} +model.checkpoint=true train.epochs=2").result
     assert (result["config"]["model"]["checkpoint"], result["metrics"]["epochs"]) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [("dataset.split_seed=1", "another split"), ("dataset.homophily=0.5", "trained on")],
+)
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_runs_model_is_tied_to_its_data_and_split(more, message, is_older, fgnn, output_dir):
+    fgnn(f"{RUN} model=gcn train.epochs=2 save.model=true")
+    (path,) = output_dir.glob("runs/*/model.pt")
+    if is_older:
+        torch.save({k: x for k, x in torch.load(path).items() if k != "fingerprints"}, path)
+    done = fgnn(f"{RUN} model=gcn model.checkpoint={path} {more}")
+    assert (done.status, message in done.err, len(done.results)) == (1, True, 1)
+
+
+def test_a_checkpoint_is_one_seed(path, fgnn):
+    torch.save(users.Plain(16, 4).state_dict(), path)
+    done = fgnn(f"{own('Plain')} -m seed=0,1,2 model.checkpoint={path} {ATTACK}")
+    assert done.result["config"]["seed"] == 0
+
+
+def test_a_transform_is_a_key_with_its_own_id_code_and_saved_model(fgnn, output_dir):
+    name = "torch_geometric.transforms.LocalDegreeProfile"
+    run = f"{own('Plain')} {ATTACK} train.epochs=5"
+    stored = fgnn(f"{run} model.transform={name} save.model=true save.graph=true").result
+    (folder,) = output_dir.glob("runs/*")
+    data = package.load_dataset("synthetic", nodes=120, features=16, signal=0.5)
+    more = {"protocol": "evasion", "epochs": 5, "transform": LocalDegreeProfile()}
+    expected = package.attack(users.Plain, data, DICE(0.5), **more).accuracy
+    model = package.load_model(folder, users.Plain, transform=LocalDegreeProfile())
+    is_right = model(package.load_graph(folder)).argmax(1) == data.y
+    assert stored["metrics"]["test_acc"] == expected == is_right[data.test_mask].double().mean()
+    assert stored["provenance"]["code"]["model.transform"] != "v1"
+    with pytest.raises(SettingError, match="transform="):
+        package.load_model(folder, users.Plain)
+    assert len(fgnn(run).results) == 2
+    loaded = fgnn(f"{own('Plain')} {ATTACK} model.transform={name} model.checkpoint={folder}")
+    (again,) = (x for x in loaded.results if x["config"]["model"]["checkpoint"])
+    assert again["metrics"]["test_acc"] == expected

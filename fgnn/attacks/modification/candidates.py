@@ -1,13 +1,13 @@
 """The node pairs that an attack may flip, and the graphs that their flips give.
 
 A pair (i, j) with i < j is known by its key i·n + j, so that a set of pairs is one sorted vector.
+In a directed graph, (i, j) is the edge from i to j, whichever is the smaller.
 """
 
 import torch
 from torch import Tensor
 
 from fgnn.graph import Graph, SparseMatrix
-from fgnn.graph.pairs import pair_keys
 from fgnn.training.victim import EdgeMask
 
 # The clean edges take up to this share of a draw. Drawn among all pairs, they would hardly ever
@@ -31,9 +31,9 @@ class Candidates:
     def __init__(self, clean: Graph, edge_mask: EdgeMask | None = None) -> None:
         self.x, self.nodes, self.edge_mask = clean.x, clean.num_nodes, edge_mask
         self.device, kept = clean.device, self.allows(clean.pairs)
-        self.graph = Graph.undirected(clean.x, clean.pairs[:, kept], clean.pair_weights[kept])
-        self.edges, self._weights = pair_keys(self.graph.pairs, self.nodes), self.graph.pair_weights
-        entries = pair_keys(self.graph.edge_index, self.nodes)
+        self.graph = clean.with_pairs(clean.pairs[:, kept], clean.pair_weights[kept])
+        self.edges, self._weights = clean.keys(self.graph.pairs), self.graph.pair_weights
+        entries = clean.keys(self.graph.edge_index)
         self._edge_of_entry = torch.searchsorted(self.edges, entries)
 
     def allows(self, pairs: Tensor) -> Tensor:
@@ -45,7 +45,13 @@ class Candidates:
     def keys(self, pairs: Tensor) -> Tensor:
         """The keys of those `pairs` [2, pairs] that are candidates."""
         pairs = pairs.to(self.device)
-        return pair_keys(pairs, self.nodes)[self.allows(pairs)]
+        return self.graph.keys(pairs)[self.allows(pairs)]
+
+    def either_way(self, pairs: Tensor) -> Tensor:
+        """`pairs` [2, pairs], of which a random half is reversed if the graph is directed."""
+        if not self.graph.directed:
+            return pairs
+        return pairs.where(torch.rand(pairs.shape[1], device=pairs.device) < 0.5, pairs.flip(0))
 
     def pairs(self, keys: Tensor) -> Tensor:
         """[2, keys]: the pairs that `keys` stand for."""
@@ -66,11 +72,11 @@ class Candidates:
         old, new = is_old.nonzero().squeeze(1), (~is_old).nonzero().squeeze(1)
         removed = torch.zeros_like(self._weights).index_put((places[old],), probabilities[old])
         pairs, weights = self.pairs(keys.index_select(0, new)), probabilities.index_select(0, new)
-        added = Graph.undirected(self.x, pairs, weights).adjacency
+        added = self.graph.with_pairs(pairs, weights).adjacency
         pattern, order = self.graph.adjacency.pattern.merged(added.pattern)
         kept = (self._weights * (1 - removed)).index_select(0, self._edge_of_entry)
         values = torch.cat([kept.to(added.dtype), added.values]).index_select(0, order)
-        return Graph(self.x, SparseMatrix(pattern, values))
+        return self.graph.with_adjacency(SparseMatrix(pattern, values))
 
     def flipped(self, keys: Tensor) -> Graph:
         """The graph after these flips. A deleted edge is gone, as a model may ignore weights."""
@@ -78,7 +84,7 @@ class Candidates:
         kept = torch.ones_like(self.edges, dtype=torch.bool).index_fill(0, places[is_old], False)
         added, weights = self.pairs(keys[~is_old]), self._weights[kept]
         weights = torch.cat([weights, weights.new_ones(added.shape[1])])
-        return Graph.undirected(self.x, torch.cat([self.graph.pairs[:, kept], added], 1), weights)
+        return self.graph.with_pairs(torch.cat([self.graph.pairs[:, kept], added], 1), weights)
 
     def _find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Each key's place among the edges, and whether it is there."""

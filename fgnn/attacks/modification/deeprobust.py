@@ -105,6 +105,8 @@ class DeepRobustAttack(FlipAttack, LabelAttack):
         method: `Metattack`, `MetaApprox`, `PGDAttack`, `MinMax` or `DICE`.
     """
 
+    needs_symmetry = True
+
     method: str = "Metattack"
 
     def __post_init__(self) -> None:

@@ -21,6 +21,8 @@ class DICE(FlipAttack):
     as their edges are neither inside a class nor between two.
     """
 
+    needs_symmetry = True
+
     def sees_test_labels(self) -> bool:
         return True
 

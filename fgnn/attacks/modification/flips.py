@@ -22,7 +22,7 @@ __all__ = ["FlipAttack", "Flips", "GreedyAttack", "pair_keys"]  # all that a use
 
 @dataclass(frozen=True)
 class FlipAttack(Attack):
-    """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean undirected edges."""
+    """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean graph's `pairs`."""
 
     cache_ignore: ClassVar[tuple[str, ...]] = ("source",)
 

@@ -92,6 +92,7 @@ class MetaObjective:
         train, near = self.examples[0].nodes, int(TRAINING_SHARE * count)
         first = train[torch.randint(len(train), (near,), device=train.device)]
         pairs = torch.stack([first, torch.randint_like(first, self.candidates.nodes)])
+        pairs = self.candidates.either_way(pairs)
         return torch.cat([self.candidates.keys(pairs), self.candidates.draw(count - near)])
 
     def gradient(self, block: Block) -> Tensor:

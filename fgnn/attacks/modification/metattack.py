@@ -45,6 +45,8 @@ class Metattack(GreedyAttack, LabelAttack):
         degree_constraint: Keep the degrees to the clean graph's power law.
     """
 
+    needs_symmetry = True
+
     memory_advice = "Lower `inner_steps`, or take MetaPGD() in its place"
 
     source: str = "auto"

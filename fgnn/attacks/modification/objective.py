@@ -18,7 +18,10 @@ from fgnn.training.victim import Victim
 
 # The ways in which an ascent can be seen to have failed.
 FAULTS = {
-    "no_gradient": "The model's output depends on the edges, but its gradient for them is zero.",
+    "no_gradient": (
+        "The model's output depends on the edges, but its gradient for them is zero, or it counts "
+        "an edge of weight 0 as a whole one."
+    ),
     "loss_stalled": "Following the model's gradient did not lower its margins.",
     "gradient_not_finite": "The model's gradient was not finite for some edges, and taken as 0.",
 }
@@ -72,7 +75,7 @@ def fault_notes(fault: str | None, victim: Victim, clean: Graph) -> dict[str, An
 
 def reads_edges(logits: Callable[[Graph], Tensor], graph: Graph) -> bool:
     """Whether the `logits` change at all when all edges of `graph` are moved, or all go."""
-    others = probes.rewired(graph), Graph.undirected(graph.x, graph.pairs[:, :0])
+    others = probes.rewired(graph), graph.with_pairs(graph.pairs[:, :0])
     clean = logits(graph)
     return not all(torch.equal(logits(other), clean) for other in others)
 
@@ -107,6 +110,7 @@ class Objective:
         with torch.no_grad():
             self.loss = loss(self.logits(self.candidates.graph)[self.nodes], labels)
         self.trace = Trace()
+        self._takes_fractions = self._victim.takes_fractions(self.candidates.graph)
 
     def draw(self, count: int) -> Tensor:
         return self.candidates.draw(count)
@@ -121,6 +125,8 @@ class Objective:
 
     def gradient(self, block: Block) -> Tensor:
         """∂loss/∂p for each pair of `block`. It is 0 for a model that never reads the weights."""
+        if not self._takes_fractions:
+            return self.trace.record(torch.zeros(()), torch.zeros_like(block.probabilities))
         p = block.probabilities.clone().requires_grad_()
         logits = self.logits(self.candidates.relaxed(block.keys, p))[self.nodes]
         (gradient,) = torch.autograd.grad(self.loss(logits) + 0 * p.sum(), p)

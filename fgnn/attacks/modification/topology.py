@@ -53,6 +53,8 @@ class PGD(FlipAttack, LabelAttack):
         loss: `cross_entropy` or `margin`.
     """
 
+    needs_symmetry = True
+
     memory_advice = "It holds an n×n matrix: take PRBCD() in its place"
 
     iterations: int = 200

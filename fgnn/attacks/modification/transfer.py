@@ -32,6 +32,8 @@ class Transfer(FlipAttack):
         file: One that `fgnn flips` has written. By default that of the leaderboard.
     """
 
+    needs_symmetry = True
+
     protocol, differentiates = "evasion", ()
     caches_parts = True  # it has none: scoring is as quick as the cache
 

@@ -50,6 +50,7 @@ class NodeObjective:
         self.candidates = Candidates(turn.graph.to(victim.device), victim.edge_mask)
         self.keys = self.candidates.keys(turn.pairs(turn.open_partners().nonzero().squeeze(1)))
         self._victim, self._trace, self._block_size = victim.unmasked(), trace, block_size
+        self._takes_fractions = self._victim.takes_fractions(self.candidates.graph)
         self._node = torch.tensor([turn.node], device=victim.device)
         self._scored: dict[frozenset[int], tuple[Tensor, Tensor]] = {}
 
@@ -93,6 +94,8 @@ class NodeObjective:
 
     def gradient(self, block: Block, rival: int) -> Tensor:
         """[block]: ∂(z_rival − z_label)/∂p. It is 0 for a model that never reads the weights."""
+        if not self._takes_fractions:
+            return self._trace.record(torch.zeros(()), torch.zeros_like(block.probabilities))
         p = block.probabilities.clone().requires_grad_()
         logits = self._logits(self.candidates.relaxed(block.keys, p))
         loss = logits[rival] - logits[self.label]
@@ -164,7 +167,7 @@ def by_queries(objective: NodeObjective, rounds: int, victim: Victim) -> Tensor:
     keys, graph, label = objective.keys, objective.candidates.graph, objective.label
     partners, is_edge = objective.partners(keys), objective.is_edge(keys)
     with torch.no_grad():  # a new neighbour sends mostly its own features
-        alone = Graph.undirected(graph.x, graph.pairs[:, :0])
+        alone = graph.with_pairs(graph.pairs[:, :0])
         logits = (as_logits(victim.logits(graph)) + as_logits(victim.logits(alone)))[partners]
     alike = similarities(graph.x, objective.candidates.pairs(keys), "cosine")
     is_alike = alike >= alike.topk(max(1, int(ALIKE * len(alike)))).values[-1]

@@ -34,6 +34,7 @@ def load(
     largest_component: bool = False,
     scale: str | None = None,
     unlabelled: object = None,
+    directed: bool = False,
 ) -> Dataset:
     """Read a user's graph, and print what was found, left out and merged.
 
@@ -59,8 +60,11 @@ def load(
         largest_component: Whether to drop all other nodes, as DeepRobust does.
         scale: `rows` gives each node's features the 1-norm 1; `columns` standardises each feature.
         unlabelled: The labels that mean "no label". None takes the usual marks.
+        directed: Whether each edge runs one way, from its first node to its second.
     """
-    options = Options(split_seed, split_index, weights, largest_component, scale, unlabelled)
+    options = Options(
+        split_seed, split_index, weights, largest_component, scale, unlabelled, directed
+    )
     separator = _SEPARATORS.get(str(separator), separator)
     layout = Layout(
         id_column, label_column, edge_columns, skip_columns, decimal, encoding, separator, header

@@ -20,7 +20,7 @@ _DRAW = "set split_seed=0 to draw a split"
 
 
 def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Dataset:
-    """Make the graph undirected, number its classes and split it. Nodes keep their order.
+    """Merge the graph's edges, number its classes and split it. Nodes keep their order.
 
     Prints the graph's sizes, and what was dropped or merged.
 
@@ -31,13 +31,13 @@ def assemble(raw: RawGraph, options: Options, generated: bool = False) -> Datase
     """
     check_limit(raw.nodes.file, len(raw.labels), "nodes")
     check_limit(raw.edges.locations.file, raw.edges.ends.shape[1], "edges")
-    links, kept = _merge_edges(raw, options.weights), np.arange(len(raw.labels))
+    links, kept = _merge_edges(raw, options.weights, options.directed), np.arange(len(raw.labels))
     if options.largest_component:
         kept = largest_component(links)
         raw.note("nodes outside the largest component", links.shape[0] - len(kept), left_out=True)
         links = links.tocsr()[kept][:, kept].tocoo()
     pairs, weights = torch.from_numpy(np.stack(links.coords)).long(), torch.from_numpy(links.data)
-    graph = to_graph(_scaled(_features(raw)[kept], options.scale), pairs, weights)
+    graph = to_graph(_scaled(_features(raw)[kept], options.scale), pairs, weights, options.directed)
     raw.note("nodes without an edge, kept", int((graph.count_neighbours() == 0).sum()))
 
     fixed = options.split_seed is None and any(mask.any() for mask in raw.masks.values())
@@ -111,8 +111,8 @@ def _scaled(x: sp.csr_array, scale: str | None) -> sp.csr_array:
     return x
 
 
-def _merge_edges(raw: RawGraph, rule: str | None) -> sp.coo_array:
-    """The upper triangle of the undirected graph's adjacency."""
+def _merge_edges(raw: RawGraph, rule: str | None, directed: bool) -> sp.coo_array:
+    """The adjacency, with a row for each source. Of an undirected graph, its upper triangle."""
     n, ends, given = len(raw.labels), raw.edges.ends, _weights(raw.edges, rule)
     loops = ends[0] == ends[1]
     raw.note("self-loops", loops.sum(), left_out=True)
@@ -122,11 +122,11 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> sp.coo_array:
         raise DataError(f"{locations.file} has no edge between two nodes. Add some.")
 
     (source, target), given = ends[:, kept], given[kept]
-    keys = np.minimum(source, target) * n + np.maximum(source, target)
-    keys, first, edge = np.unique(keys, return_index=True, return_inverse=True)
+    low, high = (source, target) if directed else np.sort(ends[:, kept], axis=0)
+    keys, first, edge = np.unique(low * n + high, return_index=True, return_inverse=True)
     directions = np.count_nonzero(np.bincount(2 * edge + (source < target)))
     raw.note("repeated edges, merged", len(kept) - directions)
-    raw.note("edges given one way, made undirected", 2 * len(keys) - directions)
+    raw.note("edges given one way, made undirected", 0 if directed else 2 * len(keys) - directions)
 
     weights = given[first]
     differing = np.flatnonzero(~np.isclose(given, weights[edge], rtol=1e-5, atol=0))
@@ -138,7 +138,9 @@ def _merge_edges(raw: RawGraph, rule: str | None) -> sp.coo_array:
     elif len(differing):
         at, earlier = differing[0], first[edge[differing[0]]]
         found = f"{given[at]:g}, but {given[earlier]:g} at {locations.name(kept[earlier])}"
-        remedy = "The graph is undirected. Set `weights` to max, mean, sum or ignore."
+        remedy = (
+            "" if directed else "The graph is undirected. "
+        ) + "Set `weights` to max, mean, sum or ignore."
         raise locations.error(kept[at], f"the edge weighs {found}. {remedy}")
     return sp.coo_array((weights, np.divmod(keys, n)), shape=(n, n))
 

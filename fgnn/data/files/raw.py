@@ -91,8 +91,10 @@ class Options:
     largest_component: bool
     scale: str | None
     unlabelled: object
+    directed: bool = False
 
     def __post_init__(self) -> None:
+        check_choice("directed", self.directed, (True, False))
         for key in ("split_seed", "split_index"):
             if getattr(self, key) is not None:
                 check_integer(key, getattr(self, key))

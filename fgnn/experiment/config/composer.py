@@ -88,7 +88,7 @@ class Composer:
         for key, value in flatten(config).items():
             if value == _BLANK:
                 raise SettingError(f"{key} has no default: give {key}=… on the command line.")
-            if usercode.names_code(key):
+            if usercode.names_code(key) or key == "model.transform":
                 usercode.make_importable(str(value), self.loader.config_dirs)
         if protocol := self._protocol_of_users_attack(config, lines):
             return self.compose([*lines, f"protocol={protocol}"])

@@ -4,7 +4,7 @@ import copy
 import inspect
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from fgnn.evaluation.protocols import Protocol
 from fgnn.experiment.config.advice import naming_keys
 from fgnn.experiment.config.checks import unknown_key
 from fgnn.foreign import digest, seeded
+from fgnn.models.prepared import Preparation, input_width, prepared
 from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part
 from fgnn.solvers.integrate import Solver
 
@@ -56,7 +57,8 @@ def code_of(key: str, part: Config, command: str) -> str:
     target, home = target_of(key, part), str(part["_target_"]).rpartition(".")[0]
     if not is_users(part):
         return f"v{getattr(target, 'version', 1)}"
-    found = _code_digest(str(part["_target_"]), target, sys.modules.get(home))
+    code = target if isinstance(target, Hashable) else type(target)  # a transform may be any object
+    found = _code_digest(str(part["_target_"]), code, sys.modules.get(home))
     return f"sha-{found[:12]}" if found else f"unknown-{command}"
 
 
@@ -197,12 +199,14 @@ def protocol_of(attack: Config) -> str | None:
     return default_protocol(kind) if isinstance(kind, type) and issubclass(kind, Attack) else None
 
 
-def build_model(config: Config, dataset: Dataset) -> nn.Module:
+def build_model(
+    config: Config, dataset: Dataset, preparation: Preparation | None = None
+) -> nn.Module:
     """The untrained model for `dataset`, without the defence."""
-    given = model_inputs(config, dataset.graph.num_features, dataset.num_classes)
+    given = model_inputs(config, input_width(dataset.graph, preparation), dataset.num_classes)
     part = model_settings(config["model"], target_of("model", config["model"]))
     model: nn.Module = build("model", part, **given)
-    return model
+    return prepared(model, preparation)
 
 
 def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) -> Config:
@@ -214,8 +218,9 @@ def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) ->
         field: The class of a FractionalGNN's layer, by default the one that `part` names.
     """
     part = {key: x for key, x in part.items() if key != "checkpoint_hash"}
-    if part.get("checkpoint") is None or not _takes_checkpoint(kind):
-        part.pop("checkpoint", None)
+    for key in ("checkpoint", "transform"):
+        if part.get(key) is None or not _takes(kind, key):
+            part.pop(key, None)
     if not is_users(part) and isinstance(layer := part.get("field"), dict):
         part["field"] = partial(field or target_of("model.field", layer), **arguments_of(layer))
     return part
@@ -224,13 +229,34 @@ def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) ->
 def checkpoint_of(part: Config) -> Path | None:
     """The model's trained weights. A user's class may have a `checkpoint` argument of its own."""
     path = part.get("checkpoint")
-    if path is None or _takes_checkpoint(target_of("model", part)):
+    if path is None or _takes(target_of("model", part), "checkpoint"):
         return None
     return Path(str(path)).expanduser()
 
 
-def _takes_checkpoint(kind: Callable[..., Any]) -> bool:
-    return "checkpoint" in inspect.signature(kind).parameters
+def transform_of(part: Config) -> Config | None:
+    """The model's transform, as a part. A user's class may have such an argument of its own."""
+    path = part.get("transform")
+    is_ours = path is not None and not _takes(target_of("model", part), "transform")
+    return {"_target_": path} if is_ours else None
+
+
+def build_preparation(config: Config) -> Preparation | None:
+    """From the function or object that `model.transform` names, or its class's defaults."""
+    if (part := transform_of(config["model"])) is None:
+        return None
+    named = target_of("model.transform", part)
+    try:
+        return Preparation(named() if isinstance(named, type) else named)
+    except TypeError as error:
+        raise SettingError(
+            f"model.transform={part['_target_']} cannot be built: {error}. Build it in a file of "
+            "yours, as in prepare = T.SIGN(2), and give model.transform=FILE.prepare."
+        ) from error
+
+
+def _takes(kind: Callable[..., Any], argument: str) -> bool:
+    return argument in inspect.signature(kind).parameters
 
 
 def model_inputs(config: Config, features: int, classes: int) -> Config:

@@ -114,8 +114,14 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
     dataset = parts.build_dataset(config)
     if settings.users_parts({x: config[x] for x in ("attack", "defense", "protocol")}):
         dataset = dataset.clone()  # later runs share the original
-    model, defense = parts.build_model(config, dataset), Compose(defenses.values())
-    build_model = partial(parts.build_model, copy.deepcopy(config), dataset)
+    if config["save"]["graph"] and dataset.graph.attributes and dataset.graph.attributes.digest:
+        raise SettingError(
+            "save.graph=true would lose the data's self-loops and further attributes. Leave it "
+            "out, or take result.data from fgnn.attack."
+        )
+    preparation = parts.build_preparation(config)
+    build_model = partial(parts.build_model, copy.deepcopy(config), dataset, preparation)
+    model, defense = build_model(), Compose(defenses.values())
 
     drawn = not (dataset.fixed_split or dataset.published)
     if drawn and config["dataset"].get("split_seed", 0) is None:
@@ -142,7 +148,7 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
         labels=dataset.known_labels,
         seed=config["seed"],
         device=runtime.choose_device(config["device"]),
-        code=" ".join(code[key] for key in users),
+        code=" ".join(code[key] for key in [*users, "model.transform"] if key in code),
         rerun=config["rerun"],
         title=settings.describe(config),
     )
@@ -179,6 +185,8 @@ def _code(config: Config, command: str) -> dict[str, str]:
     named |= parts.defense_parts(config)
     if not settings.is_users(config["model"]) and "field" in config["model"]:
         named["model.field"] = config["model"]["field"]
+    if transform := parts.transform_of(config["model"]):
+        named["model.transform"] = transform
     code = {key: parts.code_of(key, x, command) for key, x in named.items() if "_target_" in x}
     if config["solver"]["T"] is not None:
         code["solver"] = f"v{Solver.version}"

@@ -15,6 +15,7 @@ from fgnn.evaluation.scenario import Scenario
 from fgnn.experiment.config import parts
 from fgnn.experiment.config.filling import filled
 from fgnn.foreign import digest, seeded
+from fgnn.models.prepared import unprepared
 from fgnn.results import store
 from fgnn.results.settings import Config, result_settings
 
@@ -57,7 +58,9 @@ class Pretrained:
             model = build()
             wrapped = defense.wrap(model)
         fits_wrapped = self.content["state"].keys() == wrapped.state_dict().keys()
-        load_weights(wrapped if fits_wrapped else model, self.content["state"], self.path)
+        load_weights(
+            wrapped if fits_wrapped else unprepared(model), self.content["state"], self.path
+        )
         return wrapped
 
     def check(self, job: Scenario, config: Config) -> None:
@@ -66,6 +69,14 @@ class Pretrained:
             raise NotApplicableError(
                 "Poisoning changes the training, and model.checkpoint is already trained. "
                 "Set protocol=evasion, or leave out model.checkpoint."
+            )
+        made_on = self._fingerprints()
+        other = [key for key, x in job.dataset.fingerprints.items() if made_on.get(key, x) != x]
+        if other:
+            found = "another split, with other test nodes" if "split" in other else "other data"
+            raise NotApplicableError(
+                f"{self.path} was trained on {found}, so it may have learned this run's test "
+                "labels. Give the dataset, the split and the protocol of the checkpoint's run."
             )
         stored, given = self._stored(), result_settings(config)
         is_defended = stored.get("defense.name", "none") != "none"
@@ -83,6 +94,13 @@ class Pretrained:
                 "already trained. Leave out one of them."
             )
         job.recipe.new_model()
+
+    def _fingerprints(self) -> dict[str, str]:
+        """Those of the data and the split of fgnn's own file. An older one's result has them."""
+        beside = self.path.with_name(store.RESULT_NAME)
+        if "fingerprints" not in self.content and self._stored() and beside.is_file():
+            return dict(store.read_result(beside)["provenance"]["fingerprints"])
+        return dict(self.content.get("fingerprints", {})) if self._stored() else {}
 
     def _stored(self) -> Config:
         is_ours = self.content.keys() >= {"format", "config", "channels"}

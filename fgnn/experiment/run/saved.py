@@ -22,6 +22,7 @@ from fgnn.foreign import is_foreign, seeded
 from fgnn.graph import Graph
 from fgnn.models import GraphModel
 from fgnn.models.adapter import unwrapped
+from fgnn.models.prepared import Preparation, Prepared, Transform, input_width, prepared
 from fgnn.results import store
 from fgnn.results.settings import Config, is_users
 from fgnn.storage import is_intact, write_atomically
@@ -49,10 +50,13 @@ def save_wanted(folder: Path, job: Job, outcome: Outcome) -> None:
 
 
 def save_model(folder: Path, victim: Victim, config: Config, dataset: Dataset) -> None:
+    preparation = next((x.preparation for x in victim.modules() if isinstance(x, Prepared)), None)
     content = {
         "format": FORMAT,
         "config": {section: config[section] for section in ("model", "solver", "defense", "seed")},
-        "channels": (dataset.graph.num_features, dataset.num_classes),
+        "channels": (input_width(dataset.graph, preparation), dataset.num_classes),
+        "fingerprints": dataset.fingerprints,
+        "needs_transform": preparation is not None,
         "state": {key: x.cpu() for key, x in unwrapped(victim.model).state_dict().items()},
         "needs_defense": victim.defense is not None and victim.defense.has("transform", "wrap"),
     }
@@ -74,11 +78,14 @@ def save_graph(folder: Path, graph: Graph, dataset: Dataset) -> None:
 
 
 def load_model(
-    run: str | Path, kind: type[nn.Module] | None = None, defense: Defense | None = None
+    run: str | Path,
+    kind: type[nn.Module] | None = None,
+    defense: Defense | None = None,
+    transform: Transform | None = None,
 ) -> nn.Module:
     """The trained model of a run with `save.model=true`, on the CPU and in evaluation mode.
 
-    It includes the run's defence, so on the run's graph it gives the run's score.
+    It includes the run's defence and transform, so on the run's graph it gives the run's score.
 
     Args:
         run: The run's folder, or a file in it.
@@ -86,6 +93,7 @@ def load_model(
             file may choose what code runs.
         defense: The run's defence if it is not fgnn's own. Of a stack: the whole, or those members
             that are not fgnn's.
+        transform: The one that the run's `model.transform` names.
     """
     path = _find(run, "model")
     try:
@@ -95,6 +103,11 @@ def load_model(
         raise _damaged(path, "model") from error
     _check_version(path, version)
     settings, field = config["model"], None
+    if content.get("needs_transform", False) != (transform is not None):
+        raise SettingError(
+            f"{path} is of a run with model.transform={settings.get('transform') or 'null'}. "
+            "Give the same as load_model(run, transform=…)."
+        )
     if isinstance(settings.get("field"), dict) and not is_users(settings):
         kind, field = None, kind or _own_class(settings["field"], nn.Module, path)
     kind = kind or _own_class(settings, GraphModel, path)
@@ -102,7 +115,7 @@ def load_model(
     stack = _defense_of(config, defense, content.get("needs_defense", True), path)
     with seeded(seeds.derive("victim", config["seed"])):  # for what it draws and does not store
         model = kind(**given, **parts.arguments_of(parts.model_settings(settings, kind, field)))
-        model = stack.wrap(model)
+        model = stack.wrap(prepared(model, Preparation(transform) if transform else None))
     load_weights(model, content["state"], path)
     return (Victim(model, stack, seed=config["seed"]) if stack.has("transform") else model).eval()
 

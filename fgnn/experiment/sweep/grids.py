@@ -25,8 +25,8 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     """Yield the override lines of each run of a sweep.
 
     A value on the command line replaces that axis. A choice of parts also narrows: where some
-    grids list a dataset or an attack, only they run it. Controls keep their own models and
-    weights, and a defence that they name.
+    grids list a dataset or an attack, only they run it. Controls keep their own models, weights
+    and transforms, and a defence that they name.
 
     Args:
         sweep: The keys of `hydra.sweeper`. All its `grids` and `controls` share its `params`,
@@ -43,12 +43,13 @@ def expand(sweep: Config, arguments: list[str], composer: Composer) -> Iterator[
     grids = [
         reduce(or_, items, shared.copy()) for items in product(*(map(read, x) for x in factors))
     ]
-    shared.pop("model.checkpoint", None)
+    own = "model.checkpoint", "model.transform"
+    shared = {key: x for key, x in shared.items() if key not in own}
     controls = [shared | read(axes) for axes in sweep["controls"]]
     given = dict(_axis(x.key_or_group, [x]) for x in map(composer.parse, arguments))
     for key, lines in given.items():
         changed = grids + [x for x in controls if key != "defense" or key not in x]
-        if key in ("model", "model.checkpoint"):
+        if key in ("model", *own):
             changed = grids
         listed = {line for grid in changed for line in grid.get(key, [])}
         for grid in changed:

@@ -18,7 +18,6 @@ from fgnn.attacks.modification.meta_pgd import Learner, MetaObjective, MetaPGD, 
 from fgnn.attacks.modification.objective import Objective, Trace
 from fgnn.attacks.target import Target
 from fgnn.foreign import seeded
-from fgnn.graph.pairs import pair_keys
 from fgnn.limits import raise_if_device_fault
 from fgnn.training.victim import Victim
 
@@ -146,7 +145,7 @@ class Members:
                 drawn = (degrees[partners] + 1.0).pow(-2).multinomial(len(sources), True)
                 pairs.append(torch.stack([sources, partners[drawn]]))
         found = torch.cat([rung.best[:, :0], *pairs], dim=1)
-        keys = torch.tensor(list(dict.fromkeys(pair_keys(found, graph.num_nodes).tolist()))).long()
+        keys = torch.tensor(list(dict.fromkeys(graph.keys(found).tolist()))).long()
         keys = keys[: rung.flips]
         return Proposal(torch.stack([keys // graph.num_nodes, keys % graph.num_nodes]))
 

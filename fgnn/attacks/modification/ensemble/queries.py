@@ -98,12 +98,14 @@ class LocalSearch:
         chosen = chances.multinomial(self.trials, replacement=True)
         nodes, labels = objective.nodes[chosen], objective.loss.labels[chosen]
         partners = self._partners(nodes, labels)
-        degrees = graph.count_neighbours()[nodes]
+        degrees = graph.adjacency.pattern.indptr.diff()[nodes]
         kind, place = (torch.rand(len(nodes), device=nodes.device) for _ in range(2))
         deleting = (kind < DELETIONS) & (degrees > 0)
         edges = graph.adjacency.pattern.indptr[nodes] + (place * degrees).long()
         partners[deleting] = graph.adjacency.pattern.col[edges[deleting]]
-        keys: Tensor = self.candidates.keys(torch.stack([nodes, partners])).unique()
+        pairs = torch.stack([partners, nodes])
+        pairs = pairs.where(deleting, self.candidates.either_way(pairs))  # it may read both ways
+        keys: Tensor = self.candidates.keys(pairs).unique()
         return keys[~torch.isin(keys, self.keys)]
 
     def _partners(self, nodes: Tensor, labels: Tensor) -> Tensor:

@@ -97,7 +97,9 @@ class WorstCase(TargetedAttack, ModelAttack):
             earlier_errors, below = outcome.errors, flips
             outcome = _cached(entry, partial(ladder.climb, members, score, rung, sizes, seed))
             if not outcome.scored:
-                raise DivergedError(f"No member of the ensemble could run: {outcome.errors}")
+                diverged = all(x.startswith("DivergedError") for x in outcome.errors.values())
+                kind = DivergedError if diverged else RuntimeError
+                raise kind(f"No member of the ensemble could run: {outcome.errors}")
             outcome.errors |= earlier_errors
             scored += outcome.scored
         worst = ladder.worst([x for x in scored if x.pairs.shape[1] <= budget])

@@ -1,0 +1,120 @@
+"""A model together with its owner's preparation of the graph."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fgnn.errors import FgnnError, SettingError
+from fgnn.foreign import digest, overrides, seeded
+from fgnn.graph import Graph
+from fgnn.graph.attributes import moved
+from fgnn.graph.fields import Fields, fields_of, graph_of
+from fgnn.graph.fingerprint import graph_tensors
+from fgnn.models.base import GraphModel, Wrapper, has_loss_hook, logits_on, loss_of, rows
+from fgnn.models.calling import as_data
+
+Transform = Callable[[Any], Any]  # from a PyG `Data` to another
+KEPT_GRAPHS = 4
+
+
+class Preparation:
+    """A user's `transform`, as a function from a graph to the fields that their model gets.
+
+    It runs on the CPU, with fixed draws. Its results for the most used graphs are kept by their
+    content, and all copies of a model share them, so a training prepares its graph once.
+    """
+
+    def __init__(self, transform: Transform) -> None:
+        if not callable(transform) or isinstance(transform, type):
+            raise SettingError(
+                f"transform={transform!r} is not allowed: give a function from a Data to a Data, "
+                "such as T.SIGN(2). T.Compose joins several."
+            )
+        self.transform = transform
+        self._known: dict[str | None, Fields] = {}
+        self._uses: Counter[str | None] = Counter()
+
+    def __call__(self, graph: Graph) -> Fields:
+        if graph.adjacency.values.requires_grad or graph.dense_x.requires_grad:
+            return self._run(graph)
+        labels = graph.attributes and graph.attributes.nodes
+        key = digest([graph_tensors(graph), labels, str(graph.device)])
+        if key not in self._known:
+            if len(self._known) == KEPT_GRAPHS:
+                rarest = min(self._known, key=self._uses.__getitem__)
+                del self._known[rarest], self._uses[rarest]
+            with torch.no_grad():
+                self._known[key] = self._run(graph)
+        self._uses[key] += 1
+        return self._known[key]
+
+    def _run(self, graph: Graph) -> Fields:
+        with seeded(0):
+            data = self.transform(as_data(moved(fields_of(graph), torch.device("cpu"))))
+        if not isinstance(x := getattr(data, "x", None), Tensor):
+            raise SettingError(
+                f"`transform` returns a {type(data).__name__}: return a Data with x."
+            )
+        if len(x) < graph.num_nodes:
+            raise SettingError(
+                f"`transform` leaves {len(x):,} of {graph.num_nodes:,} nodes. It must keep them "
+                "all, in their order. Select the nodes beforehand."
+            )
+        fields: Fields = moved(dict(data.to_dict()), graph.device)
+        return fields
+
+    def __deepcopy__(self, memo: object) -> "Preparation":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Preparation, (self.transform,)
+
+
+class Prepared(Wrapper):
+    """A `model` that gets each graph after the `preparation`. Nodes that it adds get no score."""
+
+    has_foreign_code = True
+
+    def __init__(self, model: nn.Module, preparation: Preparation) -> None:
+        super().__init__()
+        self.model, self.preparation, self.training = model, preparation, model.training
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        logits = logits_on(self.model, self.preparation(graph))
+        return rows(logits[: graph.num_nodes], nodes).to(graph.x.dtype)
+
+    def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
+        if has_loss_hook(self.model) and overrides(self.model, GraphModel, "loss"):
+            return loss_of(self.model, graph_of(self.preparation(graph)), nodes, labels)
+        return super().loss(graph, nodes, labels)
+
+    def unused_settings(self) -> list[str]:
+        return self.model.unused_settings() if isinstance(self.model, GraphModel) else []
+
+    def diagnostics(self) -> dict[str, Tensor]:
+        return self.model.diagnostics() if isinstance(self.model, GraphModel) else {}
+
+
+def prepared(model: nn.Module, preparation: Preparation | None) -> nn.Module:
+    """`model` behind the `preparation`, if there is one."""
+    return model if preparation is None else Prepared(model, preparation)
+
+
+def unprepared(model: nn.Module) -> nn.Module:
+    return model.model if isinstance(model, Prepared) else model
+
+
+def input_width(graph: Graph, preparation: Preparation | None) -> int:
+    """How many features a model gets for each node."""
+    try:
+        return graph.num_features if preparation is None else int(preparation(graph)["x"].shape[-1])
+    except FgnnError:
+        raise
+    except Exception as error:
+        raise SettingError(
+            f"`transform` fails on the clean graph: {type(error).__name__}: {error}. It gets a "
+            "Data, and must return one."
+        ) from error
