@@ -67,6 +67,7 @@ def run_sweep(
             PlannedRun(x.overrides, x.config, y, sweep["name"], backlog, command)
             for x, y in checked
         ]
+        runs = _one_seed_for_checkpoints(runs)
         manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
         runs = [x for x in _with_swept(runs) if "status" not in x.expected]  # those that apply
         pending = [run for run in runs if run.is_due()]
@@ -130,6 +131,17 @@ def _checked(composed: list[Composed], remote: bool, command: str) -> list[tuple
             runs.setdefault(run_id, (run, checked[cell] | {"id": run_id, "config": config}))
             advance(count, f"{count} of {len(composed)}")
     return list(runs.values())
+
+
+def _one_seed_for_checkpoints(runs: list[PlannedRun]) -> list[PlannedRun]:
+    """More seeds would give an interval from one training. An audit's controls follow suit."""
+    loaded = [run for run in runs if run.expected["config"]["model"].get("checkpoint_hash")]
+    if len({run.config["seed"] for run in loaded}) < 2:
+        return runs
+    seed = loaded[0].config["seed"]
+    say(f"model.checkpoint is one training, so it runs with seed={seed} alone.")
+    bound = {id(run) for run in (runs if runs[0].sweep == "audit" else loaded)}
+    return [run for run in runs if id(run) not in bound or run.config["seed"] == seed]
 
 
 def _with_swept(runs: list[PlannedRun]) -> list[PlannedRun]:
