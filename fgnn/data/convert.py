@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
@@ -15,7 +16,7 @@ from fgnn.data.matrices import to_features, to_scipy
 from fgnn.data.splits import PARTS, Split
 from fgnn.errors import TASKS, SettingError
 from fgnn.graph import Graph
-from fgnn.graph.attributes import padded
+from fgnn.graph.attributes import LABELS, padded
 from fgnn.graph.fields import Fields, fields_of, graph_of
 
 _OURS = ("published", "generated", "node_ids", "monitor")  # what `load_dataset` notes in a `Data`
@@ -98,7 +99,30 @@ def _check_kind(data: object) -> None:
 def _fields(data: Data) -> Fields:
     _tensor(data, "adj_t" if "adj_t" in data and "edge_index" not in data else "edge_index")
     given = {name: x for name, x in data.to_dict().items() if name not in _OURS}
-    return {k: _tensor(data, k) if isinstance(x, Tensor) else x for k, x in given.items()}
+    fields = {k: _tensor(data, k) if isinstance(x, Tensor) else x for k, x in given.items()}
+    if "edge_index" in fields:
+        edges, nodes = fields["edge_index"].shape[-1], len(fields["x"])
+        fields |= {k: _on_edges(k, x, nodes) for k, x in fields.items() if _has_rows(x, edges)}
+    return fields
+
+
+def _has_rows(value: object, count: int) -> bool:
+    is_array = isinstance(value, Tensor | np.ndarray) and value.ndim > 0
+    return (is_array or isinstance(value, list)) and len(value) == count  # type: ignore[arg-type]
+
+
+def _on_edges(name: str, value: Any, nodes: int) -> Any:
+    """A `value` with a row for each edge. Only as a tensor is it sorted and flipped with them."""
+    if len(value) == nodes and "edge" not in name:
+        if name in ("x", "pos", "batch", "n_id", "adj_t", *LABELS) or "node" in name:
+            return value
+        raise SettingError(
+            f"The data has as many edges as nodes, so data.{name} may belong to either. "
+            f"Call it edge_{name} or node_{name}."
+        )
+    if isinstance(value, Tensor) or np.asarray(value[:1]).dtype.kind not in "biuf":
+        return value
+    return torch.tensor(value)
 
 
 def _labels(y: Tensor, nodes: int) -> Tensor:

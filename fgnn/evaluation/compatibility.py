@@ -10,13 +10,14 @@ from torch import nn
 from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.targeted.base import is_targeted
 from fgnn.data.dataset import Dataset
-from fgnn.defenses.gnnguard import Guarded
+from fgnn.defenses.gnnguard import GNNGuard, Guarded
 from fgnn.defenses.smoothing import Smoothed, smoothed_part
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
 from fgnn.evaluation import stored
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Graph
+from fgnn.graph.attributes import Attributes
 from fgnn.limits import require_memory
 from fgnn.models import MLP, GraphModel, probes
 from fgnn.models.adapter import Adapter, unwrapped
@@ -28,8 +29,12 @@ from fgnn.training.victim import Victim
 
 UNUSUAL_SEED = 7_349_105_113
 DENSE_COPIES = 4  # of the features, that are held at once while a user's module is tried
-_RESHAPING = re.compile(
-    "ConstantPad|View|Reshape|Squeeze|Unsqueeze|Select|Slice|Clone|ToCopy|Alias"
+_PROBABILITY = (
+    "returns one probability for each node, which fgnn would take for a logit. Let it return the "
+    "logit, before the sigmoid."
+)
+_AFTER_SIGMOID = re.compile(
+    "ConstantPad|View|Reshape|Squeeze|Unsqueeze|Select|Slice|Clone|ToCopy|Alias|Clamp|Log[B1]"
 )
 
 
@@ -46,6 +51,7 @@ def check(job: Scenario, model: nn.Module) -> None:
         _check_binary(job.dataset)
     defense.check(job.dataset.graph)
     _check_direction(job)
+    _check_new_weight(job)
     _check_self_training(job)
     if has_foreign_parts(model):
         _check_dense_features(name, graph)
@@ -99,6 +105,8 @@ def check_trained(model: nn.Module, graph: Graph, job: Scenario) -> Iterator[str
     if not isinstance(model, Adapter):
         return
     module, name = unprepared(_undefended(model)), name_of(model)
+    if job.dataset.num_classes == 2:
+        _check_trained_output(model, graph)
     if (
         job.recipe.training
         and not job.recipe.defense.has("fit")
@@ -183,36 +191,49 @@ def _check_output(model: nn.Module, graph: Graph, classes: int) -> None:
             f"{name} fails on the clean graph, of {graph.num_nodes:,} nodes and "
             f"{graph.num_features:,} features: {type(error).__name__}: {error}. {CONTRACT}"
         ) from error
-    is_single = output.shape[1] == 2 and not output[:, 0].any()  # as `checked_logits` pads it
     if output.shape[1] != classes:
-        width = 1 if is_single else output.shape[1]
+        width = 1 if _is_single(output) else output.shape[1]
         raise SettingError(f"{name} returns {width} logits for {classes} classes. {CONTRACT}")
-    if is_single and output.min() >= 0 and output.max() <= 1 and _ends_in_sigmoid(model, graph):
+    if _is_single(output) and _ends_in_sigmoid(model, graph):
+        raise SettingError(f"{name} {_PROBABILITY}")
+
+
+def _is_single(output: torch.Tensor) -> bool:
+    """Whether `output` [nodes, classes] is one number for each node, padded by `checked_logits`."""
+    return output.shape[1] == 2 and not output[:, 0].any()
+
+
+def _check_trained_output(model: nn.Module, graph: Graph) -> None:
+    """A trained logit takes both signs, or at least leaves [0, 1]. A probability cannot."""
+    output = probes.trial_output(copy_of(_undefended(model)), graph)
+    if _is_single(output) and output.min() >= 0 and output.max() <= 1:
         raise SettingError(
-            f"{name} returns one probability for each node, which fgnn would take for a logit. "
-            "Let it return the logit, before the sigmoid."
+            f"{name_of(model)} {_PROBABILITY} If its output z is a logit that happens to stay "
+            "between 0 and 1, return the two columns −z/2 and z/2."
         )
 
 
 def _ends_in_sigmoid(model: nn.Module, graph: Graph) -> bool:
-    """Whether the last operation that changes the output's values is a sigmoid."""
+    """Whether the output is a sigmoid, or a logarithm of one, perhaps reshaped or clamped."""
     with seeded(0), torch.enable_grad():
         step = logits_of(copy_of(_undefended(model)).eval().requires_grad_(), graph).grad_fn
-    while step is not None and _RESHAPING.match(step.name()):
+    while step is not None and _AFTER_SIGMOID.match(step.name()):
         step = step.next_functions[0][0]
-    return step is not None and step.name().startswith("Sigmoid")
+    return step is not None and "Sigmoid" in step.name()
 
 
 def _check_labels_unread(model: nn.Module, job: Scenario) -> None:
-    """A model may take the training labels as an input. It gets 0 for those of the test."""
-    graph = job.dataset.graph.to(device_of(model))
+    """A model may take the known labels as an input. It gets 0 for all others."""
+    graph, split = job.dataset.graph.to(device_of(model)), job.dataset.split
     if (own := graph.attributes) is None or "y" not in own.nodes:
         return
-    y = own.nodes["y"].index_fill(0, job.dataset.split.test.to(graph.device), 1)
+    known = torch.cat([split.train, split.val]).to(graph.device)
+    y = torch.ones_like(own.nodes["y"]).index_copy(0, known, own.nodes["y"][known])
     if probes.reads(_undefended(model), graph, replace(own, nodes=own.nodes | {"y": y})):
         raise SettingError(
-            f"The output of {name_of(model)} depends on the labels of the test nodes, so its score "
-            "would mean nothing. Let it read only data.y[data.train_mask]."
+            f"The output of {name_of(model)} depends on the labels of the test nodes, or of nodes "
+            "in no mask, which fgnn hides. Let it read only data.y[data.train_mask], and put "
+            "every node whose label it may know into train_mask."
         )
 
 
@@ -239,14 +260,35 @@ def _check_direction(job: Scenario) -> None:
 
 def _check_weights(model: nn.Module, graph: Graph, name: str) -> None:
     """After a flip, the owner would normalise the weights anew."""
-    is_stated = graph.attributes and graph.attributes.new_edges.get("edge_weight", 1) != 1
-    if is_stated or not graph.is_weighted:
-        return
-    if stored.is_normalised(graph) and probes.uses_edge_weights(model, graph):
+    own, whole = graph.attributes or Attributes(), graph.whole
+    weighs = (
+        graph.is_weighted
+        and own.new_edges.get("edge_weight", 1) == 1
+        and stored.is_normalised(whole.edge_index, whole.adjacency.values)
+        and probes.uses_edge_weights(model, graph)
+    )
+    if weighs or any(
+        own.edge_index is not None
+        and stored.is_normalised(own.edge_index, own.edges[x])
+        and probes.reads(model, graph, own.without(x))
+        for x in own.unstated
+    ):
         raise NotApplicableError(
             f"The edge weights are normalised by the degrees, which an attack changes, so {name} "
             "would get weights that its owner never gives it. Give the plain graph, and the "
-            "normalisation as `transform`, such as T.GCNNorm()."
+            "normalisation as `transform`, such as T.GCNNorm(). If they are not, say in "
+            "`new_edges` what an added edge weighs."
+        )
+
+
+def _check_new_weight(job: Scenario) -> None:
+    """An added edge gets its stated weight as it reaches the model, which is after a defence."""
+    own = job.dataset.graph.attributes or Attributes()
+    weighs = any(x.gives_weights or isinstance(x, GNNGuard) for x in job.recipe.defense.defenses)
+    if weighs and own.new_edges.get("edge_weight", 1) != 1:
+        raise NotApplicableError(
+            "This defense weighs the edges itself, and would take an added edge to weigh 1. "
+            "Divide data.edge_weight by the weight in `new_edges`, and leave that out."
         )
 
 

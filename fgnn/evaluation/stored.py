@@ -24,6 +24,7 @@ from fgnn.models import probes
 from fgnn.tasks.auc import roc_auc
 
 ROUNDS = 6  # of the trial of influence
+POWER_STEPS = 100  # towards the largest eigenvalue
 CERTAIN = 5  # standard deviations
 NOTICEABLE = 1e-3  # of the output's norm; less may be the rounding of a deep model
 # What PyG's transforms derive from the graph.
@@ -57,7 +58,7 @@ def review(model: nn.Module, graph: Graph, name: str) -> list[str]:
         raise NotApplicableError(
             f"{name} holds a graph of its own{_place_of(model, stored)}, or something made from "
             f"it, which no attack reaches. So it would seem more robust than it is. {_REMEDY} "
-            "Other values for each node belong in the data."
+            "Other values for each node belong in the data, and learned ones need requires_grad."
         )
     if per_node:
         notes.append(
@@ -72,16 +73,26 @@ def review(model: nn.Module, graph: Graph, name: str) -> list[str]:
     return notes
 
 
-def is_normalised(graph: Graph) -> bool:
-    """Whether the edges' weights are those of D^(-1/2) A D^(-1/2), D^(-1) A or A D^(-1)."""
-    matrix = graph.whole.adjacency
-    pattern, values = matrix.pattern, matrix.values
-    counts = pattern.indptr.diff().to(values)
-    scaled = (counts[pattern.row] * counts[pattern.col]).rsqrt().nan_to_num(0, 0)
-    ends = pattern.row, pattern.col
-    sums = (torch.zeros_like(counts).index_add(0, x, values)[x] for x in ends)
-    is_stochastic = any(bool(((x - 1).abs() < 1e-4).all()) for x in sums)
-    return graph.is_weighted and (is_stochastic or values.allclose(scaled, rtol=1e-4))
+def is_normalised(edge_index: Tensor, weights: Tensor) -> bool:
+    """Whether `weights` [edges] are those of D^(-1/2) A D^(-1/2), D^(-1) A or A D^(-1).
+
+    A may be weighted itself. All three then have the spectral radius 1.
+    """
+    if not weights.is_floating_point() or not 0 < weights.numel() == len(weights):
+        return False
+    (source, target), values = edge_index, weights.detach().flatten().double()
+    if values.min() < 0 or values.max() > 1 + 1e-4 or values.min() == 1:
+        return False
+    zeros = values.new_zeros(int(edge_index.max()) + 1)
+    counts = zeros.index_add(0, target, torch.ones_like(values))
+    scaled = (counts[source] * counts[target]).rsqrt().nan_to_num(0, 0)
+    sums = (zeros.index_add(0, x, values)[x] for x in (source, target))
+    if any(bool(((x - 1).abs() < 1e-4).all()) for x in sums) or values.allclose(scaled, rtol=1e-4):
+        return True
+    vector = counts.sqrt()
+    for _ in range(POWER_STEPS):
+        vector = zeros.index_add(0, target, values * (vector / vector.norm())[source])
+    return bool((vector.norm() - 1).abs() < 0.01)
 
 
 def _review_attributes(model: nn.Module, graph: Graph, name: str) -> list[str]:
@@ -138,9 +149,11 @@ def _fixed_tensors(model: nn.Module, graph: Graph) -> dict[str | None, Tensor]:
 
 
 def _parameters(model: nn.Module) -> set[str | None]:
-    """The digests of the learned ones. One that is frozen among others is a buffer in disguise."""
-    weights = list(model.parameters())
-    return set(map(digest, [x for x in weights if x.requires_grad] or weights))
+    """The digests of what is learned. A frozen parameter may be a buffer in disguise."""
+    statistics = (
+        x for k, x in model.named_buffers() if k.endswith(("running_mean", "running_var"))
+    )
+    return set(map(digest, [*(x for x in model.parameters() if x.requires_grad), *statistics]))
 
 
 def _fits_graph(x: Tensor, graph: Graph) -> bool:

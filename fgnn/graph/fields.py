@@ -1,6 +1,7 @@
 """Between a `Graph` and the fields of a PyG `Data`, without loss and without importing PyG."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +52,8 @@ def graph_of(fields: Fields, new_edges: Mapping[str, Any] | None = None) -> Grap
     given = Graph.from_edges(x.float(), edge_index, weights)
     graph, merged = _simple(given)
     count, n = edge_index.shape[1], graph.num_nodes
-    rows = {k: x for k, x in rest.items() if _is_dense(x) and x.dim() and "index" not in k}
+    rows = {k: x for k, x in rest.items() if _is_dense(x) and x.dim()}
+    rows = {k: x for k, x in rows.items() if x.dim() == 1 or "index" not in k}
     edges = {k: x for k, x in rows.items() if len(x) == count and (count != n or "edge" in k)}
     nodes = {k: x for k, x in rows.items() if len(x) == n and k not in edges}
     others = {k: x for k, x in rest.items() if k not in edges and k not in nodes}
@@ -72,6 +74,11 @@ def _pop_edges(fields: Fields) -> tuple[Tensor, Tensor | None, torch.layout | No
     edge_index, weights = fields.pop("edge_index", None), fields.pop("edge_weight", None)
     weights = None if weights is None else weights.flatten()
     if not isinstance(matrix := fields.get("adj_t"), Tensor) or matrix.dim() != 2:
+        if edge_index is None:
+            raise SettingError(
+                "data.adj_t must be [nodes, nodes], with one number for each edge. Give edge_index "
+                "and edge_attr, and T.ToSparseTensor as `transform`."
+            )
         return edge_index, weights, None
     entries = matrix.to_sparse_coo().coalesce()
     if edge_index is None:
@@ -101,15 +108,22 @@ def _with_new_edges(own: Attributes, stated: Mapping[str, Any]) -> Attributes:
     for name, value in stated.items():
         if name not in values or (name == "edge_weight" and own.names == ("edge_index",)):
             raise SettingError(f"`new_edges` names {name}, which the data's edges do not have.")
-        given = torch.as_tensor(value).detach().to(values[name])
-        if given.numel() != values[name].numel() or not given.isfinite().all():
-            raise SettingError(
-                f"`new_edges` has {name} of shape {list(given.shape)}: give one edge's finite "
-                f"value, of shape {list(values[name].shape)}."
-            )
-        values[name] = given.reshape_as(values[name])
+        values[name] = _stated_value(name, value, values[name])
     unstated = tuple(name for name in own.edge_features if name not in stated)
     return replace(own, new_edges=values, unstated=unstated)
+
+
+def _stated_value(name: str, value: Any, like: Tensor) -> Tensor:
+    """The user's `value` of an added edge, in the shape and dtype of a real edge's, `like`."""
+    with suppress(TypeError, ValueError, RuntimeError):
+        given = torch.as_tensor(value).detach().reshape_as(like)
+        is_exact = like.is_floating_point() or given.to(like).to(given).equal(given)
+        if is_exact and given.isfinite().all() and (name != "edge_weight" or given > 0):
+            return given.to(like)
+    raise SettingError(
+        f"`new_edges` has {name}={value!r}: give one edge's finite value, of shape "
+        f"{list(like.shape)} and {like.dtype}. A weight must be above 0."
+    )
 
 
 def _in_own_dtype(x: Tensor, own: Tensor | None) -> Tensor:

@@ -18,6 +18,7 @@ from fgnn.models.calling import as_data
 
 Transform = Callable[[Any], Any]  # from a PyG `Data` to another
 KEPT_GRAPHS = 4
+_NUMBERS = "fgnn_node_number"  # a transform that renumbers the nodes moves this field too
 
 
 class Preparation:
@@ -52,25 +53,50 @@ class Preparation:
         return self._known[key]
 
     def _run(self, graph: Graph) -> Fields:
-        with seeded(0):
-            data = self.transform(as_data(moved(fields_of(graph), torch.device("cpu"))))
-        if not isinstance(x := getattr(data, "x", None), Tensor):
+        given = moved(fields_of(graph), torch.device("cpu"))
+        given[_NUMBERS] = torch.arange(graph.num_nodes)
+        try:
+            with seeded(0):
+                data = self.transform(as_data(given))
+        except (FgnnError, MemoryError):
+            raise
+        except Exception as error:
+            raise SettingError(
+                f"`transform` fails on a graph of {graph.num_nodes:,} nodes and "
+                f"{graph.edge_index.shape[1]:,} edges: {type(error).__name__}: {error}. It gets a "
+                "Data, clean or attacked, and must return one."
+            ) from error
+        if not isinstance(getattr(data, "x", None), Tensor):
             raise SettingError(
                 f"`transform` returns a {type(data).__name__}: return a Data with x."
             )
-        if len(x) < graph.num_nodes:
-            raise SettingError(
-                f"`transform` leaves {len(x):,} of {graph.num_nodes:,} nodes. It must keep them "
-                "all, in their order. Select the nodes beforehand."
-            )
-        fields: Fields = moved(dict(data.to_dict()), graph.device)
-        return fields
+        fields = dict(data.to_dict())
+        _check_nodes_kept(given, fields)
+        fields.pop(_NUMBERS, None)
+        return {name: moved(x, graph.device) for name, x in fields.items()}
 
     def __deepcopy__(self, memo: object) -> "Preparation":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Preparation, (self.transform,)
+
+
+def _check_nodes_kept(given: Fields, made: Fields) -> None:
+    """The output is scored against the labels and the split from before the transform."""
+    count = len(given[_NUMBERS])
+    if len(made["x"]) < count:
+        raise SettingError(
+            f"`transform` leaves {len(made['x']):,} of {count:,} nodes. It must keep them "
+            "all, in their order. Select the nodes beforehand."
+        )
+    for name in {_NUMBERS, "test_mask"} & given.keys() & made.keys():
+        before, after = given[name], made[name]
+        if isinstance(before, Tensor) and before.ne(after[: len(before)].cpu()).any():
+            raise SettingError(
+                "`transform` changes the order of the nodes, or the test nodes. It must keep "
+                "both. Order and split the nodes beforehand."
+            )
 
 
 class Prepared(Wrapper):
@@ -109,12 +135,4 @@ def unprepared(model: nn.Module) -> nn.Module:
 
 def input_width(graph: Graph, preparation: Preparation | None) -> int:
     """How many features a model gets for each node."""
-    try:
-        return graph.num_features if preparation is None else int(preparation(graph)["x"].shape[-1])
-    except FgnnError:
-        raise
-    except Exception as error:
-        raise SettingError(
-            f"`transform` fails on the clean graph: {type(error).__name__}: {error}. It gets a "
-            "Data, and must return one."
-        ) from error
+    return graph.num_features if preparation is None else int(preparation(graph)["x"].shape[-1])

@@ -74,6 +74,9 @@ def ignores_faint_edges(model: nn.Module, graph: Graph) -> bool:
     is_new = ~torch.isin(graph.keys(new), graph.keys(graph.pairs))
     new = new[:, is_new & (graph.adjacency.pattern.indptr.diff()[new] > 0).all(0)]
 
+    # Just off 1, so that all three calls pass weights: some layers act otherwise without any.
+    graph = graph.with_weights(graph.adjacency.values * (1 + 1e-6))
+
     def with_new(weight: float) -> Tensor:
         weights = torch.cat([graph.pair_weights, graph.pair_weights.new_full(new[0].shape, weight)])
         more = graph.with_pairs(torch.cat([graph.pairs, new], 1), weights)

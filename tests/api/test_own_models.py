@@ -315,6 +315,55 @@ class Sigmoid(Weighted):
         return super().forward(x, edge_index).sigmoid().view(-1)
 
 
+class Propagating(owners.Linear):
+    def forward(self, data):
+        return self.first(data.x) + self.layer(data.y, data.edge_index, mask=~data.test_mask)
+
+
+class Squashing(Weighted):
+    def __init__(self, squash):
+        super().__init__(G.GCNConv(1, 1), classes=1)
+        self.squash = squash
+
+    def forward(self, x, edge_index):
+        return self.squash(super().forward(x, edge_index))
+
+
+class Reading(owners.Linear):
+    def __init__(self, name):
+        super().__init__(G.GraphConv(CLASSES, CLASSES))
+        self.name = name
+
+    def forward(self, data):
+        weights = torch.as_tensor(data[self.name]).float()
+        return self.layer(self.first(data.x), data.edge_index, weights)
+
+
+class Frozen(Weighted):
+    def __init__(self):
+        super().__init__(G.GCNConv(CLASSES, CLASSES))
+        self.smooth = nn.Parameter(owners.propagated(owners.plain()).x[:, :CLASSES])
+        self.requires_grad_(False)
+
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index) + self.smooth
+
+
+def normalised_into_attr(data):
+    data = T.GCNNorm()(data)
+    return data.update({"edge_attr": data.pop("edge_weight")})
+
+
+def with_few_known(data):
+    data.train_mask[data.train_mask.nonzero()[:2]] = False
+    return data
+
+
+def in_a_ring(data):
+    nodes = torch.arange(NODES)
+    return data.update({"edge_index": torch.stack([nodes, nodes.roll(1)]), "trust": nodes / NODES})
+
+
 def changing(**fields):
     return lambda data: data.update({name: make(data) for name, make in fields.items()})
 
@@ -329,6 +378,15 @@ def changing(**fields):
         (CASES["weights"].build, CASES["diffusion"].transform, "give both one name"),
         (CASES["optional_attr"].build, owners.with_weights, "has edge weights"),
         (Cheat, None, "labels of the test nodes"),
+        (lambda: Propagating(G.LabelPropagation(2, 0.9)), with_few_known, "nodes in no mask"),
+        (CASES["gcn_norm"].build, lambda x: T.GCNNorm()(owners.with_weights(x)), "by the degrees"),
+        (lambda: Reading("edge_attr"), normalised_into_attr, "by the degrees"),
+        (lambda: Reading("trust"), in_a_ring, "as many edges as nodes"),
+        (Frozen, None, "holds a graph of its own"),
+        *(
+            (lambda x=x: Squashing(x), owners.binary, "before the sigmoid")
+            for x in (F.logsigmoid, lambda z: z.sigmoid().log(), lambda z: (z.tanh() + 1) / 2)
+        ),
         (lambda: Sigmoid(G.GCNConv(1, 1), classes=1), owners.binary, "before the sigmoid"),
         (CASES["flat_logit"].build, None, "1 logits for 4 classes.*regression"),
         (Cheat, lambda data: HeteroData(), "node classification.*to_homogeneous"),
@@ -341,6 +399,49 @@ def test_where_the_rule_cannot_be_kept_there_is_no_number(build, change, message
     data = change(data) if change else data
     with pytest.raises(SettingError, match=message):
         package.attack(build(), data[0] if isinstance(data, tuple) else data, RANDOM)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("trust", np.asarray), ("trust", torch.Tensor.tolist), ("rel_index", torch.Tensor.long)],
+)
+def test_values_for_each_edge_stay_with_their_edges_in_any_form(name, kind):
+    def change(data):
+        data = owners.shuffled(data)
+        return data.update({name: kind(data.edge_index[0] % 3 + 0.5)})
+
+    attacked_by_the_rule(Case(lambda: Reading(name), None, change), RANDOM)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"transform": lambda x: x.subgraph(torch.arange(NODES).flip(0))}, "order of the nodes"),
+        ({"transform": T.RandomNodeSplit(num_val=5, num_test=5)}, "the test nodes"),
+        ({"new_edges": {"edge_weight": 0.1}, "defense": SVD(5)}, "weighs the edges itself"),
+        ({"new_edges": {"edge_weight": 0.1}, "defense": GNNGuard()}, "weighs the edges itself"),
+        *(({"new_edges": {"edge_weight": x}}, "finite value") for x in (-1, "heavy", [1, 2])),
+        ({"new_edges": {"edge_type": 1.5}}, "torch.int64"),
+    ],
+)
+def test_a_setting_that_would_change_the_models_input_is_refused(more, message, data):
+    data = owners.with_edge_types(owners.with_weights(data))
+    with pytest.raises(SettingError, match=message):
+        package.attack(package.models.GCN, data, RANDOM, epochs=2, **more)
+
+
+def test_a_transform_that_fails_only_on_the_attacked_graph_is_named(data):
+    def transform(graph):
+        assert graph.num_edges <= data.num_edges
+        return graph
+
+    with pytest.raises(SettingError, match=r"`transform` fails on a graph.*AssertionError"):
+        package.attack(G.GCN(FEATURES, 8, 2, CLASSES), data, RANDOM, transform=transform)
+
+
+def test_a_layer_that_acts_otherwise_without_weights_has_a_usable_gradient():
+    case = Case(lambda: Weighted(G.GCNConv(CLASSES, CLASSES, improved=True)))
+    attacked_by_the_rule(case, PRBCD(0.2, **BLOCK))
 
 
 def test_no_certificate_rests_on_the_clean_edges_attributes(data):
