@@ -46,7 +46,7 @@ def small(monkeypatch, tmp_path):
 
     def two_runs(*arguments):
         first, *rest = EXPAND(*arguments)
-        differs = (x for x in rest if not all(y.startswith("seed=") for y in set(x) - set(first)))
+        differs = (x for x in rest if not all("seed=" in y for y in set(x) - set(first)))
         return [first, next(differs, first)]
 
     def shrunk(*arguments):

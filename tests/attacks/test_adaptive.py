@@ -57,7 +57,7 @@ def test_prbcd_beats_random_flips(name, small):
 def test_on_cora_prbcd_at_five_percent_clearly_beats_random_flips():
     cora = published.load("cora")
     model = trained(GCN(1433, 7), cora, 100)
-    attack = PRBCD(0.05, block_size=20_000, white_box=True)
+    attack = PRBCD(0.05, block_size=20_000, knows_labels=False)
     assert changed(attack, model, cora) > changed(RandomFlips(0.05), model, cora) + 0.08
 
 
