@@ -32,7 +32,7 @@ class AdversarialEdges(Defense):
 
     Attributes:
         attack: `prbcd`, or `lrbcd`, in which a node is an end of at most half its degree in flips.
-        rate: The flips, as a share of half the attacked nodes' degrees.
+        rate: The flips, as a share of the edges with at least one end at an attacked node.
         steps: Those of the attack's ascent.
         block_size: How many pairs are candidates at a time.
         self_training: Also train on the unlabelled nodes of the training graph, with the
@@ -80,7 +80,8 @@ class AdversarialEdges(Defense):
     def perturb(self, model: nn.Module, clean: Examples) -> Examples:
         """The same nodes and labels, on the graph after an attack on `model` as it is."""
         degrees, victim = clean.graph.count_neighbours(), Victim(model)
-        budget = max(1, round(self.rate * int(degrees[clean.nodes].sum()) / 2))
+        touching = int(torch.isin(clean.graph.pairs, clean.nodes).any(0).sum())
+        budget = max(1, round(self.rate * touching))
         ascent = Ascent(self.steps, max(self.block_size, 2 * budget))
         with victim.frozen():
             objective = _AtNodes(victim, clean.graph, clean.nodes, clean.labels)

@@ -57,7 +57,12 @@ def test_its_attack_does_harm_within_its_budgets(attack, data):
     attacked = AdversarialEdges(attack, 0.4, 5, 2000).perturb(model, validation)
     before, after = (x.graph.adjacency.to_dense() for x in (validation, attacked))
     flips, degrees = (before != after).sum(1), before.sum(1)
-    assert 0 < flips.sum() / 2 <= round(0.4 * float(degrees[validation.nodes].sum()) / 2)
+    at_nodes, between = (
+        before[validation.nodes].sum(),
+        before[validation.nodes][:, validation.nodes],
+    )
+    budget = round(0.4 * float(at_nodes - between.sum() / 2))
+    assert 0.8 * budget * (attack == "prbcd") < flips.sum() / 2 <= budget
     assert (flips <= degrees // 2).all() == (attack == "lrbcd")
     assert accuracy(model, attacked) < accuracy(model, validation) - 0.1
 

@@ -31,6 +31,16 @@ def test_only_validation_accuracy_chooses(metric, beta, record, sweep, best, tmp
     assert (tmp_path / "tuned/cora_f_grand.yaml").read_text().startswith("# @package _global_\n")
 
 
+@pytest.mark.parametrize("target", ["val", "test"])
+def test_an_attack_on_the_validation_nodes_chooses(target, fgnn, output_dir, best):
+    run = "run -m dataset.nodes=200 model=gcn train.epochs=20 train.lr=0.01,0.05 attack=prbcd"
+    run += f" attack.rate=0.2 attack.iterations=3 attack.block_size=2000 attack.target={target}"
+    found = [x["metrics"] for x in fgnn(run).results]
+    clean, attacked = (max(x[key] for x in found) for key in ("val_acc", "attacked_val_acc"))
+    assert clean != attacked
+    assert f" {100 * (attacked if target == 'val' else clean):.2f} " in best()[0].out
+
+
 def test_each_group_has_a_file_and_attacks_are_averaged(record, best):
     for dataset, wide in [("cora", (0.9, 0.2)), ("citeseer", (0.9, 0.4))]:
         for hidden, scores in [(16, (0.6, 0.6)), (64, wide)]:

@@ -32,7 +32,11 @@ def criteria(study: Study) -> list[str]:
         return study.metrics
     # Where one class is rare, accuracy tells settings apart no better than epochs.
     by_auc = all(run.settings.get("train.monitor") == "val_auc" for run in study.runs)
-    return ["val_auc" if by_auc else "val_acc"]
+    aimed = (run for run in study.runs if run.settings.get("attack.target") == "val")
+    is_attacked = any(run.value("attacked_val") is not None for run in aimed)
+    # An attack made with the test labels would let them choose.
+    prefix = "attacked_" if is_attacked and not any(x.sees_test_labels for x in study.runs) else ""
+    return [prefix + ("val_auc" if by_auc else "val_acc")]
 
 
 def table(study: Study, choices: list[Choice]) -> Table:
