@@ -39,6 +39,8 @@ class AdversarialEdges(Defense):
             predictions of a copy that was trained as usual.
     """
 
+    version = 2
+
     attack: str = "prbcd"
     rate: float = 0.2
     steps: int = 20
