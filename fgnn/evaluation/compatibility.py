@@ -9,7 +9,7 @@ from torch import nn
 
 from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.targeted.base import is_targeted
-from fgnn.data.dataset import Dataset
+from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.defenses.gnnguard import GNNGuard, Guarded
 from fgnn.defenses.smoothing import Smoothed, smoothed_part
 from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
@@ -224,11 +224,11 @@ def _ends_in_sigmoid(model: nn.Module, graph: Graph) -> bool:
 
 def _check_labels_unread(model: nn.Module, job: Scenario) -> None:
     """A model may take the known labels as an input. It gets 0 for all others."""
-    graph, split = job.dataset.graph.to(device_of(model)), job.dataset.split
+    graph = job.dataset.graph.to(device_of(model))
     if (own := graph.attributes) is None or "y" not in own.nodes:
         return
-    known = torch.cat([split.train, split.val]).to(graph.device)
-    y = torch.ones_like(own.nodes["y"]).index_copy(0, known, own.nodes["y"][known])
+    hidden = (job.dataset.known_labels == UNLABELLED).nonzero().flatten()
+    y = own.nodes["y"].index_fill(0, hidden.to(graph.device), 1)
     if probes.reads(_undefended(model), graph, replace(own, nodes=own.nodes | {"y": y})):
         raise SettingError(
             f"The output of {name_of(model)} depends on the labels of the test nodes, or of nodes "
@@ -260,25 +260,28 @@ def _check_direction(job: Scenario) -> None:
 
 def _check_weights(model: nn.Module, graph: Graph, name: str) -> None:
     """After a flip, the owner would normalise the weights anew."""
-    own, whole = graph.attributes or Attributes(), graph.whole
-    weighs = (
-        graph.is_weighted
-        and own.new_edges.get("edge_weight", 1) == 1
-        and stored.is_normalised(whole.edge_index, whole.adjacency.values)
-        and probes.uses_edge_weights(model, graph)
-    )
-    if weighs or any(
-        own.edge_index is not None
-        and stored.is_normalised(own.edge_index, own.edges[x])
-        and probes.reads(model, graph, own.without(x))
-        for x in own.unstated
-    ):
+    if _reads_normalised_weights(model, graph) or _reads_normalised_attribute(model, graph):
         raise NotApplicableError(
             f"The edge weights are normalised by the degrees, which an attack changes, so {name} "
             "would get weights that its owner never gives it. Give the plain graph, and the "
             "normalisation as `transform`, such as T.GCNNorm(). If they are not, say in "
             "`new_edges` what an added edge weighs."
         )
+
+
+def _reads_normalised_weights(model: nn.Module, graph: Graph) -> bool:
+    is_stated = graph.attributes and graph.attributes.new_edges.get("edge_weight", 1) != 1
+    if is_stated or not graph.is_weighted:
+        return False
+    is_normalised = stored.is_normalised(graph.whole.edge_index, graph.whole.adjacency.values)
+    return is_normalised and probes.uses_edge_weights(model, graph)
+
+
+def _reads_normalised_attribute(model: nn.Module, graph: Graph) -> bool:
+    if (own := graph.attributes) is None or own.edge_index is None:
+        return False
+    normalised = (x for x in own.unstated if stored.is_normalised(own.edge_index, own.edges[x]))
+    return any(probes.reads(model, graph, own.without(x)) for x in normalised)
 
 
 def _check_new_weight(job: Scenario) -> None:

@@ -43,7 +43,7 @@ def review(model: nn.Module, graph: Graph, name: str) -> list[str]:
         graph: The clean graph.
         name: The model's, for messages.
     """
-    expected, order = probes.trial_output(model, graph), _order(graph, 0)
+    expected, order = probes.trial_output(model, graph), probes.node_order(graph, 0)
     notes = _review_attributes(model, graph, name)
     is_random = not probes.is_same(probes.trial_output(model, graph, seed=1), expected)
     renumbered = probes.trial_output(model, graph.subgraph(order))
@@ -141,7 +141,7 @@ def _fixed_tensors(model: nn.Module, graph: Graph) -> dict[str | None, Tensor]:
     """By their digests, what `model` reads alike under two numberings and two seeds."""
     read = []
     for seed in (1, 2):
-        renumbered = graph.subgraph(_order(graph, seed))
+        renumbered = graph.subgraph(probes.node_order(graph, seed))
         with _Reading() as reading:
             probes.trial_output(model, renumbered, seed)
         read.append({digest(x): x for x in reading.found.values()})
@@ -177,7 +177,10 @@ def _follows_clean_edges(model: nn.Module, graph: Graph) -> bool:
     """
     n, (source, target), total = graph.num_nodes, graph.edge_index, 0.0
     for seed in range(ROUNDS):
-        given, order = graph.subgraph(_order(graph, 3 + seed)), _order(graph, 3 + ROUNDS + seed)
+        given, order = (
+            graph.subgraph(probes.node_order(graph, 3 + seed)),
+            probes.node_order(graph, 3 + ROUNDS + seed),
+        )
         changed = order[: max(1, min(n // 4, n * n // (3 * len(source) + 1)))]
         donors = torch.arange(n, device=graph.device).index_put((changed,), order[-len(changed) :])
         before, after = (probes.trial_output(model, x) for x in (given, _with_rows(given, donors)))
@@ -195,11 +198,6 @@ def _with_rows(graph: Graph, donors: Tensor) -> Graph:
     own = graph.attributes
     own = own and replace(own, nodes={name: x[donors] for name, x in own.nodes.items()})
     return replace(graph, x=graph.dense_x[donors], attributes=own)
-
-
-def _order(graph: Graph, seed: int) -> Tensor:
-    generator = torch.Generator().manual_seed(seed)
-    return torch.randperm(graph.num_nodes, generator=generator).to(graph.device)
 
 
 def _place_of(model: nn.Module, digests: list[str | None]) -> str:

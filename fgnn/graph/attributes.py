@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -111,8 +112,17 @@ def padded(x: Tensor, nodes: int) -> Tensor:
 
 def moved(value: Any, device: torch.device) -> Any:
     """`value` with its tensors on `device`, also those in lists and dictionaries."""
+    return _map_tensors(lambda x: x.to(device), value)
+
+
+def copied(value: Any) -> Any:
+    """`value` with clones of its tensors, also of those in lists and dictionaries."""
+    return _map_tensors(lambda x: x.clone(), value)
+
+
+def _map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
     if type(value) is dict:
-        return {key: moved(x, device) for key, x in value.items()}
+        return {key: _map_tensors(change, x) for key, x in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(moved(x, device) for x in value)
-    return value.to(device) if isinstance(value, Tensor) else value
+        return type(value)(_map_tensors(change, x) for x in value)
+    return change(value) if isinstance(value, Tensor) else value

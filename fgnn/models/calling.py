@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fgnn.errors import SettingError
+from fgnn.graph.attributes import copied
 from fgnn.graph.fields import Fields
 
 _WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights", "edge_w", "ew", "w")
@@ -56,15 +57,6 @@ def as_data(fields: Fields) -> Any:
     from torch_geometric.data import Data
 
     return Data(**copied(fields))
-
-
-def copied(value: Any) -> Any:
-    """`value` with clones of its tensors, also of those in lists and dictionaries."""
-    if type(value) is dict:
-        return {key: copied(x) for key, x in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(copied, value))
-    return value.clone() if isinstance(value, Tensor) else value
 
 
 def _bound(module: nn.Module, parameters: list[Parameter], fields: Fields) -> list[str | None]:

@@ -70,10 +70,10 @@ class Preparation:
             raise SettingError(
                 f"`transform` returns a {type(data).__name__}: return a Data with x."
             )
-        fields = dict(data.to_dict())
+        fields: Fields = moved(dict(data.to_dict()), graph.device)
         _check_nodes_kept(given, fields)
         fields.pop(_NUMBERS, None)
-        return {name: moved(x, graph.device) for name, x in fields.items()}
+        return fields
 
     def __deepcopy__(self, memo: object) -> "Preparation":
         return self

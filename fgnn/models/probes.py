@@ -127,6 +127,11 @@ def takes_more_nodes(model: nn.Module, graph: Graph) -> bool:
 
 def rewired(graph: Graph) -> Graph:
     """The same nodes and as many edges, but between other nodes."""
-    order = torch.randperm(graph.num_nodes, generator=torch.Generator().manual_seed(0))
-    edges = order.to(graph.device)[graph.edge_index]
+    edges = node_order(graph, 0)[graph.edge_index]
     return Graph.from_edges(graph.x, edges, graph.adjacency.values).like(graph)
+
+
+def node_order(graph: Graph, seed: int) -> Tensor:
+    """[nodes]: a random order that the `seed` fixes, on the graph's device."""
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randperm(graph.num_nodes, generator=generator).to(graph.device)
