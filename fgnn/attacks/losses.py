@@ -4,24 +4,27 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgnn.errors import DivergedError
-from fgnn.tasks.margins import margins
+from fgnn.tasks import NODES, Task
 
 
 class MarginLoss:
-    """−mean tanh(margin / τ), which spends nothing on nodes already lost (Geisler et al., 2021).
+    """The mean of 2·harm − 1, for the `task`'s score.
 
-    τ is half the median margin of the clean predictions, so a model cannot hide its gradient behind
-    large logits.
+    For the accuracy that is −mean tanh(margin / τ), which spends nothing on nodes already lost
+    (Geisler et al., 2021).
 
     Args:
         clean_logits: [nodes, classes], before the attack.
         labels: [nodes]: the classes to be lost. By default the clean predictions.
+        task: Gives the harm.
     """
 
-    def __init__(self, clean_logits: Tensor, labels: Tensor | None = None) -> None:
-        predicted = clean_logits.argmax(1)
-        self.labels = predicted if labels is None else labels.to(predicted.device)
-        self.temperature = float(margins(clean_logits, predicted).median()) / 2 or 1.0
+    def __init__(
+        self, clean_logits: Tensor, labels: Tensor | None = None, task: Task = NODES
+    ) -> None:
+        labels = task.predictions(clean_logits) if labels is None else labels
+        self.task, self.harm = task, task.harm(clean_logits, labels.to(clean_logits.device))
+        self.labels, self.temperature = self.harm.labels, self.harm.temperature
 
     def __call__(self, logits: Tensor) -> Tensor:
         if not logits.isfinite().all():
@@ -30,14 +33,16 @@ class MarginLoss:
 
     def of_nodes(self, logits: Tensor) -> Tensor:
         """[nodes]: each node's term."""
-        return -(margins(logits, self.labels) / self.temperature).tanh()
+        return 2 * self.harm(logits) - 1
 
 
 class MaskedCrossEntropy(MarginLoss):
-    """The cross-entropy of the nodes that are still classified rightly."""
+    """For the accuracy, the cross-entropy of the nodes that are still classified rightly."""
 
     def of_nodes(self, logits: Tensor) -> Tensor:
-        is_right = logits.argmax(1) == self.labels
+        if self.task.metric != "acc":
+            return super().of_nodes(logits)
+        is_right = self.task.predictions(logits) == self.labels
         return cross_entropy(logits, self.labels, reduction="none") * is_right
 
 
@@ -45,4 +50,4 @@ class SoftmaxMarginLoss(MarginLoss):
     """The mean of the best rival's probability minus the label's, in softmax(logits · 2/τ)."""
 
     def of_nodes(self, logits: Tensor) -> Tensor:
-        return -margins((2 * logits / self.temperature).softmax(1), self.labels)
+        return -self.task.margins((2 * logits / self.temperature).softmax(1), self.labels)

@@ -5,6 +5,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from fgnn.graph import Graph
+from fgnn.tasks.harm import Harm
 
 
 class Task:
@@ -34,6 +35,10 @@ class Task:
     def margins(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """[items]: positive where the prediction is right. Attacks lower them."""
         raise NotImplementedError
+
+    def harm(self, clean_outputs: Tensor, labels: Tensor) -> Harm:
+        """A function from these items' outputs to how much of the score each has lost."""
+        return Harm(clean_outputs, labels)
 
     def measure(self, metric: str, outputs: Tensor, labels: Tensor) -> Tensor:
         """One metric, as a scalar in double precision. It never waits for the device."""

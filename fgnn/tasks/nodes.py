@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -9,6 +10,7 @@ from fgnn.graph import Graph
 from fgnn.models import logits_of
 from fgnn.tasks.auc import roc_auc
 from fgnn.tasks.base import Task
+from fgnn.tasks.harm import Harm, RankHarm, balanced_weights
 from fgnn.tasks.margins import margins
 
 
@@ -16,7 +18,8 @@ from fgnn.tasks.margins import margins
 class NodeClassification(Task):
     """One class for each node, from logits [nodes, classes].
 
-    Its metrics are the accuracy `acc`, and with two classes the ROC AUC `auc`.
+    Its metrics are the accuracy `acc`, and with two classes the ROC AUC `auc`. The `metric` may
+    also be `balanced_acc`, the mean recall of the classes that are there.
     """
 
     name = "nodes"
@@ -35,13 +38,26 @@ class NodeClassification(Task):
     def margins(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return margins(outputs, labels)
 
+    def harm(self, clean_outputs: Tensor, labels: Tensor) -> Harm:
+        if self.metric == "auc" and len(labels.unique()) == 2:
+            return RankHarm(clean_outputs, labels)
+        weights = balanced_weights(labels) if self.metric == "balanced_acc" else None
+        return Harm(clean_outputs, labels, weights)
+
     def measure(self, metric: str, outputs: Tensor, labels: Tensor) -> Tensor:
         if metric == "auc":
             return roc_auc(outputs, labels)
-        return (self.predictions(outputs) == labels).double().sum() / len(labels)
+        is_right = (self.predictions(outputs) == labels).double()
+        if metric != "balanced_acc":
+            return is_right.sum() / len(labels)
+        zeros = is_right.new_zeros(outputs.shape[1])
+        counts = zeros.index_add(0, labels, torch.ones_like(is_right))
+        return (zeros.index_add(0, labels, is_right) / counts).nanmean()
 
     def metric_names(self, labels: Tensor, classes: int) -> list[str]:
         names = ["acc", "auc"] if classes == len(labels.unique()) == 2 else ["acc"]
+        if self.metric == "balanced_acc":
+            names.append(self.metric)
         return sorted(names, key=lambda name: name != self.metric)
 
 
