@@ -8,7 +8,7 @@ from torch import Tensor
 from fgnn.data.dataset import Dataset
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
-from fgnn.foreign import copy_of
+from fgnn.foreign import copy_of, digest
 from fgnn.graph import Graph
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.tasks import NODES, Task
@@ -35,6 +35,7 @@ class Target:
         stage: `evasion`, or `poisoning` if the victim will be trained anew on the attacked graph.
         task: What the victim predicts.
         victim_key: Differs between victims that differ. Without one, no attack on it is cached.
+        node_ids: As `Dataset.node_ids`.
         code: Stands for the code of a user's attack.
     """
 
@@ -50,6 +51,7 @@ class Target:
     stage: str = "evasion"
     task: Task = NODES
     victim_key: str | None = None
+    node_ids: tuple[str, ...] = ()
     code: str = ""
 
     @staticmethod
@@ -69,6 +71,7 @@ class Target:
             dataset.inductive,
             victim,
             device,
+            node_ids=dataset.node_ids,
         )
 
     def outputs(self, attacked: Graph) -> Tensor:
@@ -99,7 +102,7 @@ class Target:
         """A hash of all that the attacker sees."""
         seen = self.labels, torch.tensor(self.num_classes), *vars(self.split).values()
         words = [fingerprint(*graph_tensors(self.graph), *seen)]
-        words += map(str, [self.inductive, self.task.describe(), self.code])
+        words += map(str, [self.inductive, self.task.describe(), self.code, digest(self.node_ids)])
         if self.victim is not None:
             words += [str(self.victim_key), self.stage]
         if chosen := self.target_nodes:

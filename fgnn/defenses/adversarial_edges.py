@@ -1,13 +1,11 @@
 """Adversarial training on the edges (Gosch et al., 2023)."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from fgnn.attacks.modification.block import Ascent
-from fgnn.attacks.modification.lrbcd import affordable, project_locally
 from fgnn.attacks.modification.objective import Objective
 from fgnn.console import progress
 from fgnn.defenses.base import Defense
@@ -16,6 +14,7 @@ from fgnn.foreign import copy_of
 from fgnn.graph import Graph
 from fgnn.tasks.examples import Examples
 from fgnn.tasks.margins import as_logits, margins
+from fgnn.threats.limits import Limits
 from fgnn.training.loop import Epoch, History, predict, train
 from fgnn.training.settings import Training
 from fgnn.training.victim import Victim
@@ -39,7 +38,7 @@ class AdversarialEdges(Defense):
             predictions of a copy that was trained as usual.
     """
 
-    version = 2
+    version = 3
 
     attack: str = "prbcd"
     rate: float = 0.2
@@ -81,32 +80,15 @@ class AdversarialEdges(Defense):
 
     def perturb(self, model: nn.Module, clean: Examples) -> Examples:
         """The same nodes and labels, on the graph after an attack on `model` as it is."""
-        degrees, victim = clean.graph.count_neighbours(), Victim(model)
+        victim, limits = Victim(model), Limits(local_rate=0.5 if self.attack == "lrbcd" else None)
         touching = int(torch.isin(clean.graph.pairs, clean.nodes).any(0).sum())
         budget = max(1, round(self.rate * touching))
-        ascent = Ascent(self.steps, max(self.block_size, 2 * budget))
         with victim.frozen():
-            objective = _AtNodes(victim, clean.graph, clean.nodes, clean.labels)
-            candidates = objective.candidates
-            if self.attack == "prbcd":
-                return clean.on(candidates.flipped(ascent(objective, budget).flips(budget)))
-            limits = (degrees / 2).floor()
-            candidates.ends = limits >= 1
-            projection = partial(project_locally, candidates=candidates, limits=limits)
-            block = ascent(objective, budget, projection=projection)
-        ranked = block.flips(len(block))
-        kept = affordable(candidates.pairs(ranked), torch.ones_like(ranked), limits, budget)
-        return clean.on(candidates.flipped(ranked[kept]))
-
-
-class _AtNodes(Objective):
-    """Half its candidates have an attacked node at one end, as those may be few."""
-
-    def draw(self, count: int) -> Tensor:
-        first = self.nodes[torch.randint(len(self.nodes), (count // 2,), device=self.nodes.device)]
-        pairs = torch.stack([first, torch.randint_like(first, self.candidates.nodes)])
-        pairs = self.candidates.either_way(pairs)
-        return torch.cat([self.candidates.keys(pairs), super().draw(count - count // 2)])
+            objective = Objective(
+                victim, clean.graph, clean.nodes, clean.labels, task=clean.task, limits=limits
+            )
+            keys = Ascent(self.steps, max(self.block_size, 2 * budget)).flips(objective, budget)
+        return clean.on(objective.candidates.flipped(keys))
 
 
 def tanh_margin(logits: Tensor, labels: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ class Attributes:
         merged: [own edges]: the weight that each one's node pair has in the clean graph.
         new_edges: For each of `edges`, the value of an edge that the data lacks.
         unstated: The names of those `new_edges` that the user has left to the attacker.
+        states_weight: Whether the user has said what an added edge weighs.
         others: All else, which no attack changes.
         names: Which of `edge_index`, `edge_weight` and `adj_t` the data has.
         layout: That of `adj_t`.
@@ -40,6 +41,7 @@ class Attributes:
     merged: Tensor | None = None
     new_edges: dict[str, Tensor] = field(default_factory=dict)
     unstated: tuple[str, ...] = ()
+    states_weight: bool = False
     others: dict[str, Any] = field(default_factory=dict)
     names: tuple[str, ...] = ("edge_index",)
     layout: torch.layout | None = None
@@ -57,7 +59,7 @@ class Attributes:
         if not (nodes or others or self.edges or self.layout):
             return ""
         held = [nodes, others, self.edge_index, self.edges, self.new_edges, self.unstated]
-        return digest([*held, self.names, str(self.layout)]) or uuid4().hex
+        return digest([*held, self.names, str(self.layout), self.states_weight]) or uuid4().hex
 
     def on_edges(self, adjacency: SparseMatrix) -> dict[str, Tensor]:
         """`edge_index` and each of `edges`, for the node pairs that `adjacency` [n, n] links.

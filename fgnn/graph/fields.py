@@ -100,7 +100,7 @@ def _simple(given: Graph) -> tuple[Graph, Tensor]:
 
 
 def _with_new_edges(own: Attributes, stated: Mapping[str, Any]) -> Attributes:
-    """Where nothing is `stated`, a new edge weighs 1, and is like the first real one otherwise."""
+    """Where nothing is `stated`, a new edge is like the first real one, but for its weight."""
     assert own.edge_index is not None
     first = (own.edge_index[0] != own.edge_index[1]).nonzero()[:1, 0]
     values = {name: x[first].sum(0).to(x.dtype) for name, x in own.edges.items()}
@@ -110,7 +110,7 @@ def _with_new_edges(own: Attributes, stated: Mapping[str, Any]) -> Attributes:
             raise SettingError(f"`new_edges` names {name}, which the data's edges do not have.")
         values[name] = _stated_value(name, value, values[name])
     unstated = tuple(name for name in own.edge_features if name not in stated)
-    return replace(own, new_edges=values, unstated=unstated)
+    return replace(own, new_edges=values, unstated=unstated, states_weight="edge_weight" in stated)
 
 
 def _stated_value(name: str, value: Any, like: Tensor) -> Tensor:

@@ -141,6 +141,15 @@ class Graph:
     def is_weighted(self) -> bool:
         return self.adjacency.values.requires_grad or bool((self.adjacency.values != 1).any())
 
+    @cached_property
+    def new_weight(self) -> float:
+        """What an added edge weighs: as much as the median one, unless the user has said it."""
+        weights = self.adjacency.values.detach()
+        weights = weights[weights > 0]
+        # `attributes` multiplies this weight by the user's.
+        is_stated = self.attributes is not None and self.attributes.states_weight
+        return 1.0 if is_stated or len(weights) == 0 else float(weights.median())
+
     @property
     def normalised(self) -> SparseMatrix:
         """Â = D^(-1/2) (A + I) D^(-1/2), with D the degrees of A + I."""

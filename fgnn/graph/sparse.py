@@ -45,6 +45,7 @@ class Pattern:
     row: Tensor  # [entries]
     col: Tensor  # [entries]
     shape: tuple[int, int]
+    is_hollow: bool = False  # known to have no entry on the diagonal
 
     @staticmethod
     def sort(row: Tensor, col: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
@@ -60,6 +61,11 @@ class Pattern:
                 f"A sparse matrix of shape {list(shape)} has an entry outside it: check its "
                 "indices."
             )
+        return Pattern.ordered(row, col, shape)
+
+    @staticmethod
+    def ordered(row: Tensor, col: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Tensor]:
+        """`sort`, for entries that are known to lie within the `shape`."""
         order = stable_order(col, shape[1])
         order = order.index_select(0, stable_order(row.index_select(0, order), shape[0]))
         return Pattern(row.index_select(0, order), col.index_select(0, order), shape), order
@@ -82,8 +88,11 @@ class Pattern:
 
         Also returns each entry's position in this pattern; the diagonal's is one past the end.
         """
-        kept = (self.row != self.col).nonzero().squeeze(1)
         nodes = torch.arange(self.shape[0], device=self.row.device)
+        if self.is_hollow:
+            pattern, order = self.merged(Pattern(nodes, nodes, self.shape))
+            return pattern, order.clamp_(max=len(self.row))
+        kept = (self.row != self.col).nonzero().squeeze(1)
         row, col = self.row.index_select(0, kept), self.col.index_select(0, kept)
         pattern, order = Pattern(row, col, self.shape).merged(Pattern(nodes, nodes, self.shape))
         source = torch.cat([kept, torch.full_like(nodes, len(self.row))])

@@ -12,7 +12,13 @@ def margins(logits: Tensor, labels: Tensor) -> Tensor:
 
 def as_logits(output: Tensor) -> Tensor:
     """A model's `output` [items, classes], or its logarithm if it is probabilities."""
+    return logarithm(output) if are_probabilities(output) else output
+
+
+def are_probabilities(output: Tensor) -> bool:
     sums = output.detach().sum(1)
-    if (output < 0).any() or not torch.allclose(sums, torch.ones_like(sums), atol=1e-3):
-        return output
-    return output.clamp(min=1e-30).log()
+    return bool((output >= 0).all() & ((sums - 1).abs() <= 1e-3).all())
+
+
+def logarithm(probabilities: Tensor) -> Tensor:
+    return probabilities.clamp(min=1e-30).log()

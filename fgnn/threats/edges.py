@@ -11,6 +11,7 @@ from fgnn.cache import Arrays
 from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
 from fgnn.threats.base import ThreatModel
+from fgnn.threats.limits import NO_LIMITS, Limits
 
 
 @dataclass(frozen=True)
@@ -48,23 +49,37 @@ class FlipThreat(ThreatModel):
 
 @dataclass(frozen=True, eq=False)
 class EdgeFlips(FlipThreat):
-    """At most so many `flips` anywhere, which are that `rate` of the clean edges."""
+    """At most so many `flips`, within the `limits`.
+
+    They are that `rate` of the clean `edges`, or of those at the `targets`, as `relative_to` says.
+    """
 
     kind, setting, unit = "edges", "rate", "of the edges"
 
     flips: int
     rate: float | None = None
+    relative_to: str = "edges"
+    limits: Limits = NO_LIMITS
 
     @property
     def budget(self) -> int:
         return self.flips
 
     def apply(self, graph: Graph, perturbation: Flips) -> Graph:
-        return apply_flips(graph, perturbation, self.flips)
+        attacked = apply_flips(graph, perturbation, self.flips)
+        self.limits.check(graph, perturbation.pairs)
+        return attacked
+
+    def constraints(self) -> dict[str, Any]:
+        return self.limits.describe()
+
+    def describe(self) -> dict[str, Any]:
+        unit = self.unit if self.relative_to == "edges" else "of the edges at the targets"
+        return super().describe() | {"unit": unit}
 
 
 def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
-    """The attacked graph, whose new edges weigh 1. All but its symmetry is checked here."""
+    """The attacked graph, whose new edges have its `new_weight`. The flips are checked here."""
     n, pairs = graph.num_nodes, flips.pairs.to(graph.device)
     if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
         raise ThreatModelError(f"Flips must be integers [2, flips], not {list(pairs.shape)}.")
@@ -80,5 +95,6 @@ def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
         return graph
     old, flipped = graph.keys(graph.pairs), graph.keys(pairs)
     kept, added = ~torch.isin(old, flipped), pairs[:, ~torch.isin(flipped, old)].long()
-    weights = torch.cat([graph.pair_weights[kept], graph.pair_weights.new_ones(added.shape[1])])
+    weights = graph.pair_weights[kept]
+    weights = torch.cat([weights, weights.new_full((added.shape[1],), graph.new_weight)])
     return graph.with_pairs(torch.cat([graph.pairs[:, kept], added], dim=1), weights)

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 from fgnn.attacks import GRBCD, LRBCD, PGD, PRBCD, FeatureAttack, Metattack, PGDInjection
 from fgnn.attacks.losses import MarginLoss
-from fgnn.attacks.modification.block import Block, project
-from fgnn.attacks.modification.lrbcd import affordable
+from fgnn.attacks.modification.block import EMPTY, Block, project
+from fgnn.attacks.modification.local import affordable
 from fgnn.attacks.modification.objective import Objective, Trace
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.run import run_attack
@@ -61,7 +61,7 @@ def test_the_projection_is_the_nearest_point_within_the_budget():
 def test_the_gradient_of_a_block_is_that_of_a_dense_gcn(hard):
     data, model = hard
     objective = Objective(Victim(model), data.graph, data.split.test)
-    keys = objective.draw(300).unique()
+    keys = EMPTY.with_keys(objective.draw(300)).keys
     p = torch.rand(len(keys), requires_grad=True)
     flips = torch.zeros(300, 300).index_put(tuple(objective.candidates.pairs(keys)), p)
     a = data.graph.adjacency.to_dense()
@@ -206,4 +206,4 @@ def test_the_tracked_svds_gradient_is_the_projection_onto_the_tangent_space(hard
 def test_known_labels_change_whose_margin_counts_and_not_its_scale():
     logits = torch.tensor([[2.0, 0], [0, 2]])
     assert MarginLoss(logits).temperature == MarginLoss(logits, torch.tensor([0, 0])).temperature
-    assert MarginLoss(logits, torch.tensor([0, 0]))(logits) == 0
+    assert MarginLoss(logits, torch.tensor([0, 0]))(logits) == pytest.approx(0, abs=1e-6)

@@ -7,16 +7,19 @@ follows the block, and not n².
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fgnn.console import progress
 
+if TYPE_CHECKING:
+    from fgnn.attacks.modification.candidates import Candidates
+
 FLOOR = 1e-7  # the least probability, so that no model takes a candidate for absent
-TOLERANCE = 1e-5
+NO_KEY = -1  # in a draw, where the pair is no candidate
+BISECTIONS = 22  # of a range of at most 1
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,31 @@ class Block:
         keys = keys.unique()
         return Block(keys, torch.full((len(keys),), probability, device=keys.device))
 
+    @staticmethod
+    def empty(device: torch.device | None = None) -> "Block":
+        return Block(torch.empty(0, dtype=torch.long, device=device), torch.empty(0, device=device))
+
     def __len__(self) -> int:
         return len(self.keys)
 
     def with_keys(self, drawn: Tensor) -> "Block":
         """This block and the `drawn` keys, of which the new ones start at the floor."""
-        keys, places = torch.cat([self.keys.to(drawn), drawn]).unique(return_inverse=True)
-        probabilities = torch.full((len(keys),), FLOOR, device=keys.device)
-        probabilities[places[: len(self)]] = self.probabilities.to(keys.device)
-        return Block(keys, probabilities)
+        keys = torch.cat([self.keys.to(drawn), drawn, drawn.new_full((1,), NO_KEY)])
+        keys, places = keys.unique(return_inverse=True)
+        floor = torch.full((len(keys),), FLOOR, device=keys.device)
+        probabilities = floor.index_copy(0, places[: len(self)], self.probabilities.to(floor))
+        return Block(keys[1:], probabilities[1:])
 
     def resampled(self, draw: Callable[[int], Tensor], size: int, least: int = 0) -> "Block":
         """Keep the pairs above the floor, from `least` to half of `size`, and `draw` the rest."""
-        grown = int((self.probabilities > FLOOR).sum())
-        count = min(max(grown, least), size // 2, len(self))
-        probabilities, kept = self.probabilities.topk(count, sorted=False)
-        return Block(self.keys[kept], probabilities).with_keys(draw(size - count))
+        drawn = draw(size)
+        if len(self) == 0:
+            return Block.empty(drawn.device).with_keys(drawn)
+        probabilities, places = self.probabilities.topk(min(size // 2, len(self)))
+        is_kept = (probabilities > FLOOR) | (torch.arange(len(places), device=drawn.device) < least)
+        kept = Block(self.keys[places].masked_fill(~is_kept, NO_KEY), probabilities)
+        is_spare = torch.arange(len(drawn), device=drawn.device) >= size - is_kept.sum()
+        return kept.with_keys(drawn.masked_fill(is_spare, NO_KEY))
 
     def likeliest(self, count: int) -> Tensor:
         """The keys of the `count` likeliest flips, the likeliest first."""
@@ -64,34 +76,36 @@ class Block:
         return self.keys[self.probabilities.bernoulli() > 0]
 
 
-EMPTY = Block.of(torch.empty(0, dtype=torch.long))
+EMPTY = Block.empty()
 
 
 class Landscape(Protocol):
     """What an ascent climbs."""
 
     title: str  # for the progress bar
+    candidates: "Candidates"
 
     def gradient(self, block: Block) -> Tensor:
         """∂loss/∂p for each pair of `block`."""
 
     def draw(self, count: int) -> Tensor:
-        """At most `count` keys of candidates."""
+        """At most `count` keys of candidates, as from `Candidates.draw`."""
 
 
 def project(block: Block, budget: int) -> Block:
     """The nearest probabilities with a sum of at most `budget`: clip(p − μ), by bisection."""
     values = block.probabilities
-    if values.clamp(0, 1).sum() > budget:
-        low, high = np.float32(float(values.min())) - 1, np.float32(float(values.max()))
-        # Among large values, rounding can keep the bounds more than the tolerance apart for ever.
-        for _ in range(200):
+    if len(values) > budget:
+        # Above the largest value that is left out, fewer than `budget` are positive. At 1 below
+        # it, more than that many are whole.
+        high = values.topk(budget + 1, sorted=False).values.min().clamp(min=0)
+        low = (high - 1).clamp(min=0)
+        near = values[values > low] if values.is_cpu else values  # a GPU would have to wait
+        for _ in range(BISECTIONS):
             shift = (low + high) / 2
-            excess = float((values - float(shift)).clamp_(0, 1).sum()) - budget
-            low, high = (low, shift) if excess < 0 else (shift, high)
-            if excess == 0 or high - low <= TOLERANCE:
-                break
-        values = values - float(shift)
+            is_within = (near - shift).clamp_(0, 1).sum() <= budget
+            low, high = low.where(is_within, shift), shift.where(is_within, high)
+        values = values - high.where(low > 0, 0)
     return Block(block.keys, values.clamp(FLOOR, 1 - FLOOR))
 
 
@@ -115,20 +129,13 @@ class Ascent:
     step_size: float = 0.3
     hardening: float = 0.3
 
-    def __call__(
-        self,
-        landscape: Landscape,
-        budget: int,
-        start: Block = EMPTY,
-        projection: Callable[[Block, int], Block] = project,
-    ) -> Block:
-        """Return the last block.
+    def flips(self, landscape: Landscape, budget: int, start: Block = EMPTY) -> Tensor:
+        """The keys of the flips that it ends at, the likeliest first.
 
         Args:
             landscape: Gives the gradients and the candidates.
             budget: Δ.
             start: The first block, which is filled up with candidates.
-            projection: Takes a block after a step to one that keeps to a budget.
         """
         block = start
         with progress(landscape.title, self.steps) as advance:
@@ -140,10 +147,15 @@ class Ascent:
                 gradient = landscape.gradient(block)
                 if step == 0 and not gradient.any():
                     break
-                scale = gradient.topk(min(budget, len(block))).values.abs().mean()
                 growth = 1 + self.hardening * (step / self.steps) ** 2
-                # A few entries can be far beyond the rest, and must not undo what has been found.
-                move = (self.step_size * gradient / scale).nan_to_num(0).clamp(-1, 1)
-                block = projection(Block(block.keys, growth * block.probabilities + move), budget)
+                moved = growth * block.probabilities + scaled(gradient, self.step_size, budget)
+                block = landscape.candidates.project(Block(block.keys, moved), budget)
                 advance(step + 1, f"step {step + 1} of {self.steps}")
-        return block
+        return landscape.candidates.affordable(block.flips(len(block)), budget)
+
+
+def scaled(gradient: Tensor, step_size: float, budget: int) -> Tensor:
+    """A step along `gradient`, whose `budget` largest entries move by `step_size` on average."""
+    scale = gradient.topk(min(budget, len(gradient))).values.abs().mean()
+    # A few entries can be far beyond the rest, and must not undo what has been found.
+    return (step_size * gradient / scale).nan_to_num(0).clamp(-1, 1)

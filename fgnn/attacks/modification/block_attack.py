@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fgnn.attacks.base import ModelAttack
 from fgnn.attacks.losses import MarginLoss
-from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.attacks.modification.limited import LimitedAttack
 from fgnn.attacks.modification.objective import Objective, Trace, fault_notes
 from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
@@ -23,33 +23,37 @@ BYTES_PER_CANDIDATE = 2000  # with the model's messages; a long solve needs more
 
 
 @dataclass(frozen=True, kw_only=True)
-class BlockAttack(TargetedAttack, ModelAttack):
+class BlockAttack(TargetedAttack, LimitedAttack, ModelAttack):
     """An attack on the edges of a trained model. A subclass writes `search` and `search_at`.
 
     Unless `white_box=False`, the victim needs a gradient for its edge weights. In place of `rate`
     it takes the targets and budgets of `TargetedAttack`.
 
     Attributes:
-        block_size: How many pairs are candidates at a time. Memory follows this, not n².
+        block_size: How many pairs are candidates at a time. Memory follows this, not n². By
+            default 50,000, or 4 for each flip.
         iterations: How many gradients are taken.
     """
 
+    version = 2
     differentiates = ("edge weights",)
     memory_advice = "Lower `block_size`"
     loss: ClassVar[type[MarginLoss]] = MarginLoss
 
-    block_size: int = 50_000
+    block_size: int | None = None
     iterations: int = 50
 
     def __post_init__(self) -> None:
         TargetedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
-        check_integer("block_size", self.block_size, 1)
+        LimitedAttack.__post_init__(self)
+        if self.block_size is not None:
+            check_integer("block_size", self.block_size, 1)
         check_integer("iterations", self.iterations, 1)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if not self.has_targets:
-            check_block(self, target, self.block_size)
+            check_block(self, target, self.block_for(self.allowance(target)))
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
@@ -58,12 +62,19 @@ class BlockAttack(TargetedAttack, ModelAttack):
             with victim.frozen():
                 return self._at_targets(victim, target, rng)
         with victim.frozen(), seeded_torch(rng):
-            objective = Objective(victim, target.graph, nodes, self.known_labels(target), self.loss)
+            labels, limits = self.known_labels(target), self.limits(target)
+            objective = Objective(
+                victim, target.graph, nodes, labels, self.loss, target.task, limits
+            )
             keys = self.search(objective, target)
         return Flips(
             objective.candidates.pairs(keys.sort().values).cpu(),
             notes=objective.trace.notes(victim, target.graph),
         )
+
+    def block_for(self, budget: int) -> int:
+        """The `block_size` for so many flips."""
+        return self.block_size or max(50_000, 4 * budget)
 
     def search(self, objective: Objective, target: Target) -> Tensor:
         """The keys, among `objective.candidates`, of flips that raise the `objective`."""
@@ -82,7 +93,8 @@ class BlockAttack(TargetedAttack, ModelAttack):
                 ).cpu()
 
         def search(turn: Turn) -> Tensor:
-            objective = NodeObjective(victim, turn, int(labels[turn.node]), trace, self.block_size)
+            label, size = int(labels[turn.node]), self.block_for(turn.budget)
+            objective = NodeObjective(victim, turn, label, trace, size)
             keys = self.search_at(objective, target) if len(objective.keys) else objective.keys
             return objective.partners(keys)
 
@@ -93,11 +105,12 @@ class BlockAttack(TargetedAttack, ModelAttack):
         )
 
 
-def check_block(attack: FlipAttack, target: Target, size: int) -> None:
+def check_block(attack: LimitedAttack, target: Target, size: int) -> None:
     """Refuse a budget too large for the graph or the block, and a block too large to hold."""
     graph = target.graph
-    n, budget = graph.num_nodes, attack.budget(graph)
-    attack.check_budget(n * (n - 1) // 4, graph)
+    n, budget = graph.num_nodes, attack.allowance(target)
+    if attack.relative_to == "edges":
+        attack.check_budget(n * (n - 1) // 4, graph)
     if size < 2 * budget:
         raise SettingError(
             f"block_size={size} is too small for {budget:,} flips. "

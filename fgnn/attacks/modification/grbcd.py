@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fgnn.attacks.losses import MaskedCrossEntropy
-from fgnn.attacks.modification.block import EMPTY, Block, Landscape
+from fgnn.attacks.modification.block import FLOOR, Block
 from fgnn.attacks.modification.block_attack import BlockAttack
 from fgnn.attacks.modification.objective import Objective
 from fgnn.attacks.target import Target
@@ -34,21 +34,24 @@ class GRBCD(BlockAttack):
         return by_gradient(objective, self.iterations)
 
     def search(self, objective: Objective, target: Target) -> Tensor:
-        return greedy_flips(objective, self.budget(target.graph), self.iterations, self.block_size)
+        budget = self.allowance(target)
+        return greedy_flips(objective, budget, self.iterations, self.block_for(budget))
 
 
-def greedy_flips(
-    landscape: Landscape, budget: int, rounds: int, block_size: int, keys: Tensor = EMPTY.keys
-) -> Tensor:
-    """The flips `keys`, and after them those of each round. None is made against its gradient."""
-    rounds = min(rounds, budget - len(keys))
-    with progress(landscape.title, rounds) as advance:
+def greedy_flips(objective: Objective, budget: int, rounds: int, block_size: int) -> Tensor:
+    """The flips of each round in turn. None is made against its gradient."""
+    candidates, rounds = objective.candidates, min(rounds, budget)
+    keys = candidates.edges[:0]
+    with progress(objective.title, rounds) as advance:
         for done in range(rounds):
-            block = Block.of(keys).with_keys(landscape.draw(block_size))
-            keys = keys.to(block.keys)
-            gradient = landscape.gradient(block).masked_fill(torch.isin(block.keys, keys), 0)
+            made = Block(keys, torch.full(keys.shape, 1 - FLOOR, device=keys.device))
+            block = made.with_keys(objective.draw(block_size))
+            gradient = objective.gradient(block).masked_fill(block.probabilities > FLOOR, 0)
             count = -(-(budget - len(keys)) // (rounds - done))
-            gains, places = gradient.topk(min(count, len(block)))
-            keys = torch.cat([keys, block.keys[places[gains > 0]]])
+            # Where nodes have budgets of their own, the best pairs may have no room left.
+            tried = len(block) if candidates.room is not None else min(count, len(block))
+            gains, places = gradient.topk(tried)
+            ranked = torch.cat([keys, block.keys[places[gains > 0]]])
+            keys = candidates.affordable(ranked, len(keys) + count)
             advance(done + 1, f"round {done + 1} of {rounds}")
     return keys

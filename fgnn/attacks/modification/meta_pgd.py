@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from fgnn.attacks.base import ModelAttack
@@ -14,6 +13,7 @@ from fgnn.attacks.modification.block import Ascent, Block
 from fgnn.attacks.modification.block_attack import check_block
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.attacks.modification.limited import LimitedAttack
 from fgnn.attacks.modification.meta.unrolled import MAX_EPOCHS, UnrolledTraining
 from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.surrogate import seeded_torch
@@ -26,6 +26,7 @@ from fgnn.models.adapter import adapted
 from fgnn.tasks.examples import examples_of
 from fgnn.tasks.margins import as_logits
 from fgnn.threats.edges import Flips
+from fgnn.threats.limits import NO_LIMITS, Limits
 from fgnn.training.settings import Training
 from fgnn.training.victim import EdgeMask, Victim
 
@@ -82,18 +83,22 @@ class MetaObjective:
 
     title = "Meta-PGD"
 
-    def __init__(self, learner: Learner, target: Target, nodes: Tensor, labels: Tensor) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        target: Target,
+        nodes: Tensor,
+        labels: Tensor,
+        limits: Limits = NO_LIMITS,
+    ) -> None:
         clean = target.graph.to(target.device)
         self.nodes, self.labels = nodes.to(clean.device), labels.to(clean.device)
         self.learner, self.examples = learner, examples_of(clean, target.split, target.labels)
-        self.candidates, self.trace = Candidates(clean, learner.edge_mask), Trace()
+        self.candidates, self.trace = Candidates(clean, learner.edge_mask, limits), Trace()
+        self.task = target.task
 
     def draw(self, count: int) -> Tensor:
-        train, near = self.examples[0].nodes, int(TRAINING_SHARE * count)
-        first = train[torch.randint(len(train), (near,), device=train.device)]
-        pairs = torch.stack([first, torch.randint_like(first, self.candidates.nodes)])
-        pairs = self.candidates.either_way(pairs)
-        return torch.cat([self.candidates.keys(pairs), self.candidates.draw(count - near)])
+        return self.candidates.draw(count, self.examples[0].nodes, TRAINING_SHARE)
 
     def gradient(self, block: Block) -> Tensor:
         """∂loss/∂p for each pair of `block`, through one training from fresh weights."""
@@ -108,12 +113,12 @@ class MetaObjective:
         training = UnrolledTraining(model, examples, validation, self.learner.training)
         graph = graph_of(block.keys, p)
         logits = as_logits(logits_of(model, graph, self.nodes))
-        loss = MarginLoss(logits.detach(), self.labels)(logits)
+        loss = MarginLoss(logits.detach(), self.labels, self.task)(logits)
         return self.trace.record(loss, training.gradient(loss, graph, p))
 
 
 @dataclass(frozen=True, kw_only=True)
-class MetaPGD(FlipAttack, ModelAttack):
+class MetaPGD(LimitedAttack, ModelAttack):
     """Meta-PGD (Mujkanovic et al., 2022, arXiv 2301.13694), on a block of candidates at a time.
 
     Each step trains the model from fresh weights on the relaxed graph, with its own loss, Adam
@@ -130,6 +135,7 @@ class MetaPGD(FlipAttack, ModelAttack):
         block_size: How many pairs are candidates at a time. By default 10,000, or 8 for each flip.
     """
 
+    version = 2
     differentiates = ("edge weights",)
     protocol, retrains = "poisoning", True
     memory_advice = "Lower `block_size`, or set white_box=False"
@@ -140,13 +146,14 @@ class MetaPGD(FlipAttack, ModelAttack):
 
     def __post_init__(self) -> None:
         FlipAttack.__post_init__(self)
+        LimitedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
         check_integer("iterations", self.iterations, 1)
         if self.block_size is not None:
             check_integer("block_size", self.block_size, 1)
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        check_block(self, target, self._ascent(target.graph).block_size)
+        check_block(self, target, self._ascent(target).block_size)
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
@@ -161,14 +168,13 @@ class MetaPGD(FlipAttack, ModelAttack):
                 with victim.frozen():
                     logits = victim.logits(target.graph.to(victim.device))
                 labels = target.task.predictions(logits).cpu()[nodes]
-            objective = MetaObjective(learner, target, nodes, labels)
-            budget = self.budget(target.graph)
-            keys = self._ascent(target.graph)(objective, budget).flips(budget)
+            objective = MetaObjective(learner, target, nodes, labels, self.limits(target))
+            keys = self._ascent(target).flips(objective, self.allowance(target))
         notes = objective.trace.notes(victim, target.graph)
         return Flips(objective.candidates.pairs(keys).cpu(), notes=notes)
 
-    def _ascent(self, graph: Graph) -> Ascent:
-        return meta_ascent(self.iterations, self.budget(graph), self.block_size)
+    def _ascent(self, target: Target) -> Ascent:
+        return meta_ascent(self.iterations, self.allowance(target), self.block_size)
 
 
 def meta_ascent(steps: int, budget: int, block_size: int | None = None) -> Ascent:

@@ -11,9 +11,12 @@ from torch import Tensor
 from fgnn.attacks.losses import MarginLoss
 from fgnn.attacks.modification.block import Block
 from fgnn.attacks.modification.candidates import Candidates
+from fgnn.foreign import seeded
 from fgnn.graph import Graph
 from fgnn.models import probes
-from fgnn.tasks.margins import as_logits
+from fgnn.tasks import NODES, Task
+from fgnn.tasks.margins import are_probabilities, logarithm
+from fgnn.threats.limits import NO_LIMITS, Limits
 from fgnn.training.victim import Victim
 
 # The ways in which an ascent can be seen to have failed.
@@ -30,18 +33,21 @@ LEAST_GAIN = 1e-6  # of the loss; less is rounding
 
 @dataclass
 class Trace:
-    """The `losses` at the gradients of one ascent, and what those gradients were like."""
+    """The `losses` at the gradients of one ascent, and what those gradients were like.
 
-    losses: list[float] = field(default_factory=list)
-    has_gradient: bool = False
-    is_finite: bool = True
+    They stay on their device until a fault is asked for.
+    """
+
+    losses: list[Tensor] = field(default_factory=list)
+    has_gradient: Tensor | bool = False
+    is_finite: Tensor | bool = True
 
     def record(self, loss: Tensor, gradient: Tensor) -> Tensor:
         """Note a step, and return its `gradient` with 0 wherever that is not finite."""
         finite = gradient.nan_to_num(0, 0, 0)
-        self.losses.append(float(loss.detach()))
-        self.has_gradient |= bool(finite.any())
-        self.is_finite &= torch.equal(finite, gradient)
+        self.losses.append(loss.detach())
+        self.has_gradient = finite.any() | self.has_gradient
+        self.is_finite = (finite == gradient).all() & self.is_finite
         return finite
 
     @property
@@ -49,8 +55,8 @@ class Trace:
         """A key of `FAULTS`, or None."""
         if not self.has_gradient:
             return "no_gradient"
-        late = self.losses[len(self.losses) // 2 :]
-        if len(late) > 2 and max(late) <= self.losses[0] + LEAST_GAIN:
+        late = [float(x) for x in self.losses[len(self.losses) // 2 :]]
+        if len(late) > 2 and max(late) <= float(self.losses[0]) + LEAST_GAIN:
             return "loss_stalled"
         return None if self.is_finite else "gradient_not_finite"
 
@@ -89,6 +95,8 @@ class Objective:
         nodes: The attacked nodes.
         labels: Their classes. By default the model's predictions on `clean`.
         loss: The kind of loss.
+        task: Whose score that aims at.
+        limits: Those on the flips.
 
     Attributes:
         candidates: The pairs that may be flipped. Behind a filter, only those that pass it.
@@ -104,24 +112,30 @@ class Objective:
         nodes: Tensor,
         labels: Tensor | None = None,
         loss: type[MarginLoss] = MarginLoss,
+        task: Task = NODES,
+        limits: Limits = NO_LIMITS,
     ) -> None:
-        self.candidates = Candidates(clean.to(victim.device), victim.edge_mask)
+        self.candidates = Candidates(clean.to(victim.device), victim.edge_mask, limits)
         self._victim, self.nodes = victim.unmasked(), nodes.to(victim.device)
         with torch.no_grad():
-            self.loss = loss(self.logits(self.candidates.graph)[self.nodes], labels)
+            outputs = self._victim.logits(self.candidates.graph)
+        self._gives_probabilities = are_probabilities(outputs)
+        self.loss = loss(self._as_logits(outputs)[self.nodes], labels, task)
         self.trace = Trace()
         self._takes_fractions = self._victim.takes_fractions(self.candidates.graph)
 
     def draw(self, count: int) -> Tensor:
-        return self.candidates.draw(count)
+        return self.candidates.draw(count, self.nodes)
 
     def logits(self, graph: Graph) -> Tensor:
         """[all nodes, classes]."""
-        return as_logits(self._victim.logits(graph))
+        return self._as_logits(self._victim.logits(graph))
 
     @torch.no_grad()
     def value(self, graph: Graph) -> float:
-        return float(self.loss(self.logits(graph)[self.nodes]))
+        """The loss on `graph`. A model that answers at random draws the same each time."""
+        with seeded(0):
+            return float(self.loss.of_nodes(self.logits(graph)[self.nodes]).mean())
 
     def gradient(self, block: Block) -> Tensor:
         """∂loss/∂p for each pair of `block`. It is 0 for a model that never reads the weights."""
@@ -132,3 +146,6 @@ class Objective:
         (gradient,) = torch.autograd.grad(self.loss(logits) + 0 * p.sum(), p)
         # The margins are traced whatever the loss, as a masked one falls when nodes are lost.
         return self.trace.record(MarginLoss.of_nodes(self.loss, logits.detach()).mean(), gradient)
+
+    def _as_logits(self, outputs: Tensor) -> Tensor:
+        return logarithm(outputs) if self._gives_probabilities else outputs

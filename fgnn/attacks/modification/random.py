@@ -1,24 +1,42 @@
 """Random flips: the control that any real attack must beat."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
-from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.attacks.modification.candidates import Candidates
+from fgnn.attacks.modification.limited import LimitedAttack
+from fgnn.attacks.surrogate import seeded_torch
 from fgnn.attacks.target import Target
+from fgnn.errors import check_number
 from fgnn.graph.pairs import draw_pairs
 from fgnn.threats.edges import Flips
 
+DRAWN_PER_FLIP = 50  # under limits, which refuse some
 
-class RandomFlips(FlipAttack):
+
+@dataclass(frozen=True, kw_only=True)
+class RandomFlips(LimitedAttack):
     """Flip Δ distinct pairs, drawn uniformly. In a sparse graph nearly all of them add an edge."""
 
     is_random = True
 
+    def __post_init__(self) -> None:
+        check_number("rate", self.rate, 0, 1)
+        super().__post_init__()
+
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
+        budget, limits = self.allowance(target), self.limits(target)
+        if limits.describe():
+            candidates = Candidates(target.graph, limits=limits)
+            with seeded_torch(rng):
+                keys = candidates.uniform(DRAWN_PER_FLIP * budget).unique()
+                keys = keys[keys >= 0]
+                keys = candidates.affordable(keys[torch.randperm(len(keys))], budget)
+            return Flips(candidates.pairs(keys))
         if target.graph.directed:
             n = target.graph.num_nodes
-            drawn = rng.choice(n * (n - 1), self.budget(target.graph), replace=False)
-            source, step = np.divmod(drawn, n - 1)
+            source, step = np.divmod(rng.choice(n * (n - 1), budget, replace=False), n - 1)
             return Flips(torch.from_numpy(np.stack([source, (source + step + 1) % n])))
-        one_class = np.zeros(target.graph.num_nodes, int)
-        return Flips(draw_pairs(one_class, self.budget(target.graph), True, rng))
+        return Flips(draw_pairs(np.zeros(target.graph.num_nodes, int), budget, True, rng))

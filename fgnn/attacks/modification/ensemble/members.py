@@ -87,8 +87,7 @@ class Members:
         """Greedy rounds after the best flips but their last fifth. They take gradients only at
         graphs with whole edges, and so are not misled by what a model does with fractions."""
         objective = self._objective(self.victim)
-        start = objective.candidates.keys(rung.best)[: 4 * rung.flips // 5]
-        keys = greedy_flips(objective, rung.flips, 10, 2 * _block_size(rung), start)
+        keys = greedy_flips(objective, rung.flips, 10, 2 * _block_size(rung))
         return Proposal(objective.candidates.pairs(keys))
 
     def student(self, rung: Rung) -> Proposal:
@@ -127,7 +126,7 @@ class Members:
         )
         objective = MetaObjective(learner, self.target, self.nodes, self.labels)
         start = Block.of(objective.candidates.keys(rung.best), WARM)
-        keys = meta_ascent(30, rung.flips)(objective, rung.flips, start).flips(rung.flips)
+        keys = meta_ascent(30, rung.flips).flips(objective, rung.flips, start)
         return Proposal(objective.candidates.pairs(keys), objective.trace if is_direct else None)
 
     def relabel(self, rung: Rung) -> Proposal:
@@ -154,8 +153,8 @@ class Members:
         return Objective(victim.copy().freeze(), self.target.graph, self.nodes, self.labels, loss)
 
     def _ascend(self, objective: Objective, rung: Rung, steps: int, start: Block) -> Tensor:
-        block = Ascent(steps, _block_size(rung))(objective, rung.flips, start)
-        return objective.candidates.pairs(block.flips(rung.flips))
+        keys = Ascent(steps, _block_size(rung)).flips(objective, rung.flips, start)
+        return objective.candidates.pairs(keys)
 
     @cached_property
     def _student(self) -> Student:

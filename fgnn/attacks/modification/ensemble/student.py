@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from fgnn import kernels
+from fgnn.attacks.modification.block import EMPTY
 from fgnn.attacks.modification.objective import Objective
 from fgnn.data.similarity import edge_cosines, similarities
 from fgnn.graph import Features, Graph, SparseMatrix
@@ -96,9 +97,8 @@ def distilled(objective: Objective) -> Student:
 def _probes(objective: Objective, count: int) -> Tensor:
     """Random flips, and as many between alike nodes, which a filter is likelier to let pass."""
     candidates = objective.candidates
-    pool = candidates.draw(8 * count)
+    pool = EMPTY.with_keys(candidates.draw(8 * count)).keys
     alike = similarities(candidates.x, candidates.pairs(pool), "cosine")
     alike[torch.isin(pool, candidates.edges)] = 0
     chosen = pool[alike.topk(min(count // 2, len(pool))).indices]
-    keys: Tensor = torch.cat([candidates.draw(count), chosen]).unique()
-    return keys
+    return EMPTY.with_keys(torch.cat([candidates.draw(count), chosen])).keys

@@ -15,6 +15,7 @@ from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
 from fgnn.attacks.modification.ensemble.ladder import Outcome, Scored
 from fgnn.attacks.modification.ensemble.members import Members, Rung
+from fgnn.attacks.modification.limited import LimitedAttack
 from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.objective import reads_edges
 from fgnn.attacks.target import Target
@@ -28,7 +29,7 @@ from fgnn.threats.edges import Flips, apply_flips
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorstCase(TargetedAttack, ModelAttack):
+class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     """A fixed ensemble of attacks on the edges, with nothing to tune. The worst result stands.
 
     It is for graphs what AutoAttack (Croce and Hein, 2020) is for images. Its members take the
@@ -52,6 +53,7 @@ class WorstCase(TargetedAttack, ModelAttack):
 
     def __post_init__(self) -> None:
         TargetedAttack.__post_init__(self)
+        LimitedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
         if not self.white_box:
             raise SettingError(
@@ -65,14 +67,14 @@ class WorstCase(TargetedAttack, ModelAttack):
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if not self.has_targets:
-            check_block(self, target, 16 * self.budget(target.graph))
+            check_block(self, target, 16 * self.allowance(target))
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         if self.has_targets:
             return self._at_targets(target, rng)
         victim, seed = self.attacked_model(target, rng), int(rng.integers(2**63))
-        clean, nodes, budget = target.graph, self.targets(target), self.budget(target.graph)
+        clean, nodes, budget = target.graph, self.targets(target), self.allowance(target)
         if (labels := self.known_labels(target)) is None:
             labels = target.task.predictions(target.outputs(clean)[nodes])
 
@@ -84,7 +86,7 @@ class WorstCase(TargetedAttack, ModelAttack):
         # A filter may drop every edge that the trial has, and still let others pass.
         if victim.edge_mask is None and not reads_edges(target.outputs, clean):
             return Flips(no_pairs(), notes={"member": "none"})
-        poisoning, edges = target.stage == "poisoning", clean.pairs.shape[1]
+        poisoning, edges = target.stage == "poisoning", self.counted_edges(target)
         transfer = MetaPGD(
             0, white_box=False, knows_labels=self.knows_labels, target=self.target, iterations=60
         )

@@ -1,0 +1,101 @@
+"""The settings with which a user describes their own attacker."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fgnn.attacks.modification.flips import FlipAttack
+from fgnn.attacks.target import Target
+from fgnn.errors import SettingError, check_choice, check_number
+from fgnn.threats import EdgeFlips, ThreatModel
+from fgnn.threats.limits import Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitedAttack(FlipAttack):
+    """An attack with a `rate`, which keeps to further limits. Its threat model checks each.
+
+    Attributes:
+        relative_to: The `rate` is a share of all `edges`, or of those with at least one end at an
+            attacked node, the `targets` (Gosch et al., 2023).
+        only: `additions` or `deletions`. By default both.
+        controlled_nodes: The attacker's own nodes, of which each flip has at least one as an end.
+            In Python a number is a row of the `Data`, a text is one of its `node_ids`, and a mask
+            will do too. On the command line an id is what the user's file calls a node.
+        local_rate: Node v is an end of at most ⌊local_rate·deg(v)⌋ flips (Gosch et al., 2023).
+    """
+
+    relative_to: str = "edges"
+    only: str | None = None
+    controlled_nodes: Any = None
+    local_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("relative_to", self.relative_to, ("edges", "targets"))
+        check_choice("only", self.only, ("additions", "deletions", None))
+        if self.local_rate is not None:
+            check_number("local_rate", self.local_rate, above=True)
+        if self.controlled_nodes is not None:
+            object.__setattr__(self, "controlled_nodes", _as_ids(self.controlled_nodes))
+        if getattr(self, "has_targets", False):
+            self._refuse_limits()
+
+    def threat_model(self, target: Target) -> ThreatModel:
+        return EdgeFlips(self.allowance(target), self.rate, self.relative_to, self.limits(target))
+
+    def counted_edges(self, target: Target) -> int:
+        """How many edges the `rate` is a share of."""
+        pairs = target.graph.pairs
+        if self.relative_to == "edges":
+            return pairs.shape[1]
+        attacked = getattr(target.split, getattr(self, "target", "test"))
+        return int(torch.isin(pairs, attacked).any(0).sum())
+
+    def allowance(self, target: Target) -> int:
+        """The most flips."""
+        return math.floor(Fraction(str(self.rate)) * self.counted_edges(target))
+
+    def limits(self, target: Target) -> Limits:
+        ids = self.controlled_nodes
+        return Limits(self.only, None if ids is None else _rows(ids, target), self.local_rate)
+
+    def _refuse_limits(self) -> None:
+        for name in ("relative_to", "only", "controlled_nodes", "local_rate"):
+            is_its_own = name == "local_rate" and type(self).local_rate is not None
+            if getattr(self, name) != getattr(LimitedAttack, name) and not is_its_own:
+                raise SettingError(
+                    f"`{name}` goes with a `rate`, and here each target has a budget of its own. "
+                    "Leave it out, or give a `rate` in place of the targets."
+                )
+
+
+def _as_ids(given: Any) -> tuple[int | str, ...]:
+    """Distinct and sorted, so that one set of nodes has one spelling."""
+    given = given.tolist() if hasattr(given, "tolist") else given
+    ids = list(given) if isinstance(given, list | tuple | range | set | frozenset) else [given]
+    if ids and all(isinstance(x, bool) for x in ids):
+        ids = [row for row, is_controlled in enumerate(ids) if is_controlled]
+    if not ids:
+        raise SettingError("`controlled_nodes` is empty. Give at least one node, or leave it out.")
+    if wrong := [x for x in ids if isinstance(x, bool) or not isinstance(x, Integral | str)]:
+        raise SettingError(
+            f"`controlled_nodes` has {wrong[0]!r}, which is no id. Give whole numbers or texts."
+        )
+    return tuple(sorted({x if isinstance(x, str) else int(x) for x in ids}, key=repr))
+
+
+def _rows(ids: tuple[int | str, ...], target: Target) -> Tensor:
+    known = target.node_ids or range(target.graph.num_nodes)
+    rows = {str(name): row for row, name in enumerate(known)}
+    if unknown := [x for x in ids if str(x) not in rows]:
+        raise SettingError(
+            f"`controlled_nodes` names {unknown[0]!r}, and the graph has no such node. Its "
+            f"{len(rows):,} ids run from {known[0]!r} to {known[-1]!r}."
+        )
+    nodes: Tensor = torch.tensor([rows[str(x)] for x in ids]).unique()
+    return nodes
