@@ -18,6 +18,8 @@ from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.attacks.modification.random import RandomFlips
 from fgnn.attacks.modification.topology import PGD, MinMax
 from fgnn.attacks.modification.transfer import Transfer
+from fgnn.attacks.realistic.features import BitFlips, WorstShift, feature_attack
+from fgnn.attacks.realistic.injection import WorstInjection
 from fgnn.attacks.targeted.base import TargetedAttack
 from fgnn.attacks.targeted.nettack import Nettack
 from fgnn.threats.edges import Flips
@@ -30,6 +32,7 @@ __all__ = [
     "PRBCD",
     "TDGIA",
     "Attack",
+    "BitFlips",
     "DeepRobustAttack",
     "FeatureAttack",
     "FlipAttack",
@@ -47,4 +50,7 @@ __all__ = [
     "TargetedAttack",
     "Transfer",
     "WorstCase",
+    "WorstInjection",
+    "WorstShift",
+    "feature_attack",
 ]

@@ -2,15 +2,17 @@
 
 from fgnn.threats.base import NoThreat, ThreatModel
 from fgnn.threats.edges import EdgeFlips
-from fgnn.threats.features import FeatureShift
+from fgnn.threats.features import FeatureFlips, FeatureShift, ScaledShift
 from fgnn.threats.injection import NodeInjection
 from fgnn.threats.targets import FlipsAtTargets
 
 __all__ = [
     "EdgeFlips",
+    "FeatureFlips",
     "FeatureShift",
     "FlipsAtTargets",
     "NoThreat",
     "NodeInjection",
+    "ScaledShift",
     "ThreatModel",
 ]

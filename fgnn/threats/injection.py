@@ -1,6 +1,7 @@
 """The attacker adds nodes, and leaves the graph's own nodes and edges as they are."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
 from fgnn.graph.features import Extended, feature_box
 from fgnn.threats.base import ThreatModel
+from fgnn.threats.encoding import Bits, Columns
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,12 @@ class Injection:
     Attributes:
         features: [new nodes, features].
         edges: [2, edges]: the new node, counted from 0, and the old node that it links to.
+        notes: Plain values for the result's record. Those under `flags` become its warnings.
     """
 
     features: Tensor
     edges: Tensor
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class NodeInjection(ThreatModel):
         targets: The old nodes to which they may link.
         box: The range of their features.
         per_node: If false, `edges` limits only the mean over the `nodes`.
+        like: If given, their features must also be like those of the real nodes.
     """
 
     kind, setting, unit, changes = "injection", "nodes", "nodes", ("edges", "nodes")
@@ -46,6 +51,7 @@ class NodeInjection(ThreatModel):
     targets: Tensor
     box: tuple[float, float]
     per_node: bool = True
+    like: Bits | Columns | None = None
 
     @property
     def budget(self) -> int:
@@ -66,16 +72,24 @@ class NodeInjection(ThreatModel):
             "nodes": len(features),
             "most_edges": int(perturbation.edges[0].bincount(minlength=1).max()),
             "feature_range": feature_box(features) if len(features) else None,
-        }
+        } | perturbation.notes
 
     def constraints(self) -> dict[str, Any]:
-        return {"edges": self.edges, "per_node": self.per_node, "feature_range": list(self.box)}
+        limits = {"edges": self.edges, "per_node": self.per_node, "feature_range": list(self.box)}
+        if self.like is None:
+            return limits
+        return limits | {"features": "like real ones"} | self.like.limits()
 
     def to_arrays(self, perturbation: Injection) -> Arrays:
-        return {key: x.detach().numpy() for key, x in vars(perturbation).items()}
+        return {
+            "features": perturbation.features.detach().numpy(),
+            "edges": perturbation.edges.numpy(),
+            "notes": json.dumps(perturbation.notes).encode(),
+        }
 
     def from_arrays(self, arrays: Arrays) -> Injection:
-        return Injection(**{key: torch.from_numpy(x) for key, x in arrays.items()})
+        features, edges = (torch.from_numpy(arrays[key]) for key in ("features", "edges"))
+        return Injection(features, edges, json.loads(bytes(arrays["notes"])))
 
 
 def inject(graph: Graph, injection: Injection, weights: Tensor | None = None) -> Graph:
@@ -103,6 +117,8 @@ def _check_features(features: Tensor, width: int, limits: NodeInjection) -> None
     low, high = limits.box
     if not ((features >= low) & (features <= high)).all():
         raise ThreatModelError(f"An injected feature lies outside [{low:.4g}, {high:.4g}].")
+    if limits.like is not None:
+        limits.like.check(features)
 
 
 def _check_edges(edges: Tensor, nodes: int, limits: NodeInjection) -> None:

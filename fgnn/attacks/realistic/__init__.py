@@ -1,0 +1,1 @@
+"""Ensembles whose features could really occur: flipped bits, shifts in range, and new nodes."""

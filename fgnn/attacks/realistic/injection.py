@@ -1,0 +1,95 @@
+"""The worst case over an ensemble of injections whose nodes look like real ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from fgnn.attacks.injection.attack import BYTES_PER_EDGE, no_injection
+from fgnn.attacks.realistic.ensemble import BYTES_PER_FEATURE, FeatureEnsemble
+from fgnn.attacks.realistic.imitation import imitate
+from fgnn.attacks.realistic.judge import Answer
+from fgnn.attacks.realistic.search import FeatureSearch, Gradient
+from fgnn.attacks.realistic.spaces import BitSpace, ColumnSpace, Space
+from fgnn.attacks.realistic.wiring import WiringSearch
+from fgnn.attacks.target import Target
+from fgnn.errors import check_integer
+from fgnn.graph.features import feature_box
+from fgnn.limits import require_memory
+from fgnn.threats.encoding import Bits, encoding_of
+from fgnn.threats.injection import Injection, NodeInjection
+
+TURNS = 3  # how often a member goes from the features to the wiring
+BYTES_PER_PAIR = 24  # of a new node and an old one, whose chances the wiring holds
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstInjection(FeatureEnsemble):
+    """An ensemble that adds nodes, and searches their features and their edges in turn.
+
+    A new node looks like a real one. Binary features stay binary, with as many ones as real nodes
+    may have. Others stay within each column's values, with no more nonzero ones than a real node.
+    The result and the other settings are those of `BitFlips`.
+
+    Attributes:
+        nodes: The number of new nodes.
+        edges: The most edges of each, all to attacked nodes.
+    """
+
+    memory_advice = "Lower `nodes` or `edges`"
+
+    nodes: int = 20
+    edges: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("nodes", self.nodes)
+        check_integer("edges", self.edges)
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        count, width = target.graph.x.shape
+        each = BYTES_PER_FEATURE * width + BYTES_PER_PAIR * count
+        each += BYTES_PER_EDGE * min(self.edges, count)
+        require_memory(self.nodes * each, f"nodes={self.nodes:,}", "fewer nodes", target.device)
+        return super().resolve_settings(target)
+
+    def threat_model(self, target: Target) -> NodeInjection:
+        like = encoding_of(target.graph.dense_x)
+        low, high = feature_box(target.graph.x)
+        if isinstance(like, Bits) and like.norm:  # a row's values follow from its count of ones
+            low, high = 0, 1
+        return NodeInjection(self.nodes, self.edges, self.targets(target), (low, high), like=like)
+
+    def __call__(self, target: Target, rng: np.random.Generator) -> Injection:
+        with self.judged(target, rng) as (judge, searched):
+            edges = min(self.edges, len(judge.targets))
+            wiring = WiringSearch(judge, imitate(judge), self.nodes, edges)
+            search = FeatureSearch(judge, wiring.imitation, self._space(target), wiring.injected)
+
+            def climb(answer: Answer, gradient: Gradient) -> Answer:
+                for turn in range(TURNS):
+                    answer = search.ascend(answer, gradient, self._share(1 / 10), 0.5**turn)
+                    answer = wiring.rewire(answer, self._share(1 / 6))
+                return answer
+
+            def finish(answer: Answer) -> Answer:
+                for _ in range(TURNS):
+                    answer = search.refine(answer, self._share(1 / 2))
+                    answer = wiring.rewire(answer, self._share(1 / 2))
+                return answer
+
+            worst, notes = self.worst(search, searched, wiring.start(), climb, finish)
+        found = no_injection(target.graph) if worst is None else wiring.injection(worst)
+        return Injection(found.features.cpu(), found.edges.cpu(), notes)
+
+    def _share(self, share: float) -> int:
+        """The steps in each turn of a search that takes this `share` of the rounds."""
+        return max(1, round(share * self.rounds / TURNS))
+
+    def _space(self, target: Target) -> Space:
+        like = encoding_of(target.graph.dense_x).to(target.device)
+        if not isinstance(like, Bits):
+            return ColumnSpace(like)
+        blank = torch.zeros(self.nodes, len(like.on), dtype=torch.bool, device=target.device)
+        return BitSpace(like, blank, like.fewest, like.most)

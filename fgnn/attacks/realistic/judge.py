@@ -1,0 +1,102 @@
+"""The real defended model, as a search over features asks it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fgnn.attacks.masking import feature_gradient
+from fgnn.errors import DivergedError
+from fgnn.foreign import seeded
+from fgnn.graph import Graph
+from fgnn.models.probes import is_same
+from fgnn.tasks import Task
+from fgnn.tasks.margins import as_logits
+from fgnn.training.victim import Victim
+
+SHARPNESS = 4  # an exact search need not feel a node from as far off as a gradient must
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A `graph`, the `logits` [nodes, classes] on it, and each node's `harm`, or 0."""
+
+    graph: Graph
+    logits: Tensor
+    harm: Tensor
+    total: float
+
+
+class Judge:
+    """Asks a frozen `victim` behind its real defence, and says what harm its answers show.
+
+    A model that answers at random meets the same draw until `refreshed`, so that its answers
+    compare. None of these draws is one on which a protocol scores it.
+
+    Args:
+        victim: The attacked model.
+        clean: The graph before the attack, on the victim's device.
+        targets: The attacked nodes.
+        labels: Their classes. By default the clean predictions.
+        task: Gives the harm and the score.
+    """
+
+    def __init__(
+        self, victim: Victim, clean: Graph, targets: Tensor, labels: Tensor | None, task: Task
+    ) -> None:
+        self.clean, self.targets, self.task = clean, targets, task
+        model, defense, mask = victim.model, victim.defense, victim.edge_mask
+        self._asked = Victim(model, defense, edge_mask=mask)
+        self._scored = Victim(model, defense, seed=_new_seed(), edge_mask=mask)
+        self._draw = _new_seed()
+        other = self.logits(clean)
+        self._draw = _new_seed()
+        self.clean_logits = self.logits(clean)
+        self.is_random = not is_same(other, self.clean_logits)
+        reference = self.clean_logits[targets]
+        self.labels = task.predictions(reference) if labels is None else labels.to(clean.device)
+        self.soft_harm = task.harm(reference, self.labels)
+        self.harm = task.harm(reference / SHARPNESS, self.labels)
+
+    @torch.no_grad()
+    def logits(self, graph: Graph) -> Tensor:
+        with seeded(self._draw):
+            logits = self._asked.logits(graph)
+        if not logits.isfinite().all():
+            raise DivergedError("The model's output is not finite under the attack.")
+        return as_logits(logits)
+
+    def ask(self, graph: Graph) -> Answer:
+        logits = self.logits(graph)
+        harm = logits.new_zeros(len(logits))
+        harm[self.targets] = self.harm(logits[self.targets])
+        return Answer(graph, logits, harm, float(harm.sum()))
+
+    def refreshed(self, answer: Answer) -> Answer:
+        """The `answer` under a new draw, so that a search does not fit the noise of one."""
+        if not self.is_random:
+            return answer
+        self._draw = _new_seed()
+        return self.ask(answer.graph)
+
+    def score(self, graph: Graph) -> float:
+        """The task's score of the attacked nodes, found as a protocol finds it."""
+        return self.task.score(self._scored.outputs(graph)[self.targets.cpu()], self.labels.cpu())
+
+    def slopes(self, answer: Answer) -> Tensor:
+        """[nodes, classes]: the gradient of the harm for the logits of the `answer`."""
+        with torch.enable_grad():
+            logits = answer.logits.clone().requires_grad_()
+            return torch.autograd.grad(self.soft_harm(logits[self.targets]).sum(), logits)[0]
+
+    def gradient(self, searched: Victim, graph: Graph, nodes: Tensor) -> Tensor:
+        """[nodes, features]: the harm's gradient for the features of `nodes`, in `searched`."""
+
+        def harm(logits: Tensor) -> Tensor:
+            return self.soft_harm(as_logits(logits[self.targets])).sum()
+
+        return feature_gradient(searched, graph, nodes, harm)
+
+
+def _new_seed() -> int:
+    return int(torch.randint(2**62, ()))
