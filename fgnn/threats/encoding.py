@@ -44,9 +44,7 @@ class Bits:
     def check(self, x: Tensor) -> None:
         """Raise a `ThreatModelError` unless each row of `x` could be a real node's."""
         if not self.describes(x):
-            raise ThreatModelError(
-                "An injected node's features are not binary, as the others' are."
-            )
+            raise ThreatModelError("An injected node's features are not binary like the others'.")
         ones = self.decode(x).sum(1)
         if len(unreal := ones[(ones < self.fewest) | (ones > self.most)]):
             raise ThreatModelError(

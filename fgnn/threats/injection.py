@@ -100,10 +100,11 @@ def inject(graph: Graph, injection: Injection, weights: Tensor | None = None) ->
     Args:
         graph: The clean graph.
         injection: The new nodes and their edges.
-        weights: Those of the new edges, [edges]. By default they weigh 1.
+        weights: Those of the new edges, [edges], in units of its `new_weight`. By default 1.
     """
     new, old = injection.edges
     weights = graph.pair_weights.new_ones(len(new)) if weights is None else weights
+    weights = graph.new_weight * weights
     pairs = torch.cat([graph.pairs, torch.stack([new + graph.num_nodes, old])], dim=1)
     x = Extended(graph.x, injection.features.to(graph.x.dtype))
     return graph.with_features(x).with_pairs(pairs, torch.cat([graph.pair_weights, weights]))

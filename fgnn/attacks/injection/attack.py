@@ -33,6 +33,7 @@ class InjectionAttack(ModelAttack):
         homophily: The weight λ of the term that keeps a new node similar to its neighbours.
     """
 
+    version = 2
     can_poison = False
     surrogate_layers = 3
     memory_advice = "Lower `nodes` or `edges`"

@@ -58,8 +58,10 @@ class FeatureEnsemble(ModelAttack):
         searched = self.attacked_model(target, rng)
         victim = target.victim if self.white_box and target.victim else searched
         clean, targets = target.graph.to(victim.device), self.targets(target).to(victim.device)
-        with seeded_torch(rng), searched.frozen():
-            yield Judge(victim, clean, targets, self.known_labels(target), target.task), searched
+        with seeded_torch(rng):
+            judge = Judge(victim, clean, targets, self.known_labels(target), target.task)
+            with searched.frozen():
+                yield judge, searched
 
     def worst(
         self,

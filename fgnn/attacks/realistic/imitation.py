@@ -73,7 +73,7 @@ def imitate(judge: Judge) -> Imitation:
         torch.autograd.backward(total)
         return total
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     return Imitation(unit * weight.detach(), log_hops.detach().softmax(0).clamp(min=LEAST_HOP))
 
 

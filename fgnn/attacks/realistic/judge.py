@@ -1,6 +1,7 @@
 """The real defended model, as a search over features asks it."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -9,11 +10,14 @@ from fgnn.attacks.masking import feature_gradient
 from fgnn.errors import DivergedError
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
+from fgnn.graph.features import Extended
+from fgnn.graph.rows import rows_of
 from fgnn.models.probes import is_same
 from fgnn.tasks import Task
 from fgnn.tasks.margins import as_logits
 from fgnn.training.victim import Victim
 
+SCORING_DRAWS = 8  # of a model that answers at random
 SHARPNESS = 4  # an exact search need not feel a node from as far off as a gradient must
 
 
@@ -28,7 +32,7 @@ class Answer:
 
 
 class Judge:
-    """Asks a frozen `victim` behind its real defence, and says what harm its answers show.
+    """Asks the `victim` behind its real defence, and says what harm its answers show.
 
     A model that answers at random meets the same draw until `refreshed`, so that its answers
     compare. None of these draws is one on which a protocol scores it.
@@ -45,9 +49,8 @@ class Judge:
         self, victim: Victim, clean: Graph, targets: Tensor, labels: Tensor | None, task: Task
     ) -> None:
         self.clean, self.targets, self.task = clean, targets, task
-        model, defense, mask = victim.model, victim.defense, victim.edge_mask
-        self._asked = Victim(model, defense, edge_mask=mask)
-        self._scored = Victim(model, defense, seed=_new_seed(), edge_mask=mask)
+        self._asked, self._scored = victim.copy().freeze(), victim.copy()
+        self._asked.seed, self._scored.seed = None, _new_seed()
         self._draw = _new_seed()
         other = self.logits(clean)
         self._draw = _new_seed()
@@ -58,10 +61,10 @@ class Judge:
         self.soft_harm = task.harm(reference, self.labels)
         self.harm = task.harm(reference / SHARPNESS, self.labels)
 
-    @torch.no_grad()
     def logits(self, graph: Graph) -> Tensor:
-        with seeded(self._draw):
-            logits = self._asked.logits(graph)
+        # Under no_grad a smoothed model would repeat one set of draws for ever.
+        with seeded(self._draw), torch.enable_grad():
+            logits = self._asked.logits(graph).detach()
         if not logits.isfinite().all():
             raise DivergedError("The model's output is not finite under the attack.")
         return as_logits(logits)
@@ -81,7 +84,15 @@ class Judge:
 
     def score(self, graph: Graph) -> float:
         """The task's score of the attacked nodes, found as a protocol finds it."""
-        return self.task.score(self._scored.outputs(graph)[self.targets.cpu()], self.labels.cpu())
+        # In the protocol's form, or a cosine that lies on a filter's threshold may round otherwise.
+        if graph.num_nodes > (count := self.clean.num_nodes):
+            added = rows_of(graph.x, torch.arange(count, graph.num_nodes, device=graph.device))
+            graph = graph.with_features(Extended(self.clean.x, added))
+        targets, labels = self.targets.cpu(), self.labels.cpu()
+        draws = range(SCORING_DRAWS if self._scored.is_random(self.clean) else 1)
+        return fmean(
+            self.task.score(self._scored.outputs(graph, x)[targets], labels) for x in draws
+        )
 
     def slopes(self, answer: Answer) -> Tensor:
         """[nodes, classes]: the gradient of the harm for the logits of the `answer`."""

@@ -68,9 +68,8 @@ class ColumnSpace:
         low, high, has_zeros = self.columns.low, self.columns.high, self.columns.has_zeros
         moved = (x + size * (high - low) * direction.sign()).clamp(low, high)
         jumps = (torch.rand_like(x) < size) & (direction != 0)
-        moved = moved.where(
-            ~self.columns.is_discrete, high.where(direction > 0, low).where(jumps, x)
-        )
+        jumped = high.where(direction > 0, low).where(jumps, x)
+        moved = jumped.where(self.columns.is_discrete, moved)
         gains = _with_some_kept(direction * moved, x != 0, size)
         best = gains.masked_fill(~has_zeros | (moved == 0), -torch.inf).topk(self.columns.most)
         stays = (~has_zeros).expand_as(x) | torch.zeros_like(jumps).scatter(1, best.indices, True)

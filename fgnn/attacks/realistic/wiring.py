@@ -117,7 +117,7 @@ class WiringSearch:
             pulled = logits.clone()
             pulled[:, rival] += pull.masked_fill(self.judge.labels == rival, 0)
             gains.append(harm(pulled).masked_fill(self.judge.labels == rival, -1))
-        return torch.stack(gains) - harm(logits)
+        return torch.sub(torch.stack(gains), harm(logits))
 
     def _wired(self, x: Features, neighbours: Tensor) -> Graph:
         """The graph of all nodes' features `x`, with edges to the `neighbours` [nodes, edges]."""
