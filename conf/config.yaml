@@ -32,6 +32,7 @@ attack:
   epsilon: null
   white_box: null
 
+metric: accuracy
 seed: 0
 
 # The rest is no part of a run's identity.

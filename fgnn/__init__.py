@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fgnn.lazy import submodule
 
 if TYPE_CHECKING:
-    from fgnn.api import attack, audit, load_dataset, train
+    from fgnn.api import attack, audit, holdout, load_dataset, train
     from fgnn.experiment.run.saved import load_graph, load_model
     from fgnn.graph import Graph
     from fgnn.models import GRAND, FractionalGNN, GraphBel, GraphCON
@@ -23,6 +23,7 @@ __all__ = [
     "Solver",
     "attack",
     "audit",
+    "holdout",
     "load_dataset",
     "load_graph",
     "load_model",
@@ -33,7 +34,7 @@ __all__ = [
 
 # Lazy, so that --help and reports do not wait for torch.
 _HOMES = {
-    "api": ("attack", "audit", "load_dataset", "train"),
+    "api": ("attack", "audit", "holdout", "load_dataset", "train"),
     "experiment.run.saved": ("load_graph", "load_model"),
     "graph": ("Graph",),
     "models": ("GRAND", "FractionalGNN", "GraphBel", "GraphCON"),

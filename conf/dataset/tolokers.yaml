@@ -3,5 +3,4 @@ dataset:
   name: tolokers
   _target_: fgnn.data.heterophilous.load
   source: tolokers
-train:
-  monitor: val_auc  # four in five nodes have one class, so accuracy says little
+metric: auc  # four in five nodes have one class, so accuracy says little

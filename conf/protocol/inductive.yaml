@@ -13,5 +13,5 @@ train:
   patience: null
   lr: 0.01
   weight_decay: 0.0
-  monitor: val_acc
+  monitor: null
   burn_in: 0.5

@@ -1,13 +1,16 @@
-"""The MLP's score on each data and split, from whichever runs tell it."""
+"""The floor of each data, split and protocol, from whichever runs tell it."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from statistics import fmean
 
-from fgnn.results.runs import Run
+from fgnn.metrics import METRICS
+from fgnn.results.runs import FLOOR_NAMES, Run
 
-# The metrics that have a floor, and the name under which a run records it.
-FLOORS = {f"{x}test_{score}": f"mlp_{score}" for x in ("", "clean_") for score in ("acc", "auc")}
+# The metrics that have a floor, each with the task's name for it.
+FLOORS = {f"{x}test_{score}": score for x in ("", "clean_") for score in METRICS.values()}
+
+Floor = tuple[float, str]  # a score, and the model that has it
 
 
 class Floors:
@@ -16,7 +19,7 @@ class Floors:
     def __init__(self, runs: Iterable[Run] = ()) -> None:
         self._runs: dict[Hashable, list[Run]] = defaultdict(list)
         for run in runs:
-            if run.value(FLOORS[run.metric_name("test")]) is not None or _is_clean_mlp(run):
+            if run.value(f"mlp_{run.record['task']['metric']}") is not None or _is_clean_mlp(run):
                 self._runs[_data_and_split(run)].append(run)
 
     def mean(self, runs: Iterable[Run], metric: str) -> float | None:
@@ -24,27 +27,44 @@ class Floors:
 
         It is None if one of the splits has none, or if the runs are on different graphs.
         """
+        floors = self._of(runs, metric)
+        return fmean(score for score, _ in floors) if floors else None
+
+    def name(self, runs: Iterable[Run], metric: str) -> str:
+        """Whose score that `mean` is: `MLP`, `taught MLP`, or over several splits either."""
+        return " or ".join(FLOOR_NAMES[x] for x in sorted({x for _, x in self._of(runs, metric)}))
+
+    def _of(self, runs: Iterable[Run], metric: str) -> list[Floor]:
+        """That of each split and protocol, or else none."""
         done = [run for run in runs if run.status == "ok"]
-        places = set(map(_data_and_split, done))
+        places = dict.fromkeys((_data_and_split(x), x.settings["protocol.name"]) for x in done)
         metric = done[0].metric_name(metric) if done else metric
-        if metric not in FLOORS or len({data for data, _ in places}) != 1:
-            return None
-        scores = [_floor(self._runs.get(place, []), FLOORS[metric]) for place in places]
-        known = [score for score in scores if score is not None]
-        return fmean(known) if known == scores else None
+        if metric not in FLOORS or len({data for (data, _), _ in places}) != 1:
+            return []
+        found = [_floor(self._runs.get(x, []), protocol, FLOORS[metric]) for x, protocol in places]
+        known = [floor for floor in found if floor is not None]
+        return known if known == found else []
 
 
-def _floor(runs: list[Run], name: str) -> float | None:
-    """The recorded one, or else the mean of the MLP whose settings are best on validation."""
-    if recorded := _values(runs, name):
-        return fmean(recorded)
+def _floor(runs: list[Run], protocol: str, score: str) -> Floor | None:
+    """That which is recorded under the `protocol`, or else the MLP's, which is alike under all."""
+    own = [run for run in runs if run.settings["protocol.name"] == protocol]
+    for model in ("taught_mlp", "mlp"):
+        chosen = [run for run in own if run.record["metrics"].get("floor_model") == model]
+        if recorded := _values(chosen, f"floor_{score}"):
+            return fmean(recorded), model
+    scores = _values(runs, f"mlp_{score}") or _of_best_mlp(runs, score)
+    return (fmean(scores), "mlp") if scores else None
+
+
+def _of_best_mlp(runs: list[Run], score: str) -> list[float]:
+    """The test scores of the MLP whose settings are best on validation."""
     by_setting = defaultdict(list)
     for run in filter(_is_clean_mlp, runs):
         by_setting[run.victim()].append(run)
     settings = [by_setting[key] for key in sorted(by_setting)]
-    val, test = (name.replace("mlp", part) for part in ("val", "test"))
-    best = max(settings, key=lambda x: fmean(_values(x, val) or [0]), default=[])
-    return fmean(scores) if (scores := _values(best, test)) else None
+    best = max(settings, key=lambda x: fmean(_values(x, f"val_{score}") or [0]), default=[])
+    return _values(best, f"test_{score}")
 
 
 def _values(runs: list[Run], metric: str) -> list[float]:
@@ -62,4 +82,5 @@ def _data_and_split(run: Run) -> tuple[Hashable, Hashable]:
     if known["data"] and known["split"]:
         return known["data"], known["split"]
     data = sorted(x for x in run.cell_settings.items() if x[0].startswith(("dataset", "protocol")))
-    return repr(data), settings.get("dataset.split_seed")
+    targets = settings["seed"] if settings["protocol.name"] == "holdout" else None
+    return repr(data), (settings.get("dataset.split_seed"), targets)

@@ -17,14 +17,17 @@ from fgnn.attacks.targeted.base import is_targeted
 from fgnn.attacks.targeted.selection import check_targets
 from fgnn.data.convert import from_data
 from fgnn.data.dataset import Dataset
-from fgnn.defenses.base import Defense
+from fgnn.defenses.base import IN_TRAINING, Defense
 from fgnn.defenses.compose import Compose
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
+from fgnn.evaluation.scoring import task_for
 from fgnn.foreign import copy_of, digest, is_foreign, seeded
+from fgnn.metrics import DEFAULT_METRIC
 from fgnn.models.base import device_of, has_foreign_parts
 from fgnn.models.prepared import Preparation, Prepared, Transform, input_width, prepared
+from fgnn.tasks import NODES, Task
 from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
 from fgnn.training.victim import Victim
@@ -45,6 +48,7 @@ class Setup:
     device: torch.device
     training: dict[str, Any]
     preparation: Preparation | None = None
+    task: Task = NODES
 
 
 @contextmanager
@@ -55,20 +59,27 @@ def session(
     transform: Transform | None = None,
     new_edges: Mapping[str, Any] | None = None,
     is_trained: bool = False,
+    metric: str | None = None,
+    is_tested: bool = True,
 ) -> Iterator[Setup]:
-    """Within the block, the global state is the command line's. The arguments are `attack`'s."""
+    """Within the block, the global state is the command line's.
+
+    The arguments are those of `fgnn.attack` and of `from_data`.
+    """
     if new_edges is not None and not isinstance(new_edges, Mapping):
         raise SettingError("`new_edges` is a dictionary, such as {'edge_type': 0}.")
     if device is None:
         device = device_of(model) if isinstance(model, nn.Module) else "auto"
     with seeded(0), torch.inference_mode(False), torch.enable_grad():
         torch.set_default_dtype(torch.float32)
-        dataset = from_data(data, new_edges, is_trained)
+        dataset = from_data(data, new_edges, is_trained, is_tested)
+        own = data.metric if isinstance(data.get("metric"), str) else DEFAULT_METRIC
+        task = task_for(own if metric is None else metric)
         settings = {"device": str(device), "threads": "auto", "kernels": "auto"}
         with runtime.configured(settings, dataset.graph.num_nodes) as chosen:
             monitor = data.get("monitor")
             training = {"monitor": monitor} if isinstance(monitor, str) else {}
-            yield Setup(dataset, chosen, training, _preparation(model, transform))
+            yield Setup(dataset, chosen, training, _preparation(model, transform), task)
 
 
 def _preparation(model: Model, transform: Transform | None) -> Preparation | None:
@@ -122,7 +133,7 @@ def scenario(
     check_integer("seed", seed)
     given = [] if defense is None else defense if isinstance(defense, list | tuple) else [defense]
     added = Compose(map(copy_of, Compose(cast(list[Defense], given)).defenses))
-    if settings is None and added.has("loss", "adversary", "fit"):
+    if settings is None and added.has(*IN_TRAINING):
         raise SettingError(
             "`defense` acts in training, and a module is taken as trained. Give the defence to "
             "fgnn.train, or give `model` as a function that builds it."
@@ -143,12 +154,15 @@ def scenario(
     )
     recipe = Recipe(
         build=lambda: added.wrap(prepared(build(), preparation)),
-        training=None if settings is None else Training(**usual | settings),
+        training=None
+        if settings is None
+        else Training(**usual | settings).for_metric(setup.task.metric),
         defense=whole,
         split=dataset.split,
         labels=dataset.known_labels,
         seed=seed,
         device=setup.device,
+        task=setup.task,
         code="" if is_ours else _live_code(),
     )
     job = Scenario(dataset=dataset, recipe=recipe, stage=stage)

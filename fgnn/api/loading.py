@@ -33,5 +33,5 @@ def load_dataset(name: str, **settings: Any) -> Data:
     if missing := [x for x in defaults if defaults[x] == "???" and x not in settings]:
         raise SettingError(f"load_dataset({name!r}) needs the argument {missing[0]}.")
     data = to_data(pkgutil.resolve_name(target)(**(defaults | settings)))
-    data.monitor = sections.get("train", {}).get("monitor")  # where accuracy says little
+    data.metric = sections.get("metric")  # where accuracy says little
     return data

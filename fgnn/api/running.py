@@ -28,14 +28,17 @@ from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import steps
 from fgnn.evaluation.filtering import Filter
 from fgnn.evaluation.outcome import Outcome
-from fgnn.evaluation.protocols import Evasion, Poisoning
+from fgnn.evaluation.protocols import Evasion, Holdout, Poisoning
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import node_columns
+from fgnn.metrics import METRICS
 from fgnn.models.adapter import unwrapped
 from fgnn.models.prepared import Prepared, Transform
 from fgnn.results.certificates import certified_accuracy
 from fgnn.results.threats import attacker_line
 from fgnn.training.victim import Victim
+
+PROTOCOLS = {"evasion": Evasion(), "holdout": Holdout(), "poisoning": Poisoning()}
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,14 @@ class AttackResult:
     """What `fgnn.attack` found.
 
     Attributes:
-        clean_accuracy: On `data.test_mask` without the attack, as a fraction.
-        accuracy: The same under the attack. If each target has its own copy of the graph, it is the
+        metric: `accuracy`, `balanced_accuracy` or `auc`.
+        clean_score: That metric on the test nodes without the attack, as a fraction.
+        score: The same under the attack. If each target has its own copy of the graph, it is the
             mean over the copies.
+        clean_accuracy: The accuracy that goes with `clean_score`, whatever the metric.
+        accuracy: That which goes with `score`.
         attacker: In one line, what it saw and knew, and when it acted.
-        protocol: `evasion` or `poisoning`.
+        protocol: `evasion`, `holdout` or `poisoning`.
         perturbation: The attack's `budget`, and how much of it was `spent`.
         sees_test_labels: Whether the attack's threat model gave it the test labels.
         warnings: Reasons to doubt the accuracy.
@@ -66,6 +72,9 @@ class AttackResult:
         auc: With two classes, the ROC AUC that goes with `accuracy`.
     """
 
+    metric: str
+    clean_score: float
+    score: float
     clean_accuracy: float
     accuracy: float
     attacker: str
@@ -88,6 +97,7 @@ def train(
     data: Data,
     *,
     seed: int = 0,
+    metric: str | None = None,
     defense: Defenses = None,
     transform: Transform | None = None,
     device: str | torch.device | None = None,
@@ -103,6 +113,8 @@ def train(
             from (in_channels, out_channels) or from nothing. `seed` draws a built one's weights.
         data: Training sees the labels in its `train_mask`; those in `val_mask` choose the epoch.
         seed: Of all that the model and the defence draw.
+        metric: `accuracy`, `balanced_accuracy` or `auc`: the score that chooses the epoch, unless
+            `monitor` names another. By default `data.metric`, or else the accuracy.
         defense: One of `fgnn.defenses`, your own, or a list of them.
         transform: Your preparation of the graph: a function from a `Data` to another with the same
             nodes, such as `T.SIGN(2)`. It runs anew on each graph, after the defence.
@@ -111,7 +123,7 @@ def train(
             as under `train` on the command line, and with the same defaults for this model.
     """
     training = check_training(settings, needed=True)
-    with session(model, data, device, transform) as setup:
+    with session(model, data, device, transform, metric=metric, is_tested=False) as setup:
         job, _ = scenario(model, setup, defense, training, seed)
         graph, defend = job.dataset.graph, Filter(job.recipe)
         victim, _ = job.recipe.fit(*job.recipe.examples(graph, defend))
@@ -133,6 +145,7 @@ def attack(
     attack: Attack,
     *,
     seed: int = 0,
+    metric: str | None = None,
     protocol: str | None = None,
     defense: Defenses = None,
     transform: Transform | None = None,
@@ -148,7 +161,9 @@ def attack(
         data: One graph with `x`, `edge_index` or `adj_t`, `y` and the masks, before `transform`.
         attack: One of `fgnn.attacks`, or your own.
         seed: Of the attack, and of the training if there is one.
-        protocol: `evasion` attacks the trained model; `poisoning` trains on the attacked graph. By
+        metric: As for `train`. It is also what the attack aims at, and the result's `score`.
+        protocol: `evasion` attacks the trained model; `poisoning` trains on the attacked graph.
+            `holdout` is evasion at the test nodes that `fgnn.holdout` hides with this seed. By
             default a module meets evasion, and a function the attack's own protocol.
         defense: As for `train`. A module from `train` has its defence already.
         transform: As for `train`.
@@ -157,7 +172,7 @@ def attack(
         device: As for `train`.
         **settings: Those of `train`, for a model that is built here.
     """
-    check_choice("protocol", protocol, (None, "evasion", "poisoning"))
+    check_choice("protocol", protocol, (None, *PROTOCOLS))
     is_trained = isinstance(model, nn.Module)
     training = check_training(settings, needed=not is_trained)
     check_attack(attack, "attack")
@@ -167,19 +182,33 @@ def attack(
             if is_trained
             else f"{type(attack).__name__} attacks a trained model: give protocol='evasion'."
         )
+    if protocol == "holdout" and is_trained:
+        raise SettingError(
+            "protocol='holdout' hides the targets in training, and a module is taken as trained. "
+            "Give `model` as a function that builds it. Or take `training, data` from "
+            "fgnn.holdout(data), train on the first, and attack the second."
+        )
     protocol = protocol or ("evasion" if is_trained else default_protocol(attack))
-    with session(model, data, device, transform, new_edges, is_trained) as setup:
+    run = PROTOCOLS[protocol]
+    with session(model, data, device, transform, new_edges, is_trained, metric) as setup:
         attack = _with_targets_as_rows(attack, data)
-        job = with_attack(*scenario(model, setup, defense, training, seed, protocol), attack)
-        outcome = (Poisoning() if protocol == "poisoning" else Evasion())(job)
+        setup = replace(setup, dataset=run.draw(setup.dataset, seed))
+        job = with_attack(*scenario(model, setup, defense, training, seed, run.stage), attack)
+        outcome = run(job)
         before = (
             steps.train_clean(job)[1] if outcome.clean_outputs is None else outcome.clean_outputs
         )
         attacked = attacked_data(data, outcome.attacked.graph)
-    metrics = outcome.findings.metrics
+    metrics, score = (
+        steps.scores(job, before, "clean_test") | outcome.findings.metrics,
+        setup.task.metric,
+    )
     warn(outcome.findings.warnings)
     return AttackResult(
-        clean_accuracy=steps.scores(job, before, "test")["test_acc"],
+        metric=next(name for name, stored in METRICS.items() if stored == score),
+        clean_score=metrics[f"clean_test_{score}"],
+        score=metrics[f"test_{score}"],
+        clean_accuracy=metrics["clean_test_acc"],
         accuracy=metrics["test_acc"],
         attacker=attacker_line(job.threat.describe()),
         protocol=protocol,

@@ -13,13 +13,14 @@ from torch_geometric.data import Data, HeteroData
 from fgnn.data import published
 from fgnn.data.dataset import UNLABELLED, Dataset
 from fgnn.data.matrices import to_features, to_scipy
-from fgnn.data.splits import PARTS, Split
+from fgnn.data.splits import PARTS, Split, TrainingSplit
 from fgnn.errors import TASKS, SettingError
 from fgnn.graph import Graph
 from fgnn.graph.attributes import LABELS, padded
 from fgnn.graph.fields import Fields, fields_of, graph_of
 
-_OURS = ("published", "generated", "node_ids", "monitor")  # what `load_dataset` notes in a `Data`
+# What a `Data` may note for fgnn, which no model gets.
+_OURS = ("published", "generated", "node_ids", "monitor", "metric")
 HELD_OUT = 5  # one in so many training nodes stands in for a missing validation set
 
 
@@ -52,13 +53,16 @@ def attacked_data(data: Data, graph: Graph) -> Data:
     if injected:
         y = padded(y if y.dtype.is_signed else y.long(), graph.num_nodes)
         y[-injected:] = UNLABELLED
-    kept = ("generated", "monitor") if injected else ("generated", "monitor", "node_ids")
+    kept = ("generated", "monitor", "metric", *(() if injected else ("node_ids",)))
     fields = fields_of(graph) | {name: data.get(name) for name in kept} | {"y": y}
     return Data(**fields).clone().to(data.x.device)
 
 
 def from_data(
-    data: Data, new_edges: Mapping[str, Any] | None = None, is_trained: bool = False
+    data: Data,
+    new_edges: Mapping[str, Any] | None = None,
+    is_trained: bool = False,
+    is_tested: bool = True,
 ) -> Dataset:
     """A copy of one graph with `x`, `edge_index` or `adj_t`, `y`, the masks, and anything else.
 
@@ -66,13 +70,14 @@ def from_data(
         data: The graph. A model gets its `y` with 0 outside the training and validation nodes.
         new_edges: For some of the edges' attributes, the value of an added edge.
         is_trained: Whether the model is, so that only `test_mask` is needed.
+        is_tested: Whether the model will be. If not, no test nodes are needed.
     """
     _check_kind(data)
     x, y = _tensor(data, "x"), _tensor(data, "y")
     if x.dim() != 2 or not (x.to_sparse_coo().coalesce().values().isfinite()).all():
         raise SettingError(f"data.x has shape {list(x.shape)}: give finite [nodes, features].")
     labels = _labels(y, len(x))
-    split = _split(data, labels, is_trained)
+    split = _split(data, labels, is_trained) if is_tested else _training_split(data, len(labels))
     is_known = torch.isin(torch.arange(len(x)), torch.cat([split.train, split.val]))
     hidden = (~is_known).nonzero().flatten()
     graph = graph_of(_fields(data) | {"y": y.index_fill(0, hidden, 0)}, new_edges)
@@ -98,7 +103,9 @@ def _check_kind(data: object) -> None:
 
 def _fields(data: Data) -> Fields:
     _tensor(data, "adj_t" if "adj_t" in data and "edge_index" not in data else "edge_index")
-    given = {name: x for name, x in data.to_dict().items() if name not in _OURS}
+    given = {
+        name: x for name, x in data.to_dict().items() if name not in _OURS or isinstance(x, Tensor)
+    }
     fields = {k: _tensor(data, k) if isinstance(x, Tensor) else x for k, x in given.items()}
     if "edge_index" in fields:
         edges, nodes = fields["edge_index"].shape[-1], len(fields["x"])
@@ -147,6 +154,12 @@ def _split(data: Data, labels: Tensor, is_trained: bool) -> Split:
         is_held_out = torch.arange(len(parts["train"])) % HELD_OUT == 1
         parts["train"], parts["val"] = parts["train"][~is_held_out], parts["train"][is_held_out]
     return Split(**parts)
+
+
+def _training_split(data: Data, count: int) -> Split:
+    train, val = (_nodes(data, name, count) for name in ("train_mask", "val_mask"))
+    test = _nodes(data, "test_mask", count) if "test_mask" in data else train[:0]
+    return TrainingSplit(train, val, test)
 
 
 def _tensor(data: Data, name: str) -> Tensor:

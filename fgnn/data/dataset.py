@@ -29,9 +29,10 @@ class Dataset:
         generated: Whether the graph is made up. All output says so.
         published: The name under which attacks on this very graph and split are published.
         fixed_split: Whether the split came with the user's data. Every protocol then keeps it.
-        inductive: Whether training sees only the graph among the training nodes.
+        inductive: Whether training sees only a part of the graph, which the split names.
         feature_names: For messages, if the features have names.
         node_ids: What the user's file calls each node. Empty if that is its number from 0.
+        drawn_from: The data's own split, if a protocol has drawn `split` from that.
     """
 
     graph: Graph
@@ -43,6 +44,7 @@ class Dataset:
     inductive: bool = False
     feature_names: tuple[str, ...] = ()
     node_ids: tuple[str, ...] = ()
+    drawn_from: Split | None = None
 
     def __post_init__(self) -> None:
         _check_simple(self.graph)
@@ -80,9 +82,13 @@ class Dataset:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """A user's own split is part of their data, so that no report pools two of them."""
-        split = self.split.train, self.split.val, self.split.test
-        data = *graph_tensors(self.graph), self.labels, *(split if self.fixed_split else ())
-        return {"data": fingerprint(*data), "split": fingerprint(*split)}
+        split, own = (list(vars(x).values()) for x in (self.split, self.drawn_from or self.split))
+        data = fingerprint(
+            *graph_tensors(self.graph), self.labels, *(own if self.fixed_split else ())
+        )
+        if self.drawn_from is None:
+            return {"data": data, "split": fingerprint(*split)}
+        return {"data": data, "split": fingerprint(*split, *own), "drawn_from": fingerprint(*own)}
 
 
 def _check_simple(graph: Graph) -> None:
@@ -108,7 +114,7 @@ def _check_labels(labels: Tensor, split: Split, nodes: int) -> None:
             f"Give one torch.long for each of the {nodes:,} nodes."
         )
     for part, members in vars(split).items():
-        if members.min() < 0 or members.max() >= nodes or (labels[members] < 0).any():
+        if ((members < 0) | (members >= nodes)).any() or (labels[members] < 0).any():
             raise SettingError(
                 f"The split has a {part} node that is unlabelled, or not in the graph. "
                 f"List only nodes from 0 to {nodes - 1} that have a label."

@@ -1,6 +1,7 @@
 """Training, validation and test nodes."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ MIN_CLASS_SIZE = 3  # a node for each part
 class Split:
     """Three disjoint sets of node indices."""
 
+    may_be_empty: ClassVar[tuple[str, ...]] = ()
+
     train: Tensor
     val: Tensor
     test: Tensor
@@ -28,7 +31,7 @@ class Split:
                     f"The split's {name} part is {nodes.dtype} of shape {list(nodes.shape)}. "
                     "Give the nodes' numbers; mask.nonzero().flatten() has those of a mask."
                 )
-            if len(nodes) == 0:
+            if len(nodes) == 0 and name not in self.may_be_empty:
                 raise SettingError(f"The split has no {name} nodes: give each part at least one.")
         everyone = torch.cat([self.train, self.val, self.test])
         if len(everyone.unique()) < len(everyone):
@@ -45,6 +48,21 @@ class SemiSupervisedSplit(Split):
     def unlabelled(self, nodes: int) -> Tensor:
         everyone = torch.arange(nodes)
         return everyone[~torch.isin(everyone, torch.cat([self.train, self.val, self.test]))]
+
+
+class HeldOutSplit(SemiSupervisedSplit):
+    """Training and validation see one graph, which lacks only the test nodes."""
+
+    def kept(self, nodes: int) -> Tensor:
+        """Which of so many `nodes` that graph has, in their order."""
+        everyone = torch.arange(nodes)
+        return everyone[~torch.isin(everyone, self.test)]
+
+
+class TrainingSplit(Split):
+    """That of a graph on which a model is only trained."""
+
+    may_be_empty = ("test",)
 
 
 def mujkanovic_split(labels: Tensor, seed: int) -> Split:

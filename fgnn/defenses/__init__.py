@@ -1,4 +1,4 @@
-"""Defences: graph filters, GNNGuard, adversarial training and smoothing, alone or stacked."""
+"""Defences: filters, GNNGuard, self-training, adversarial training and smoothing, and stacks."""
 
 from fgnn.defenses.adversarial import AdversarialTraining
 from fgnn.defenses.adversarial_edges import AdversarialEdges
@@ -6,6 +6,7 @@ from fgnn.defenses.base import Defense, GraphFilter
 from fgnn.defenses.compose import Compose
 from fgnn.defenses.gnnguard import GNNGuard
 from fgnn.defenses.jaccard import Jaccard
+from fgnn.defenses.self_training import SelfTraining
 from fgnn.defenses.smoothing import Smoothing
 from fgnn.defenses.svd import SVD
 
@@ -18,5 +19,6 @@ __all__ = [
     "GNNGuard",
     "GraphFilter",
     "Jaccard",
+    "SelfTraining",
     "Smoothing",
 ]

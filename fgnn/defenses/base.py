@@ -14,9 +14,11 @@ from fgnn.training.recipe import usual_training
 from fgnn.training.settings import Training
 from fgnn.training.victim import EdgeMask
 
+IN_TRAINING = ("relabel", "loss", "adversary", "fit")  # the methods that act only there
+
 
 class Defense:
-    """Override any of `transform`, `wrap`, `loss`, `adversary` and `fit`. None sees test labels."""
+    """Override any of `transform`, `wrap` and those `IN_TRAINING`. None sees test labels."""
 
     version: ClassVar[int] = 1  # of its outcome, which each result records
     gives_weights = False  # if so, it has no effect on a model that ignores edge weights
@@ -31,6 +33,12 @@ class Defense:
     def wrap(self, model: nn.Module) -> nn.Module:
         """The module that is trained and tested in place of `model`."""
         return model
+
+    def relabel(
+        self, model: nn.Module, training: Examples, validation: Examples, settings: Training
+    ) -> Examples:
+        """The examples to train on in place of `training`. The arguments are those of `fit`."""
+        return training
 
     def loss(self, model: nn.Module, examples: Examples, rng: np.random.Generator) -> Tensor:
         """A term that each training step adds to the model's own loss.

@@ -1,6 +1,7 @@
 """Several defences as one. It is also what stands between fgnn and a user's own defence."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -58,6 +59,16 @@ class Compose(Defense):
         for defense in self.defenses:
             model = _checked(defense, "wrap", defense.wrap(model), nn.Module)
         return model
+
+    def relabel(
+        self, model: nn.Module, training: Examples, validation: Examples, settings: Training
+    ) -> Examples:
+        for defense in self._with("relabel"):
+            if is_foreign(type(defense)):
+                training, validation = training.clone(), validation.clone()
+            found = defense.relabel(model, training, validation, settings)
+            training = replace(_checked(defense, "relabel", found, Examples), task=training.task)
+        return training
 
     def loss(self, model: nn.Module, examples: Examples, rng: np.random.Generator) -> Tensor:
         terms = [

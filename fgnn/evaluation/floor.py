@@ -1,8 +1,15 @@
-"""The floor: what the default MLP scores on the clean data.
+"""The floor: the score of the better of two models that read no edge, chosen on validation nodes.
 
-It reads no edge, so no attack on the edges or by injection can lower its score. A model that an
-attack pushes below it would have done better without the graph.
+No attack on the edges or by injection can lower it, so a model that falls below it would have done
+better to answer without the graph. The MLP always counts. The taught MLP counts under evasion
+alone, since under poisoning its teacher would read the attacked graph. And it is never scored on a
+node for which it has learned its teacher's answer, or it would keep the GCN's clean score.
 """
+
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,80 +18,175 @@ from fgnn import kernels, seeds
 from fgnn.cache import Entry
 from fgnn.console import say
 from fgnn.data.dataset import Dataset
+from fgnn.defenses import Compose
+from fgnn.evaluation import steps
+from fgnn.evaluation.filtering import Filter
+from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
-from fgnn.graph.features import feature_tensors, select_rows
-from fgnn.models import MLP
+from fgnn.graph.features import Features, feature_tensors, select_rows
+from fgnn.models import MLP, TaughtMLP
+from fgnn.tasks import NODES, Task
 from fgnn.tasks.examples import Examples
 from fgnn.training.loop import train
+from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
+from fgnn.training.teaching import taught_by
 
-HIDDEN = 64
-# The most numbers that one epoch may touch. That keeps the training to some seconds.
+MODELS = {"mlp": MLP, "taught_mlp": TaughtMLP}
+HIDDEN = 64  # of both
+# The most numbers that one epoch may touch. That keeps a training to some seconds.
 MAX_SIZE = 10**7
 
-_known: dict[tuple[str, ...], dict[str, float]] = {}
+_known: dict[tuple[str, ...], dict[str, Any]] = {}
 
 
-def mlp_floor(dataset: Dataset, kernel_choice: str = "auto") -> dict[str, float]:
-    """The default MLP's test accuracy as `mlp_acc`, and for two classes its ROC AUC as `mlp_auc`.
+def floor_scores(
+    dataset: Dataset, task: Task = NODES, stage: str = "evasion", kernel_choice: str = "auto"
+) -> dict[str, Any]:
+    """What a result records: `floor_SCORE`, its `floor_model`, and `mlp_METRIC` for each metric.
 
     They are computed once for each data and split. The result is empty if the data is larger than
     `MAX_SIZE` allows, or if the training fails: no run is to be lost for its floor.
 
     Args:
-        dataset: The clean data.
+        dataset: The clean data, as the protocol has prepared it.
+        task: Its score chooses the epochs and the model.
+        stage: That of the protocol.
         kernel_choice: `auto` or `portable`. They round differently, so each has its own floor.
     """
-    key = kernel_choice, *dataset.fingerprints.values()
+    is_taught = _can_teach(dataset, stage)
+    protocol = f"{type(dataset.split).__name__} {dataset.inductive} {is_taught}"
+    key = kernel_choice, task.metric, protocol, *dataset.fingerprints.values()
     if key not in _known:
         try:
-            with kernels.use(kernel_choice):
-                _known[key] = _cached_scores(dataset, key)
+            with kernels.use(kernel_choice), seeded(0):
+                torch.set_num_threads(1)  # each number of threads rounds differently
+                entry = Entry("models/floors", key)
+                if (scores := entry.load()) is None:
+                    entry.save(scores := _scores(dataset, task, is_taught))
+            _known[key] = _as_metrics({name: float(x) for name, x in scores.items()}, task)
         except Exception as error:
-            say(f"warning: the MLP floor is left out: {type(error).__name__}: {error}")
+            say(f"warning: the floor is left out: {type(error).__name__}: {error}")
             _known[key] = {}
     return dict(_known[key])
 
 
-def _cached_scores(dataset: Dataset, key: tuple[str, ...]) -> dict[str, float]:
-    entry = Entry("models/floors", key)
-    if (scores := entry.load()) is None:
-        entry.save(scores := _scores(dataset))
-    return {name: float(score) for name, score in scores.items()}
+def best_edgeless(job: Scenario) -> tuple[str, Scenario]:
+    """The floor as a victim that can be attacked: its name, and its run on the data of `job`.
 
-
-def _scores(dataset: Dataset) -> dict[str, float]:
-    """Each metric is that of the epoch which is best by the same metric on the validation nodes.
-
-    The most accurate epoch may be an early one that never predicts a rare class.
+    Its training is in the cache. The taught MLP takes part only if the test nodes are hidden.
     """
-    if _epoch_size(dataset) > MAX_SIZE:
+    dataset, jobs = job.dataset, {}
+    is_taught = dataset.inductive and _can_teach(dataset, job.stage)
+    for name in MODELS if is_taught else ["mlp"]:
+        recipe = _recipe(name, dataset, job.recipe.task)
+        recipe = replace(recipe, seed=job.recipe.seed, device=job.recipe.device)
+        jobs[name] = Scenario(dataset=dataset, recipe=recipe, stage=job.stage)
+
+    def validation_score(name: str) -> float:
+        found = steps.train(jobs[name], Filter(jobs[name].recipe))[1]
+        return float(found.metrics[f"val_{job.recipe.task.metric}"])
+
+    best = max(jobs, key=validation_score)
+    return best, jobs[best]
+
+
+def _can_teach(dataset: Dataset, stage: str) -> bool:
+    """Whether training has a clean graph, with nodes for a teacher to label."""
+    has_unlabelled = len(dataset.split.unlabelled(dataset.graph.num_nodes)) > 0
+    return stage == "evasion" and (has_unlabelled or not dataset.inductive)
+
+
+def _recipe(name: str, dataset: Dataset, task: Task) -> Recipe:
+    graph, kind = dataset.graph, MODELS[name]
+    build = partial(kind, graph.num_features, dataset.num_classes, HIDDEN)
+    return Recipe(
+        build=lambda: build().to(graph.x.dtype),
+        training=Training(**kind.train_settings).for_metric(task.metric),
+        defense=Compose(),
+        split=dataset.split,
+        labels=dataset.known_labels,
+        seed=0,
+        device=graph.device,
+        task=task,
+    )
+
+
+def _as_metrics(scores: dict[str, float], task: Task) -> dict[str, Any]:
+    if f"mlp_{task.metric}" not in scores:
         return {}
-    split, classes = dataset.split, dataset.num_classes
-    training, validation, test = (_rows(dataset, x) for x in (split.train, split.val, split.test))
-
-    def score(metric: str) -> float:
-        with seeded(seeds.derive("floor", 0)):
-            torch.set_num_threads(1)  # each number of threads rounds differently
-            model = MLP(dataset.graph.num_features, classes, HIDDEN).to(dataset.graph.x.dtype)
-            train(model, training, validation, Training(monitor=f"val_{metric}"))
-            outputs = test.task.outputs(model.requires_grad_(False), test.graph)
-        return float(test.task.measure(metric, outputs, test.labels))
-
-    of_validation, of_test = (x.task.metric_names(x.labels, classes) for x in (validation, test))
-    return {f"mlp_{metric}": score(metric) for metric in of_test if metric in of_validation}
+    name = "taught_mlp" if "taught_mlp" in scores else "mlp"
+    floor = scores.pop("taught_mlp", scores[f"mlp_{task.metric}"])
+    return scores | {f"floor_{task.metric}": floor, "floor_model": name}
 
 
-def _rows(dataset: Dataset, nodes: Tensor) -> Examples:
-    """The features and labels of `nodes` alone, in a graph without edges."""
-    no_edges = torch.empty(2, 0, dtype=torch.long)
-    graph = Graph.from_edges(select_rows(dataset.graph.x, nodes.long()), no_edges)
-    return Examples(graph, torch.arange(len(nodes)), dataset.labels[nodes])
+def _scores(dataset: Dataset, task: Task, is_taught: bool) -> dict[str, float]:
+    """The MLP's metrics, and as `taught_mlp` that one's score if validation prefers it.
+
+    Each metric is that of the epoch which is best by the same metric on the validation nodes, as
+    the most accurate epoch may be an early one that never predicts a rare class.
+    """
+    graph, split, labels = dataset.graph, dataset.split, dataset.labels
+    if _epoch_size(graph, len(split.train) + len(split.val)) > MAX_SIZE:
+        return {}
+    training, scores, val_scores = _rows(graph.x, split.train, labels[split.train], task), {}, {}
+    names = (task.metric_names(labels[x], dataset.num_classes) for x in (split.val, split.test))
+    for metric in sorted(set.intersection(*map(set, names))):
+        settings = Training(monitor=f"val_{metric}")
+        outputs, val_scores[metric] = _mlp_outputs(dataset, training, split.test, settings)
+        scores[f"mlp_{metric}"] = float(task.measure(metric, outputs, labels[split.test]))
+    if is_taught and _epoch_size(graph, graph.num_nodes) + graph.edge_index.numel() <= MAX_SIZE:
+        outputs, val_score = _taught_outputs(dataset, task)
+        if val_score > val_scores[task.metric]:
+            scores["taught_mlp"] = task.score(outputs, labels[split.test.sort().values])
+    return scores
 
 
-def _epoch_size(dataset: Dataset) -> float:
-    """About how many stored features, activations and weights one epoch touches."""
-    graph, rows = dataset.graph, len(dataset.split.train) + len(dataset.split.val)
+def _taught_outputs(dataset: Dataset, task: Task) -> tuple[Tensor, float]:
+    """The taught MLP's logits for the sorted test nodes, and its validation score.
+
+    If the training graph has the test nodes, two students share them. Each learns the teacher's
+    answers for one half, and answers for the other.
+    """
+    recipe, test = _recipe("taught_mlp", dataset, task), dataset.split.test.long().sort().values
+    assert recipe.training is not None
+    examples = recipe.examples(dataset.graph, lambda graph: graph, dataset.inductive)
+    with seeded(seeds.derive("floor's teacher", 0)):
+        teacher = recipe.build().new_teacher().to(dataset.graph.x.dtype)  # type: ignore[operator]
+        taught = taught_by(teacher, *examples, recipe.training)
+        folds = [test] if dataset.inductive else test[torch.randperm(len(test))].chunk(2)
+    outputs, val_scores = [], []
+    for fold in folds:
+        is_learned = ~torch.isin(taught.nodes, fold[:0] if dataset.inductive else fold)
+        lessons = _rows(taught.graph.x, taught.nodes[is_learned], taught.labels[is_learned], task)
+        answers, val_score = _mlp_outputs(dataset, lessons, fold, recipe.training)
+        outputs.append(answers)
+        val_scores.append(val_score)
+    return torch.cat(outputs)[torch.cat(list(folds)).argsort()], fmean(val_scores)
+
+
+def _mlp_outputs(
+    dataset: Dataset, training: Examples, nodes: Tensor, settings: Training
+) -> tuple[Tensor, float]:
+    """Train an MLP. Return its logits for `nodes`, and the task's score on the validation nodes."""
+    x, val, task = dataset.graph.x, dataset.split.val, training.task
+    with seeded(seeds.derive("floor", 0)):
+        model = MLP(dataset.graph.num_features, dataset.num_classes, HIDDEN).to(x.dtype)
+        history = train(model, training, _rows(x, val, dataset.labels[val], task), settings)
+    return task.outputs(model.requires_grad_(False), _edgeless(x, nodes)), history.best.val_score
+
+
+def _rows(x: Features, nodes: Tensor, labels: Tensor, task: Task) -> Examples:
+    """Some `nodes` with their `labels` [nodes], in a graph of their own."""
+    return Examples(_edgeless(x, nodes), torch.arange(len(nodes)), labels, task)
+
+
+def _edgeless(x: Features, nodes: Tensor) -> Graph:
+    return Graph.from_edges(select_rows(x, nodes.long()), torch.empty(2, 0, dtype=torch.long))
+
+
+def _epoch_size(graph: Graph, rows: int) -> float:
+    """About how many stored features, activations and weights an epoch on `rows` nodes touches."""
     stored = max(x.numel() for x in feature_tensors(graph.x))
     return stored * rows / graph.num_nodes + HIDDEN * (rows + graph.num_features)

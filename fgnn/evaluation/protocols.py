@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from fgnn.data import inductive
 from fgnn.data.dataset import Dataset
+from fgnn.data.holdout import hold_out
 from fgnn.evaluation import steps
 from fgnn.evaluation.certification import certified
 from fgnn.evaluation.filtering import Filter
@@ -26,6 +27,10 @@ class Protocol:
 
     def prepare(self, dataset: Dataset, split_seed: int) -> Dataset:
         """Its own version of the data."""
+        return dataset
+
+    def draw(self, dataset: Dataset, seed: int) -> Dataset:
+        """What it makes of the prepared data anew for each run's `seed`."""
         return dataset
 
     def check(self, job: Scenario) -> None:
@@ -86,6 +91,13 @@ class Gosch(Evasion):
         return inductive.prepare_gosch(dataset, split_seed)
 
 
+class Holdout(Evasion):
+    """Evasion at some of the test nodes, which the seed draws and training does not see."""
+
+    def draw(self, dataset: Dataset, seed: int) -> Dataset:
+        return hold_out(dataset, seed)
+
+
 def evade(job: Scenario, victim: Victim, defend: Filter, earlier: Findings) -> Outcome:
     """Attack a trained `victim`, and add its scores before and after to the `earlier` findings."""
     clean = job.dataset.graph
@@ -110,7 +122,7 @@ def _warning_if_helped(job: Scenario, found: Findings) -> Findings:
     if after <= before + CHANCE or getattr(job.attack, "knows_labels", True):
         return Findings()
     warning = (
-        f"The attack has raised the accuracy from {before:.1%} to {after:.1%}, as it aims at "
+        f"The attack has raised the score from {before:.1%} to {after:.1%}, as it aims at "
         "the predictions, many of which were wrong. Turn knows_labels on."
     )
     return Findings(warnings=[warning])

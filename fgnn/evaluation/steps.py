@@ -117,6 +117,7 @@ def doubts(job: Scenario, victim: Victim, defended: Graph, defend: Filter) -> li
     """Warnings about the data, the defence so far, and the `victim` on its `defended` graph."""
     with averaging(1):
         of_model = list(compatibility.check_trained(victim.model, defended, job))
+    of_model += compatibility.warn_of_self_training(job, victim.model)
     return [*job.dataset.warnings, *defend.warnings(), *of_model]
 
 
@@ -130,7 +131,7 @@ def _of_training(job: Scenario, history: History, defend: Filter) -> Findings:
         "train_seconds": len(history.epochs) * seconds + sum(defend.metrics.values()),
     }
     metrics |= {f"chosen_{key}": value for key, value in history.chosen.items()}
-    if job.recipe.training and (monitor := job.recipe.training.monitor) in best.diagnostics:
+    if job.recipe.training and (monitor := job.recipe.training.monitor or "") in best.diagnostics:
         metrics[monitor] = best.diagnostics[monitor]
     if history.cuda_graph is not None:
         metrics["cuda_graph"] = history.cuda_graph

@@ -15,6 +15,7 @@ from fgnn.models.rung import RUNG, RobustAggregation
 from fgnn.models.sage import GraphSAGE
 from fgnn.models.soft_median import SoftMedianGDC
 from fgnn.models.st_sparse import STSparseGCN
+from fgnn.models.taught_mlp import TaughtMLP
 
 __all__ = [
     "APPNP",
@@ -34,5 +35,6 @@ __all__ = [
     "RobustAggregation",
     "STSparseGCN",
     "SoftMedianGDC",
+    "TaughtMLP",
     "logits_of",
 ]

@@ -1,11 +1,11 @@
-"""The MLP floor, as a note under a table and as a line in a plot."""
+"""The floor, as a note under a table and as a line in a plot."""
 
 import pandas as pd
 
 from fgnn.analysis.floor import FLOORS, Floors
 from fgnn.report.metrics import Metric
 
-NO_FLOOR = "No MLP floor"  # starts the note that says how to get one
+NO_FLOOR = "No floor"  # starts the note that says how to get one
 
 
 def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]:
@@ -15,12 +15,15 @@ def floor_notes(runs: pd.DataFrame, floors: Floors, metric: Metric) -> list[str]
     datasets = runs[runs.status == "ok"].groupby("dataset", sort=False).run
     scores = {name: floors.mean(own, metric.key) for name, own in datasets}
     notes = []
-    if known := [f"{100 * x:.2f} on {name}" for name, x in scores.items() if x is not None]:
-        caveat = " It is no floor under attacks on the features, which harm the MLP too."
-        notes.append(
-            f"MLP floor, from the clean features alone: {'; '.join(known)}. No attack on the edges "
-            f"or by injection lowers it.{caveat * any(x.attacks_features for x in runs.run)}"
+    names = {name: floors.name(own, metric.key) for name, own in datasets}
+    if known := [f"{100 * x:.2f} on {k} ({names[k]})" for k, x in scores.items() if x is not None]:
+        note = (
+            f"The floor, from a model that reads no edge: {'; '.join(known)}. No attack on the "
+            "edges or by injection lowers it."
         )
+        if any(x.attacks_features for x in runs.run):
+            note += " It is no floor under attacks on the features, which harm that model too."
+        notes.append(note)
     if unknown := [str(name) for name, x in scores.items() if x is None]:
         notes.append(
             f"{NO_FLOOR} for {', '.join(unknown)}: add a run of model=mlp attack=none on each "

@@ -13,10 +13,11 @@ from typing import Any
 
 from fgnn.console import say
 from fgnn.errors import DataError, check_choice
+from fgnn.metrics import METRICS
 from fgnn.results import format1
 from fgnn.results.manifests import shipped_sweep
 from fgnn.results.runs import Run
-from fgnn.results.settings import IDENTITY, run_id, split_metrics
+from fgnn.results.settings import SECTIONS, run_id, split_metrics
 from fgnn.results.store import THREAT_KEYS, Manifest, Result
 from fgnn.results.write_csv import CODE, COLUMNS, FORMULA_STARTS, MAPPINGS, PROVENANCE
 from fgnn.tables import Table
@@ -26,7 +27,7 @@ REQUIRED = ("dataset", "protocol", "model", "attack", "seed", "test_acc")
 _KEYS = {column.lower(): key for key, column in COLUMNS.items()}
 _STATUSES = ("ok", "diverged", "failed", "missing", "not applicable")
 TEXT = re.compile(
-    r"id|status|error|warnings|commit|finished|sweep.*|(curve|code|user_code|task)\..*"
+    r"id|status|error|warnings|commit|finished|floor_model|sweep.*|(curve|code|user_code|task)\..*"
     r"|threat\.(kind|setting|unit|changes|stage|access)|.*(\.name|fingerprint|\.checkpoint|_hash)"
 )
 _NUMERIC = re.compile(
@@ -126,11 +127,14 @@ def _run(row: dict[str, Any]) -> Result:
             raise ValueError(f"{name} is empty.")
 
     config: dict[str, Any] = {"seed": row["seed"], "defense": {"name": "none"}}
+    if "metric" in row:
+        check_choice("metric", row["metric"], METRICS)
+        config["metric"] = row["metric"]
     metrics, fingerprints = {}, {"data": "", "split": ""}
     prefixed: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in row.items():
         prefix, _, name = key.partition(".")
-        if name and prefix in IDENTITY and prefix != "seed":
+        if name and prefix in SECTIONS:
             config.setdefault(prefix, {})[name] = _setting(value)
         elif prefix in ("perturbation", "threat") and name in MAPPINGS:
             prefixed[prefix][name] = _mapping(key, value)
@@ -138,6 +142,8 @@ def _run(row: dict[str, Any]) -> Result:
             prefixed[prefix][name] = value
         elif key.endswith("_fingerprint"):
             fingerprints[key.removesuffix("_fingerprint")] = value
+        elif key == "floor_model":
+            metrics[key] = value
         elif key.endswith("_acc") and not 0 <= value <= 1:
             raise ValueError(f"{key} is {value}, but an accuracy is a fraction from 0 to 1.")
         elif key not in (*PROVENANCE, "seed", "") and isinstance(value, int | float):

@@ -35,10 +35,12 @@ MODELS = {
     "rgcn": "RGCN",
     "st_sparse_gcn": "ST-SparseGCN",
     "sage": "GraphSAGE",
+    "taught_mlp": "Taught MLP",
     "mlp": "MLP",
 }
+FLOOR_NAMES = {"mlp": "MLP", "taught_mlp": "taught MLP"}  # by a result's `floor_model`
 # The sections of a configuration that decide what is trained.
-VICTIM = ("model", "solver", "train", "defense")
+VICTIM = ("model", "solver", "train", "defense", "metric")
 # As a metric, each of these stands for the task's score on that part: `test` for `test_acc`.
 SCORED = ("test", "val", "clean_test", "attacked_val")
 FIRST_VERSION = "v1"
@@ -104,7 +106,9 @@ class Run:
         shared["dataset.fingerprint"] = fingerprints["data"]
         # A user's function may change its split, and no setting would tell.
         if not drawn and is_users(self.record["config"]["dataset"]):
-            shared["dataset.fingerprint"] += f"/{fingerprints['split']}"
+            shared["dataset.fingerprint"] += (
+                f"/{fingerprints.get('drawn_from', fingerprints['split'])}"
+            )
         return shared
 
     @property

@@ -10,12 +10,15 @@ import yaml
 
 from fgnn.defaults import TRAINING, defaults_of
 from fgnn.errors import check_choice
+from fgnn.metrics import DEFAULT_METRIC
+from fgnn.metrics import METRICS as SCORES
 from fgnn.storage import ROOT
 
 Config = dict[str, Any]
 
 # The sections that decide a result. The others say only where and how it is computed.
-IDENTITY = ("dataset", "protocol", "attack", "defense", "model", "solver", "train", "seed")
+SECTIONS = ("dataset", "protocol", "attack", "defense", "model", "solver", "train")
+IDENTITY = (*SECTIONS, "metric", "seed")
 RUNTIME_KEYS = (
     *("device", "threads", "kernels", "deterministic"),
     *("output_dir", "rerun", "dry_run", "save", "wandb"),
@@ -33,7 +36,8 @@ SHARED_KEYS = (
 _PROTOCOL_PATHS = ("protocol._target_", "protocol.prepare", "protocol.check")
 SEEDS = ("seed", "attack.seed", "dataset.split_seed")
 METRICS = (
-    *("test_acc", "val_acc", "clean_test_acc", "attacked_val_acc", "dr"),
+    *(f"{x}_{y}" for y in SCORES.values() for x in ("test", "val", "clean_test", "attacked_val")),
+    "dr",
     *("target_acc", "clean_target_acc"),
     *("certified_score", "certified_target_acc", "certified_test_acc", "abstain_share"),
     *("epochs", "best_epoch", "growth"),
@@ -97,6 +101,8 @@ def result_settings(config: Config) -> Config:
     In fgnn's parts null means "no effect", and is left out. A user's code gets it as an argument.
     """
     flat = flatten({section: config.get(section) for section in IDENTITY})
+    if flat["metric"] == DEFAULT_METRIC:  # so a result from before that key has the same settings
+        del flat["metric"]
     users = tuple(f"{name}." for name in users_parts(config))
     for key in (key for key, value in flat.items() if value is None):
         if key not in SHARED_KEYS and key.startswith(users):
@@ -127,6 +133,7 @@ def run_id(config: Config, fingerprints: dict[str, str]) -> str:
     """
     settings, places = experiment_settings(config), locations(config)
     defaults = flatten(defaults_of(TRAINING), "train.")
+    defaults["train.monitor"] = f"val_{SCORES.get(settings.get('metric', DEFAULT_METRIC))}"
     for key, target in settings.items():
         if key.endswith("._target_") and not is_users({"_target_": target}):
             defaults |= flatten(defaults_of(target), key.removesuffix("_target_"))

@@ -10,7 +10,7 @@ from typing import Any
 from fgnn.console import say
 from fgnn.errors import DataError
 from fgnn.results import format1
-from fgnn.results.settings import IDENTITY, Config, experiment_settings, locations, split_metrics
+from fgnn.results.settings import SECTIONS, Config, experiment_settings, locations, split_metrics
 from fgnn.storage import write_text
 
 FORMAT = 2
@@ -89,7 +89,7 @@ def _is_run(run: Result) -> bool:
     config = run["config"]
     named = all(isinstance(config[part]["name"], str) for part in ("dataset", "model", "attack"))
     has_origin = {"fingerprints", "generated"} <= run["provenance"].keys()
-    known = has_origin and set(IDENTITY) <= config.keys()
+    known = has_origin and {*SECTIONS, "seed"} <= config.keys()
     has_threat = run["threat"].keys() >= THREAT_KEYS
     return named and known and has_threat and isinstance(run["id"], str)
 

@@ -102,7 +102,7 @@ def _row(result: Result, curves: set[str]) -> dict[str, Any]:
 
 def _metric_column(key: str) -> str:
     """A metric may be named like another column, as the learned `beta` is."""
-    taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep"}
+    taken = {*COLUMNS.values(), *PROVENANCE, "id", "status", "error", "warnings", "sweep", "metric"}
     return f"metric.{key}" if key in taken or "." in key else key
 
 

@@ -39,13 +39,11 @@ class Epoch:
     seconds: float
     diagnostics: dict[str, float]
 
-    def score(self, monitor: str) -> float:
+    def score(self, monitor: str | None) -> float:
         """How good it is by `Training.monitor`. Higher is better."""
-        return (
-            -self.val_loss
-            if monitor == "val_loss"
-            else self.diagnostics.get(monitor, self.val_score)
-        )
+        if monitor == "val_loss":
+            return -self.val_loss
+        return self.diagnostics.get(monitor or "", self.val_score)
 
 
 @dataclass(frozen=True)
@@ -180,7 +178,8 @@ def adam_for(model: nn.Module, settings: Training) -> torch.optim.Adam:
 
 def _other_metrics(validation: Examples, settings: Training) -> list[str]:
     """The monitored metric, unless it is the loss or the score, which every epoch has."""
-    return [] if settings.monitored in ("loss", validation.task.metric) else [settings.monitored]
+    monitored = settings.for_metric(validation.task.metric).monitored
+    return [] if monitored in ("loss", validation.task.metric) else [monitored]
 
 
 def _diagnostics(model: nn.Module) -> dict[str, Tensor]:

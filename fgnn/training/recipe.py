@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from fgnn import seeds
 from fgnn.console import progress
-from fgnn.data.splits import Split
+from fgnn.data.holdout import without_targets
+from fgnn.data.splits import HeldOutSplit, Split
 from fgnn.errors import DivergedError, SettingError
 from fgnn.foreign import digest, seeded
 from fgnn.graph import Graph
@@ -26,6 +27,7 @@ from fgnn.tasks.examples import Examples, examples_of
 from fgnn.training.cache import train_once
 from fgnn.training.loop import Epoch, History, train
 from fgnn.training.settings import Training
+from fgnn.training.teaching import own_teacher, taught_by
 from fgnn.training.victim import MEMORY_ADVICE, Victim
 
 if TYPE_CHECKING:
@@ -76,7 +78,10 @@ class Recipe:
         self, graph: Graph, defend: Callable[[Graph], Graph], inductive: bool = False
     ) -> tuple[Examples, Examples]:
         """The training and the validation examples of `graph`, after `defend` and on the device."""
-        parts = examples_of(graph, self.split, self.labels, inductive, self.task)
+        if inductive and isinstance(self.split, HeldOutSplit):
+            parts = examples_of(*without_targets(graph, self.split, self.labels), task=self.task)
+        else:
+            parts = examples_of(graph, self.split, self.labels, inductive, self.task)
         # Each graph is filtered by itself, or else a filter would carry other nodes into it.
         graphs = {x: defend(x).to(self.device) for x in dict.fromkeys(x.graph for x in parts)}
         training, validation = (x.on(graphs[x.graph]) for x in parts)
@@ -127,8 +132,9 @@ class Recipe:
         shown: list[Epoch] = []
 
         def fit() -> History:
+            taught = self._taught(model, training, validation, settings)
             if self.defense.has("fit"):
-                return cast(History, self.defense.fit(model, training, validation, settings))
+                return cast(History, self.defense.fit(model, taught, validation, settings))
             with progress(self.title, settings.epochs) as advance:
 
                 def show(epoch: Epoch) -> None:
@@ -137,15 +143,21 @@ class Recipe:
                     on_epoch(epoch)
 
                 rng = seeds.generator("defense", self.seed)
-                return usual_training(
-                    self.defense, model, training, validation, settings, rng, show
-                )
+                return usual_training(self.defense, model, taught, validation, settings, rng, show)
 
         key = [self.seed, vars(settings), self.defense, self.code]
         history = train_once(model, training, validation, key, fit, self.rerun) if shared else fit()
         for epoch in history.epochs[len(shown) :]:
             on_epoch(epoch)
         return history
+
+    def _taught(
+        self, model: nn.Module, training: Examples, validation: Examples, settings: Training
+    ) -> Examples:
+        """The training examples, with the labels that the model's teacher or its defence adds."""
+        if (teacher := own_teacher(model)) is not None:
+            training = taught_by(teacher, training, validation, settings)
+        return self.defense.relabel(model, training, validation, settings)
 
     def _search(
         self,
@@ -178,6 +190,7 @@ class Recipe:
     def _fit_by_defense(
         self, model: nn.Module, training: Examples, validation: Examples, settings: Training
     ) -> History | None:
+        training = self._taught(model, training, validation, settings)
         before = digest(dict(model.state_dict()))
         history = self.defense.fit(model.train(), training, validation, settings)
         if digest(dict(model.eval().state_dict())) == before:

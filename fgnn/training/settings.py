@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, ClassVar
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
+from fgnn.metrics import DEFAULT_METRIC, METRICS
 
 MAX_TRIALS = 100
 
@@ -19,7 +20,8 @@ class Training:
         patience: Stop after this many epochs without a better one; None never stops early.
         lr: Adam's learning rate.
         weight_decay: Adam's L2 penalty, on all parameters.
-        monitor: What makes an epoch better: `val_acc`, `val_loss`, or with two classes `val_auc`.
+        monitor: What makes an epoch better: `val_loss`, `val_acc`, `val_balanced_acc`, or with two
+            classes `val_auc`. None takes the task's score.
         burn_in: The share of `epochs`, from the start, in which no checkpoint is taken.
         search: Lists of values for `lr`, `weight_decay` or both. Each combination is trained, and
             the one that is best by `monitor` is kept.
@@ -31,7 +33,7 @@ class Training:
     patience: int | None = None
     lr: float = 0.01
     weight_decay: float = 5e-4
-    monitor: str = "val_acc"
+    monitor: str | None = None
     burn_in: float | None = None
     search: dict[str, list[float]] | None = None
 
@@ -41,7 +43,8 @@ class Training:
             check_integer("patience", self.patience, 1)
         check_number("lr", self.lr, above=True)
         check_number("weight_decay", self.weight_decay)
-        check_choice("monitor", self.monitor, ("val_acc", "val_loss", "val_auc"))
+        if self.monitor is not None:
+            check_choice("monitor", self.monitor, [f"val_{x}" for x in ("loss", *METRICS.values())])
         if self.burn_in is not None:
             check_number("burn_in", self.burn_in, 0, 1, below=True)
         if self.search is not None:
@@ -54,10 +57,14 @@ class Training:
         changes: list[Any] = [dict(zip(search, x, strict=True)) for x in product(*search.values())]
         return [replace(self, search=None, **change) for change in changes]
 
+    def for_metric(self, metric: str) -> "Training":
+        """With a `monitor`: its own, or else the task's `metric`, such as `auc`."""
+        return replace(self, monitor=self.monitor or f"val_{metric}")
+
     @property
     def monitored(self) -> str:
         """The task's metric that chooses the epoch, or `loss`."""
-        return self.monitor.removeprefix("val_")
+        return (self.monitor or METRICS[DEFAULT_METRIC]).removeprefix("val_")
 
     @property
     def first_checkpoint(self) -> int:

@@ -1,12 +1,14 @@
-"""The MLP floor under tables and in plots."""
+"""The floor under tables and in plots."""
 
 import pytest
+
+from fgnn.report.charts import FLOOR
 
 CLEAN_MLP = {"model__name": "mlp", "attack__rate": 0}
 
 
 def floor_note(table):
-    return " ".join(note for note in table.notes if "MLP floor" in note)
+    return " ".join(note for note in table.notes if note.startswith(("The floor", "No floor")))
 
 
 def test_each_split_counts_once_and_old_runs_borrow_from_new_ones(record, tables):
@@ -14,11 +16,22 @@ def test_each_split_counts_once_and_old_runs_borrow_from_new_ones(record, tables
         record(0.5, seed=seed, split="a", dataset__split_seed=0, metrics=metrics)
     record(0.5, split="b", dataset__split_seed=1)
     record(0.5, data="other", split="a", dataset__name="citeseer")
-    assert floor_note(tables()[0]).startswith("No MLP floor for cora, citeseer: add a run of model")
+    assert floor_note(tables()[0]).startswith("No floor for cora, citeseer: add a run of model")
     record(0.7, split="b", dataset__split_seed=1, protocol__name="evasion", **CLEAN_MLP)
     note = floor_note(next(x for x in tables() if "poisoning" in x.title))
-    assert "65.00 on cora." in note
-    assert "No MLP floor for citeseer:" in note
+    assert "65.00 on cora (MLP)." in note
+    assert "No floor for citeseer:" in note
+
+
+def test_a_taught_floor_counts_only_under_its_protocol_and_is_named(record, tables):
+    record(0.5, metrics={"mlp_acc": 0.6})
+    record(0.5, protocol__name="evasion", metrics={"mlp_acc": 0.6})
+    assert all("60.00 on cora (MLP)" in floor_note(x) for x in tables() if floor_note(x))
+    taught = {"mlp_acc": 0.6, "floor_acc": 0.7, "floor_model": "taught_mlp"}
+    record(0.5, seed=1, protocol__name="evasion", metrics=taught)
+    notes = {"evasion" in x.title: floor_note(x) for x in tables() if floor_note(x)}
+    assert "70.00 on cora (taught MLP)" in notes[True]
+    assert "60.00 on cora (MLP)" in notes[False]
 
 
 def test_of_several_mlps_validation_chooses_and_an_attacked_one_is_none(record, tables):
@@ -40,7 +53,7 @@ def test_plots_have_a_dashed_line_except_under_feature_attacks(record, tables, p
         record(0.5, attack__rate=size, metrics={"mlp_acc": 0.6})
         record(0.4, attack__name="features", attack__rate=None, attack__epsilon=size)
     lines = {
-        name: [x for axes in panels.values() for x in axes.lines if x.get_label() == "MLP floor"]
+        name: [x for axes in panels.values() for x in axes.lines if x.get_label() == FLOOR]
         for name, panels in plots().items()
     }
     (line,) = lines["test_acc-by-rate"]

@@ -9,6 +9,7 @@ from dataclasses import fields
 
 from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.experiment.config.spelling import naming_keys
+from fgnn.metrics import METRICS
 from fgnn.results.settings import IDENTITY, RUNTIME_KEYS, Config, flatten
 from fgnn.solvers.grid import check_order, count_steps
 from fgnn.training.settings import Training
@@ -45,6 +46,7 @@ def check(config: Config) -> None:
     _check_runtime(config)
     _check_wandb(config["wandb"])
     check_integer("seed", config["seed"])
+    check_choice("metric", config["metric"], METRICS)
     with naming_keys(config, "train"):
         Training(**config["train"])
     attack, solver = config["attack"], config["solver"]

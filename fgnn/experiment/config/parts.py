@@ -133,7 +133,9 @@ def without_unused(section: str, part: Config) -> Config:
 
 def build_dataset(config: Config) -> Dataset:
     """The jobs of a command share the dataset, and with it all that its graph has derived."""
-    return _prepared(*(json.dumps(config[x], sort_keys=True) for x in ("dataset", "protocol")))
+    dataset = _prepared(*(json.dumps(config[x], sort_keys=True) for x in ("dataset", "protocol")))
+    protocol: Protocol = build("protocol", config["protocol"])
+    return protocol.draw(dataset, config["seed"])
 
 
 @lru_cache(maxsize=4)

@@ -18,6 +18,7 @@ from fgnn.errors import ModelError, NotApplicableError, SettingError
 from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.protocols import Poisoning, Protocol
 from fgnn.evaluation.scenario import Scenario
+from fgnn.evaluation.scoring import task_for
 from fgnn.experiment.config import checks, parts
 from fgnn.experiment.config.filling import filled
 from fgnn.experiment.config.spelling import naming_keys
@@ -40,6 +41,7 @@ class Job(Scenario):
         config: With null for each setting that has no effect on this run.
         protocol: What runs it.
         code: That of each component, by its key, as `parts.code_of` gives it.
+        warnings: Reasons to doubt its result that are known beforehand.
         not_applicable: Why the run makes no sense on this data, if it does not.
         broken: What the user's model raised when it was tried. That fails this run alone.
     """
@@ -47,6 +49,7 @@ class Job(Scenario):
     config: Config
     protocol: Protocol
     code: dict[str, str]
+    warnings: tuple[str, ...] = ()
     not_applicable: str | None = None
     broken: ModelError | None = None
 
@@ -73,6 +76,7 @@ class Job(Scenario):
                     certification.check(job, model)
                 if pretrained:
                     pretrained.check(job, job.config)
+                    job = replace(job, warnings=tuple(pretrained.warnings(job)))
             except NotApplicableError as error:
                 return replace(job, not_applicable=str(error))
             except ModelError as error:
@@ -133,6 +137,8 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
         parts.defense_parts(config)[key].update(dict.fromkeys(member.unused_settings()))
     if config["solver"]["T"] is None:
         config["solver"]["name"] = None
+    task = task_for(config["metric"])
+    config["train"]["monitor"] = Training(**config["train"]).for_metric(task.metric).monitor
     if pretrained := Pretrained.of(config):
         config["model"]["checkpoint_hash"] = pretrained.hash
         config["train"] = dict.fromkeys(config["train"])
@@ -149,6 +155,7 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
         labels=dataset.known_labels,
         seed=config["seed"],
         device=runtime.choose_device(config["device"]),
+        task=task,
         code=" ".join(code[key] for key in [*users, "model.transform"] if key in code),
         rerun=config["rerun"],
         title=settings.describe(config),

@@ -9,6 +9,7 @@ from torch import nn
 
 from fgnn import seeds
 from fgnn.defenses import Compose
+from fgnn.defenses.base import IN_TRAINING
 from fgnn.errors import DataError, NotApplicableError
 from fgnn.evaluation.checkpoint import load_weights, read_checkpoint
 from fgnn.evaluation.scenario import Scenario
@@ -18,8 +19,6 @@ from fgnn.foreign import digest, seeded
 from fgnn.models.prepared import unprepared
 from fgnn.results import store
 from fgnn.results.settings import Config, result_settings
-
-_TRAINING_ONLY = ("loss", "adversary", "fit")
 
 
 def _with_defaults(config: Config) -> Config:
@@ -70,8 +69,10 @@ class Pretrained:
                 "Poisoning changes the training, and model.checkpoint is already trained. "
                 "Set protocol=evasion, or leave out model.checkpoint."
             )
-        made_on = self._fingerprints()
-        other = [key for key, x in job.dataset.fingerprints.items() if made_on.get(key, x) != x]
+        made_on, own = self._fingerprints(), job.dataset.fingerprints
+        if "drawn_from" in own and made_on.get("split") == own["drawn_from"]:
+            del made_on["split"]  # the targets were among its test nodes
+        other = [key for key, x in own.items() if made_on.get(key, x) != x]
         if other:
             found = "another split, with other test nodes" if "split" in other else "other data"
             raise NotApplicableError(
@@ -88,12 +89,22 @@ class Pretrained:
                     f"{self.path} was trained with {key}={stored.get(key, 'null')}, and this run "
                     f"has {given.get(key, 'null')}. Give the settings of the checkpoint's run."
                 )
-        if job.recipe.defense.has(*_TRAINING_ONLY) and not is_defended:
+        if job.recipe.defense.has(*IN_TRAINING) and not is_defended:
             raise NotApplicableError(
                 f"defense={config['defense']['name']} acts in training, and model.checkpoint is "
                 "already trained. Leave out one of them."
             )
         job.recipe.new_model()
+
+    def warnings(self, job: Scenario) -> list[str]:
+        """Only fgnn's own file can show that it was trained without a protocol's drawn targets."""
+        is_same = self._fingerprints().get("split") == job.dataset.fingerprints["split"]
+        if job.dataset.drawn_from is None or is_same:
+            return []
+        return [
+            "The checkpoint may have seen the targets in training, which this protocol is meant to "
+            "hide. So it could seem robust by memorising them."
+        ]
 
     def _fingerprints(self) -> dict[str, str]:
         """Those of the data and the split of fgnn's own file. An older one's result has them."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from fgnn.console import say
 from fgnn.errors import DivergedError
 from fgnn.evaluation import runtime
-from fgnn.evaluation.floor import mlp_floor
+from fgnn.evaluation.floor import floor_scores
 from fgnn.evaluation.outcome import Findings
 from fgnn.evaluation.steps import STABILITY_ADVICE
 from fgnn.experiment.config.spelling import in_config_terms, naming_keys
@@ -53,7 +53,7 @@ def run(job: Job, sweep: str | None, backlog: Path) -> tuple[Result, Path, str |
 def _measure(job: Job, result: Result, tracker: Tracker) -> DiskFullError | None:
     """Fill in the `result`. Returns the error if the disk had no room for its model or graph."""
     # Before the clocks start, and before a user's protocol can change the data.
-    floor = mlp_floor(job.dataset, job.config["kernels"])
+    floor = floor_scores(job.dataset, job.recipe.task, job.stage, job.config["kernels"])
     config, start, cpu_start = job.config, time.perf_counter(), time.process_time()
     found, unsaved = Findings(), None
     runtime.keep_freed_memory()
@@ -69,7 +69,7 @@ def _measure(job: Job, result: Result, tracker: Tracker) -> DiskFullError | None
                 if job.broken:
                     raise job.broken
                 outcome = job.protocol(job, on_epoch)
-            found = outcome.findings
+            found = Findings(warnings=list(job.warnings)) | outcome.findings
             try:
                 saved.save_wanted(store.result_path(config, result["id"]).parent, job, outcome)
             except DiskFullError as error:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fgnn.report.metrics import Metric
-from fgnn.results.runs import Run
+from fgnn.results.runs import FLOOR_NAMES, Run
 from fgnn.results.settings import Config, describe, flatten
 from fgnn.results.store import Result
 from fgnn.results.threats import attacker_line, budget_text
@@ -18,9 +18,10 @@ def one_line(result: Result, name: str | None = None) -> str:
     epochs = f"{metrics['epochs']} epochs, " if "epochs" in metrics else ""
     targets = f"targets {metrics['target_acc']:.2%}, " if "target_acc" in metrics else ""
     run = Run(result)
+    test = Metric(run.metric_name("test")).words if "metric" in run.settings else "test"
     attacker = "" if run.is_clean else f"; the attacker {attacker_line(run.threat)}"
     return (
-        f"{name}: {targets}test {run.value('test'):.2%}, validation {run.value('val'):.2%}, "
+        f"{name}: {targets}{test} {run.value('test'):.2%}, validation {run.value('val'):.2%}, "
         f"{epochs}{metrics['run_seconds']:.1f} s{attacker}"
     )
 
@@ -54,6 +55,8 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         values = [f"{key.removeprefix('chosen_')}={metrics[key]}" for key in chosen]
         rows["search"] = f"{', '.join(values)}, chosen by {config['train']['monitor']}"
     if result["status"] == "ok":
+        if "metric" in run.settings:
+            rows["score"] = Metric(result["task"]["metric"]).words
         rows["validation"] = f"{run.value('val'):.2%}"
         if run.value("clean_test") is not None:
             rows["clean test"] = f"{run.value('clean_test'):.2%}"
@@ -63,13 +66,13 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
             rows["on the targets"] = _targets(metrics, spent["targets"])
         if "certified_score" in metrics:
             rows["certified"] = _certified(run)
-        if "mlp_acc" in metrics:
-            rows["MLP floor"] = _floor(metrics, run)
+        if "floor_model" in metrics:
+            rows["floor"] = _floor(metrics, run)
     else:
         rows[result["status"]] = result["error"]
     rows["result"] = str(path)
     rows["W&B"] = wandb or "not logged"
-    return "\n".join(f"{name:<15}{value}" for name, value in rows.items())
+    return "\n".join(f"{name:<14} {value}" for name, value in rows.items())
 
 
 def _defence(defense: Config) -> str:
@@ -99,9 +102,12 @@ def _certified(run: Run) -> str:
 
 
 def _floor(metrics: Config, run: Run) -> str:
-    auc = f", ROC AUC {metrics['mlp_auc']:.2%}" if "mlp_auc" in metrics else ""
+    score, name = (
+        metrics[f"floor_{run.record['task']['metric']}"],
+        FLOOR_NAMES[metrics["floor_model"]],
+    )
     caveat = "; no floor under this attack on the features" if run.attacks_features else ""
-    return f"{metrics['mlp_acc']:.2%}{auc}, from the clean features alone{caveat}"
+    return f"{score:.2%}, by the {name}, which reads no edge{caveat}"
 
 
 def _size(run: Run, spent: Config) -> str:

@@ -12,15 +12,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from fgnn.errors import NotApplicableError
-from fgnn.foreign import attributes_of, digest
+from fgnn.evaluation.compatibility.naming import name_of, undefended
+from fgnn.evaluation.scenario import Scenario
+from fgnn.foreign import attributes_of, copy_of, digest
 from fgnn.graph import Graph
 from fgnn.graph.attributes import LABELS
 from fgnn.models import probes
+from fgnn.models.adapter import Adapter
+from fgnn.models.base import device_of, has_foreign_parts
 from fgnn.tasks.auc import roc_auc
 
 ROUNDS = 6  # of the trial of influence
@@ -35,14 +40,30 @@ _REMEDY = (
 )
 
 
-def review(model: nn.Module, graph: Graph, name: str) -> list[str]:
-    """Refuse a model that reads a stored graph. Return what a result should record of any other.
+def review(model: nn.Module, job: Scenario) -> list[str]:
+    """Refuse a user's model that reads a stored graph. Return the notes on any other."""
+    if not has_foreign_parts(module := undefended(model)):
+        return []
+    return _review(
+        Adapter(copy_of(module)), job.dataset.graph.to(device_of(module)), name_of(model)
+    )
 
-    Args:
-        model: A user's, in an adapter that nothing else uses.
-        graph: The clean graph.
-        name: The model's, for messages.
-    """
+
+def has_node_parameters(model: nn.Module, graph: Graph) -> bool:
+    """Whether a user's `model` learns something for each node of `graph`, by the node's row."""
+    module, nodes = undefended(model), graph.num_nodes
+    shapes = [x.shape for x in module.parameters() if not is_lazy(x)]
+    if not (has_foreign_parts(module) and any(nodes in x for x in shapes)):
+        return False
+    spare, graph = Adapter(copy_of(module)), graph.to(device_of(module))
+    expected, order = probes.trial_output(spare, graph), probes.node_order(graph, 0)
+    if not probes.is_same(probes.trial_output(spare, graph, seed=1), expected):
+        return nodes != graph.num_features  # it is random, so only the shapes can tell
+    return not probes.is_same(probes.trial_output(spare, graph.subgraph(order)), expected[order])
+
+
+def _review(model: nn.Module, graph: Graph, name: str) -> list[str]:
+    """The `model` is in an adapter that nothing else uses, and `graph` is the clean one."""
     expected, order = probes.trial_output(model, graph), probes.node_order(graph, 0)
     notes = _review_attributes(model, graph, name)
     is_random = not probes.is_same(probes.trial_output(model, graph, seed=1), expected)

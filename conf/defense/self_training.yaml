@@ -1,0 +1,2 @@
+name: self_training
+_target_: fgnn.defenses.SelfTraining

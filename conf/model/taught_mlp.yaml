@@ -1,0 +1,2 @@
+name: taught_mlp
+_target_: fgnn.models.TaughtMLP

@@ -1,0 +1,83 @@
+"""Whether a model can learn its answers for the attacked nodes by heart, or be kept from them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import torch
+from torch import nn
+
+from fgnn.defenses import SelfTraining
+from fgnn.errors import NotApplicableError
+from fgnn.evaluation.compatibility.naming import name_of
+from fgnn.evaluation.compatibility.stored import has_node_parameters, review
+from fgnn.evaluation.scenario import Scenario
+from fgnn.foreign import copy_of
+from fgnn.graph import Graph
+from fgnn.limits import raise_if_device_fault
+from fgnn.models import probes
+from fgnn.models.base import device_of
+from fgnn.training.teaching import taught_part
+
+_MEMORISING = (
+    "Self-training learns the teacher's answers for the test nodes on the clean graph, and by "
+    "memorising them a model can seem robust against any evasion. Hide those nodes in training, "
+    "with the protocol holdout or fgnn.holdout."
+)
+
+
+class NeedsAllNodesError(NotApplicableError):
+    """The model cannot be trained without the targets, as when it has a parameter for each node."""
+
+
+def check_self_training(job: Scenario, model: nn.Module) -> None:
+    if job.has_budget and _learns_test_answers(job, model):
+        raise NotApplicableError(_MEMORISING)
+
+
+def warn_of_self_training(job: Scenario, model: nn.Module) -> Iterator[str]:
+    """Without an attack its score is sound, but the model may be attacked later."""
+    if _learns_test_answers(job, model):
+        yield _MEMORISING
+
+
+def _learns_test_answers(job: Scenario, model: nn.Module) -> bool:
+    """Under poisoning it does no harm, as the teacher has read the attacked graph."""
+    self_trains = taught_part(model) is not None or any(
+        isinstance(x, SelfTraining) or getattr(x, "self_training", None) is True
+        for x in job.recipe.defense.defenses
+    )
+    sees_test_nodes = len(job.dataset.split.test) > 0 and not job.dataset.inductive
+    is_trained_here = job.recipe.training is not None
+    return self_trains and sees_test_nodes and is_trained_here and job.stage == "evasion"
+
+
+def check_takes_fewer_nodes(model: nn.Module, job: Scenario) -> None:
+    """A user's model must run on a part of the graph, if the protocol hides the rest."""
+    if not (job.dataset.inductive and job.recipe.training):
+        return
+    graph = job.dataset.graph.to(device_of(model))
+    if has_node_parameters(model, graph):
+        fault = "has parameters for each node"
+    elif not _takes_fewer_nodes(model, graph):
+        review(model, job)  # a stored graph is the likelier cause, and has its own remedy
+        fault = f"runs only on all {graph.num_nodes:,} nodes"
+    else:
+        return
+    raise NeedsAllNodesError(
+        f"{name_of(model)} {fault}, so it cannot be trained while the test nodes are hidden. Use "
+        "the protocol poisoning. Under evasion it may seem robust by memorising its answers."
+    )
+
+
+def _takes_fewer_nodes(model: nn.Module, graph: Graph) -> bool:
+    if graph.device != probes.CPU:  # on a GPU, an index out of range would spoil the whole process
+        with suppress(RuntimeError):  # as when the model insists on its device
+            probes.trial_output(on_host := copy_of(model).to(probes.CPU), graph.to(probes.CPU))
+            model, graph = on_host, graph.to(probes.CPU)
+    fewer = graph.subgraph(torch.arange(1, graph.num_nodes, device=graph.device))
+    try:
+        probes.trial_output(copy_of(model), fewer)
+    except (ValueError, IndexError, RuntimeError, AssertionError) as error:
+        raise_if_device_fault(error)
+        return False
+    return True

@@ -1,0 +1,37 @@
+"""An MLP that learns from a GCN, and so gains from the graph without reading an edge."""
+
+from fgnn.errors import check_integer
+from fgnn.models.gcn import GCN
+from fgnn.models.mlp import MLP
+
+
+class TaughtMLP(MLP):
+    """An MLP that is also trained on a GCN's labels for the unlabelled nodes of the training graph.
+
+    fgnn's training does the teaching, with the same settings for both, and then drops the GCN. In
+    a loop of your own this is a plain MLP.
+
+    Args:
+        in_channels: The number of input features.
+        out_channels: The number of classes.
+        hidden: The width of the inner layers.
+        layers: The number of layers.
+        dropout: Dropout between the layers.
+        teacher_hidden: The width of the GCN, which has two layers.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hidden: int = 64,
+        layers: int = 2,
+        dropout: float = 0.5,
+        teacher_hidden: int = 64,
+    ) -> None:
+        super().__init__(in_channels, out_channels, hidden, layers, dropout)
+        check_integer("teacher_hidden", teacher_hidden, 1)
+        self.teacher_sizes = in_channels, out_channels, teacher_hidden
+
+    def new_teacher(self) -> GCN:
+        return GCN(*self.teacher_sizes)
