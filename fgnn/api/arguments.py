@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 from uuid import uuid4
 from weakref import WeakSet
@@ -182,6 +182,24 @@ def with_attack(job: Scenario, bare: nn.Module, attack: Attack) -> Scenario:
         attack.resolve_settings(job.target)
     certification.check(job, bare)
     return job
+
+
+def with_node_rows(attack: Attack, data: Data) -> Attack:
+    """A node that is a text is one of `data.node_ids`, even if it looks like a row's number."""
+    if data.get("node_ids") is None or not is_dataclass(attack):
+        return attack
+    rows, changes = {str(name): row for row, name in enumerate(data.node_ids)}, {}
+    for setting in ("target_nodes", "controlled_nodes"):
+        if not isinstance(nodes := getattr(attack, setting, None), tuple):
+            continue
+        if unknown := [x for x in nodes if isinstance(x, str) and x not in rows]:
+            raise SettingError(
+                f"`{setting}` names {unknown[0]!r}, which is not among data.node_ids. Give one of "
+                "those as a text, or a row of the data as a number."
+            )
+        if any(isinstance(x, str) for x in nodes):
+            changes[setting] = [rows.get(x, x) for x in nodes]
+    return replace(attack, **changes) if changes else attack
 
 
 def check_attack(attack: object, argument: str) -> None:

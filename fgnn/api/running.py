@@ -19,10 +19,10 @@ from fgnn.api.arguments import (
     scenario,
     session,
     with_attack,
+    with_node_rows,
 )
 from fgnn.attacks import Attack
 from fgnn.attacks.base import default_protocol
-from fgnn.attacks.targeted.base import is_targeted
 from fgnn.data.convert import attacked_data
 from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import steps
@@ -168,7 +168,7 @@ def attack(
         defense: As for `train`. A module from `train` has its defence already.
         transform: As for `train`.
         new_edges: What an added edge carries, such as `{"edge_type": 0}`. For an attribute that it
-            does not name, the attacker chooses the value of a real edge. The weight is 1.
+            does not name, the attacker chooses the value of a real edge. Its weight is the median.
         device: As for `train`.
         **settings: Those of `train`, for a model that is built here.
     """
@@ -191,7 +191,7 @@ def attack(
     protocol = protocol or ("evasion" if is_trained else default_protocol(attack))
     run = PROTOCOLS[protocol]
     with session(model, data, device, transform, new_edges, is_trained, metric) as setup:
-        attack = _with_targets_as_rows(attack, data)
+        attack = with_node_rows(attack, data)
         setup = replace(setup, dataset=run.draw(setup.dataset, seed))
         job = with_attack(*scenario(model, setup, defense, training, seed, run.stage), attack)
         outcome = run(job)
@@ -238,22 +238,6 @@ def certificate_table(outcome: Outcome) -> pd.DataFrame | None:
         return None
     accuracy = certified_accuracy(outcome.findings.curves)
     return pd.DataFrame(accuracy).rename_axis(index="additions", columns="deletions")
-
-
-def _with_targets_as_rows(attack: Attack, data: Data) -> Attack:
-    """A target that is a text is one of `data.node_ids`, even if it looks like a row's number."""
-    if not (is_targeted(attack) and isinstance(attack.target_nodes, tuple)):
-        return attack
-    names = [x for x in attack.target_nodes if isinstance(x, str)]
-    if not names or data.get("node_ids") is None:
-        return attack
-    rows = {str(name): row for row, name in enumerate(data.node_ids)}
-    if unknown := [x for x in names if x not in rows]:
-        raise SettingError(
-            f"`target_nodes` names {unknown[0]!r}, which is not among data.node_ids. Give one of "
-            "those as a text, or a row of the data as a number."
-        )
-    return replace(attack, target_nodes=[rows.get(x, x) for x in attack.target_nodes])
 
 
 def _nodes(job: Scenario, outcome: Outcome, clean_outputs: Tensor) -> pd.DataFrame:

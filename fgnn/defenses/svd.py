@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,6 +23,10 @@ EDGES_AT_ONCE = 20_000
 SPARE_VECTORS, CHEBYSHEV_DEGREE = 14, 6
 # With eigenvalues further apart, the filter would round the smaller ones away in single precision.
 MAX_SPREAD = 8
+
+# The eigenpairs by rank, as an attack on the features asks again and again about the same edges.
+_SOLVED: WeakKeyDictionary[SparseMatrix, dict[int, tuple[np.ndarray, np.ndarray]]]
+_SOLVED = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +73,11 @@ class SVD(GraphFilter):
         return self if overrides(self, SVD, "__call__", "transform") else TrackedSVD(self.rank)
 
     def __call__(self, graph: Graph) -> Graph:
-        values, vectors = _largest_eigenpairs(to_scipy(graph.adjacency).astype(float), self.rank)
+        known = _SOLVED.setdefault(graph.adjacency, {})
+        if self.rank not in known:
+            matrix = to_scipy(graph.adjacency).astype(float)
+            known[self.rank] = _largest_eigenpairs(matrix, self.rank)
+        values, vectors = known[self.rank]
         factors = vectors * values, vectors
         left, right = (torch.tensor(x).float().to(graph.device).contiguous() for x in factors)
         blocks = graph.edge_index.split(EDGES_AT_ONCE, dim=1)
