@@ -195,14 +195,9 @@ def attack(
         setup = replace(setup, dataset=run.draw(setup.dataset, seed))
         job = with_attack(*scenario(model, setup, defense, training, seed, run.stage), attack)
         outcome = run(job)
-        before = (
-            steps.train_clean(job)[1] if outcome.clean_outputs is None else outcome.clean_outputs
-        )
+        before, of_clean = _without_attack(job, outcome)
         attacked = attacked_data(data, outcome.attacked.graph)
-    metrics, score = (
-        steps.scores(job, before, "clean_test") | outcome.findings.metrics,
-        setup.task.metric,
-    )
+    metrics, score = of_clean | outcome.findings.metrics, setup.task.metric
     warn(outcome.findings.warnings)
     return AttackResult(
         metric=next(name for name, stored in METRICS.items() if stored == score),
@@ -224,6 +219,17 @@ def attack(
         certificate=certificate_table(outcome),
         auc=metrics.get("test_auc"),
     )
+
+
+def _without_attack(job: Scenario, outcome: Outcome) -> tuple[Tensor, dict[str, float]]:
+    """The outputs of a victim that has met no attack, and its scores unless `outcome` has them."""
+    if job.stage == "evasion" and outcome.clean_outputs is not None:
+        return outcome.clean_outputs, {}
+    if outcome.clean_outputs is None or "draws" in outcome.findings.metrics:
+        clean = steps.clean_answers(job)[1]
+    else:
+        clean = outcome.clean_outputs[None]
+    return clean[0], steps.scores(job, clean, "clean_test")
 
 
 def warn(doubts: list[str]) -> None:

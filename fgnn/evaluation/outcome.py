@@ -45,7 +45,8 @@ class Outcome:
     Attributes:
         victim: The one that was tested.
         attacked: What the attack has made of the graph, before the defence.
-        outputs: The victim's on that graph. On the clean one if each target has its own copy.
+        outputs: The victim's on that graph. On the clean one if each target has its own copy. Of
+            a victim that answers at random, they are the first of the answers that are scored.
         clean_outputs: Those of a victim that has met no attack, if the protocol needed one.
         findings: All that a result records.
         certificate: That of a smoothed model, for all nodes of the clean graph.

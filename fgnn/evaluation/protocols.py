@@ -1,6 +1,7 @@
 """When the attack happens, and on which version of the data."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from fgnn.data import inductive
@@ -51,20 +52,21 @@ class Poisoning(Protocol):
     stage = "poisoning"
 
     def __call__(self, job: Scenario, on_epoch: OnEpoch = lambda epoch: None) -> Outcome:
-        unharmed, before = steps.train_clean(job) if job.attack_sees_victim else (None, None)
-        attacked, of_attack = steps.attack(job, unharmed, before)
+        unharmed, before = steps.clean_answers(job) if job.attack_sees_victim else (None, None)
+        attacked, of_attack = steps.attack(job, unharmed, None if before is None else before[0])
         flips, defend = attacked.targeted, Filter(job.recipe)
         poisoned = None if flips and flips.has_copies else attacked.graph
         victim, of_training = steps.train(job, defend, poisoned, on_epoch)
-        outputs, of_test = steps.test(job, victim, poisoned or job.dataset.graph, defend)
+        after, of_test = steps.test(job, victim, poisoned or job.dataset.graph, defend)
         found = of_attack | of_training | of_test
         if flips and flips.has_copies:
-            before = outputs
-            found |= score_copies(job, flips, before, lambda x: victim.refit(x).outputs(x))
+            before = after
+            found |= score_copies(job, flips, before, lambda x: steps.answers(victim.refit(x), x))
         elif flips:
-            before = steps.train_clean(job)[1] if before is None else before
-            found |= score_targets(job, flips, before, outputs[flips.targets.nodes])
-        return certified(job, Outcome(victim, attacked, outputs, before, found))
+            before = steps.clean_answers(job)[1] if before is None else before
+            found |= score_targets(job, flips, before, after[:, flips.targets.nodes])
+        clean_outputs = None if before is None else before[0]
+        return certified(job, Outcome(victim, attacked, after[0], clean_outputs, found))
 
 
 class Evasion(Protocol):
@@ -101,20 +103,20 @@ class Holdout(Evasion):
 def evade(job: Scenario, victim: Victim, defend: Filter, earlier: Findings) -> Outcome:
     """Attack a trained `victim`, and add its scores before and after to the `earlier` findings."""
     clean = job.dataset.graph
-    before = victim.infer(defend(clean))
-    attacked, of_attack = steps.attack(job, victim, before)
+    before = steps.answers(victim, clean, defend)
+    attacked, of_attack = steps.attack(job, victim, before[0])
     flips = attacked.targeted
     graph = clean if flips and flips.has_copies else attacked.graph
-    outputs, of_test = steps.test(job, victim, graph, defend)
-    others = steps.scores(job, before, "clean_test") | steps.scores(job, outputs, "attacked_val")
+    after, of_test = steps.test(job, victim, graph, defend)
+    others = steps.scores(job, before, "clean_test") | steps.scores(job, after, "attacked_val")
     found = earlier | of_attack | Findings(others) | of_test
     if flips and flips.has_copies:
-        found |= score_copies(job, flips, before, victim.outputs)
+        found |= score_copies(job, flips, before, partial(steps.answers, victim))
     elif flips:
-        found |= score_targets(job, flips, before, outputs[flips.targets.nodes])
+        found |= score_targets(job, flips, before, after[:, flips.targets.nodes])
     else:
         found |= _warning_if_helped(job, found)
-    return Outcome(victim, attacked, outputs, before, found)
+    return Outcome(victim, attacked, after[0], before[0], found)
 
 
 def _warning_if_helped(job: Scenario, found: Findings) -> Findings:

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from uuid import uuid4
 
+import torch
 from torch import Tensor
 
 from fgnn import seeds
@@ -28,7 +29,7 @@ from fgnn.models.votes import ATTACK_DRAWS, averaging
 from fgnn.threats import EdgeFlips
 from fgnn.training.loop import History
 from fgnn.training.recipe import OnEpoch
-from fgnn.training.victim import Victim
+from fgnn.training.victim import SCORING_DRAWS, Victim
 
 TIMED_INFERENCES = 5
 # Diffusion shrinks the state, and GraphCON's source grows it only a few times.
@@ -58,8 +59,21 @@ def train(
 
 def train_clean(job: Scenario) -> tuple[Victim, Tensor]:
     """The victim of the clean data and its outputs there, for a run that tests another victim."""
+    victim, clean = clean_answers(job)
+    return victim, clean[0]
+
+
+def clean_answers(job: Scenario) -> tuple[Victim, Tensor]:
+    """`train_clean`, with all of its `answers`."""
     victim, _ = train(job, defend := Filter(job.recipe))
-    return victim, victim.infer(defend(job.dataset.graph))
+    return victim, answers(victim, job.dataset.graph, defend)
+
+
+def answers(victim: Victim, graph: Graph, defend: Filter | None = None) -> Tensor:
+    """[draws, items, classes]: the outputs that are scored. Only a random victim has several."""
+    if victim.is_random(graph):
+        return torch.stack([victim.outputs(graph, draw) for draw in SCORING_DRAWS])
+    return victim.infer((defend or victim.defend)(graph))[None]
 
 
 def attack(
@@ -85,7 +99,7 @@ def attack(
 
 
 def test(job: Scenario, victim: Victim, graph: Graph, defend: Filter) -> tuple[Tensor, Findings]:
-    """The final evaluation on `graph`: the outputs, with their test scores, time and growth."""
+    """The final evaluation on `graph`: the `answers`, with their test scores, time and growth."""
     defended, seconds = defend(graph).to(victim.device), []
     warnings = doubts(job, victim, defended, defend)
     for _ in range(1 if smoothed_part(victim.model) else TIMED_INFERENCES):
@@ -103,14 +117,26 @@ def test(job: Scenario, victim: Victim, graph: Graph, defend: Filter) -> tuple[T
             + STABILITY_ADVICE
         )
     metrics = {"inference_seconds": statistics.median(seconds), "growth": growth} | defend.metrics
-    return outputs, Findings(metrics | scores(job, outputs, "test"), warnings=warnings)
+    drawn = answers(victim, graph) if victim.is_random(graph) else outputs[None]
+    if len(drawn) > 1:
+        metrics["draws"] = len(drawn)
+        warnings.append(
+            f"{compatibility.name_of(victim.model)} answers at random as it is deployed, so each "
+            f"score is the mean over {len(drawn)} single answers, none of which the attack has "
+            "seen. What is listed for each node is the first of them."
+        )
+    return drawn, Findings(metrics | scores(job, drawn, "test"), warnings=warnings)
 
 
 def scores(job: Scenario, outputs: Tensor, name: str) -> dict[str, float]:
-    """The task's metrics as NAME_METRIC, on the part of the split with which the `name` ends."""
+    """The task's metrics as NAME_METRIC, on the part of the split with which the `name` ends.
+
+    Of several `answers`, each is scored by itself. Their average would be a better model.
+    """
     items = getattr(job.dataset.split, name.rpartition("_")[2])
-    found = job.recipe.task.metrics(outputs[items], job.dataset.labels[items])
-    return {f"{name}_{metric}": value for metric, value in found.items()}
+    drawn = outputs if outputs.dim() == 3 else outputs[None]
+    found = [job.recipe.task.metrics(x[items], job.dataset.labels[items]) for x in drawn]
+    return {f"{name}_{metric}": statistics.fmean(x[metric] for x in found) for metric in found[0]}
 
 
 def doubts(job: Scenario, victim: Victim, defended: Graph, defend: Filter) -> list[str]:

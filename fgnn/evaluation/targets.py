@@ -34,25 +34,29 @@ def score_targets(
     Args:
         job: The run.
         flips: The attack's.
-        clean_outputs: For all nodes, on the clean graph.
-        of_targets: A row for each target, under the attack.
+        clean_outputs: [draws, nodes, classes]: the `steps.answers` on the clean graph.
+        of_targets: [draws, targets, classes], under the attack.
     """
     ids, nodes = job.dataset.node_ids, flips.targets.nodes
-    columns = node_columns(job, nodes, clean_outputs[nodes], of_targets)
+    columns = node_columns(job, nodes, clean_outputs[0, nodes], of_targets[0])
     columns["budget"] = flips.targets.budgets
     columns["spent"] = torch.tensor([len(flips.partners(node)) for node in nodes.tolist()])
-    was_right, is_right = (columns[f"{x}prediction"] == columns["label"] for x in ("clean_", ""))
+    was_right, is_right = (
+        torch.stack([job.recipe.task.predictions(x) == columns["label"] for x in drawn])
+        for drawn in (clean_outputs[:, nodes], of_targets)
+    )
     metrics = {
-        "clean_target_acc": int(was_right.sum()) / len(nodes),
-        "target_acc": int(is_right.sum()) / len(nodes),
+        "clean_target_acc": int(was_right.sum()) / was_right.numel(),
+        "target_acc": int(is_right.sum()) / is_right.numel(),
     }
+    was_right, is_right = torch.broadcast_tensors(was_right, is_right)
     if was_right.any():
         metrics["success_rate"] = int((was_right & ~is_right).sum()) / int(was_right.sum())
     return Findings(
         metrics,
         as_curves({name: x.tolist() for name, x in columns.items()}),
         {"target_ids": {str(x): ids[x] for x in nodes.tolist()}} if ids else {},
-        list(_doubts(job, flips.targets, corrected=int((~was_right & is_right).sum()))),
+        list(_doubts(job, flips.targets, corrected=int((~was_right & is_right)[0].sum()))),
         columns,
     )
 
@@ -68,7 +72,7 @@ def score_copies(
     Args:
         job: The run.
         flips: The attack's.
-        clean_outputs: For all nodes, on the clean graph.
+        clean_outputs: [draws, nodes, classes]: the `steps.answers` on the clean graph.
         outputs_on: The same on an attacked graph, before the defence.
     """
     nodes, rows, scores = flips.targets.nodes.tolist(), [], []
@@ -76,13 +80,15 @@ def score_copies(
         for done, node in enumerate(nodes, 1):
             is_attacked = len(flips.partners(node)) > 0
             outputs = outputs_on(flips.copy_for(node)) if is_attacked else clean_outputs
-            rows.append(outputs[node].clone())
+            rows.append(outputs[:, node].clone())
             scores.append(steps.scores(job, outputs, "test"))
             if job.stage == "evasion":
                 scores[-1] |= steps.scores(job, outputs, "attacked_val")
             advance(done, f"copy {done} of {len(nodes)}")
     means = {key: statistics.mean(x[key] for x in scores) for key in scores[0]}
-    return Findings(means) | score_targets(job, flips, clean_outputs, torch.stack(rows))
+    return Findings(means) | score_targets(
+        job, flips, clean_outputs, torch.stack(torch.broadcast_tensors(*rows), 1)
+    )
 
 
 def _doubts(job: Scenario, targets: TargetNodes, corrected: int) -> Iterator[str]:
@@ -92,6 +98,12 @@ def _doubts(job: Scenario, targets: TargetNodes, corrected: int) -> Iterator[str
         yield (
             f"Training nodes are {trained} of the {count} targets. The model has learned their "
             "labels, so they seem more robust than others."
+        )
+    others = int((~torch.isin(targets.nodes, job.dataset.split.test)).sum())
+    if others and job.dataset.drawn_from is not None:
+        yield (
+            f"Training has seen {others} of the {count} targets, as the protocol hides only the "
+            "test nodes that it draws. Name some of those, or let a rule choose."
         )
     if (spared := int((targets.budgets == 0).sum())) and getattr(attack, "degree_share", None):
         yield (

@@ -172,3 +172,13 @@ def test_a_new_key_with_its_default_changes_no_id():
     assert settings.run_id(config, data) == before
     config["attack"]["knows_labels"] = False
     assert settings.run_id(config, data) != before
+
+
+def test_a_built_in_class_is_trained_alike_as_a_custom_model():
+    def training(*lines):
+        return Composer(Loader()).compose([*lines, "tuned=none"]).config["train"]
+
+    custom = "model=custom", "model._target_=fgnn.models.RUNG"
+    assert training(*custom)["weight_decay"] == 0.005
+    for more in ([], ["train.weight_decay=0.0005"], ["protocol=inductive", "dataset=cora"]):
+        assert training(*custom, *more) == training("model=rung", *more)

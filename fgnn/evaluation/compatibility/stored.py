@@ -68,8 +68,6 @@ def _review(model: nn.Module, graph: Graph, name: str) -> list[str]:
     notes = _review_attributes(model, graph, name)
     is_random = not probes.is_same(probes.trial_output(model, graph, seed=1), expected)
     renumbered = probes.trial_output(model, graph.subgraph(order))
-    if is_random:
-        notes.append(f"{name} answers at random, so its score is that of one draw.")
     if probes.is_same(renumbered, expected[order]):
         return notes
     fixed, learned = _fixed_tensors(model, graph), _parameters(model)

@@ -12,13 +12,14 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
+from fgnn.defaults import TRAINING, defaults_of, training_of
 from fgnn.errors import SettingError
 from fgnn.experiment.config import usercode
 from fgnn.experiment.config.checks import unknown_key
 from fgnn.experiment.config.ignored import BLANK, ignored_lines
 from fgnn.experiment.config.loader import Loader
 from fgnn.experiment.config.spelling import override_for_shell
-from fgnn.results.settings import Config, flatten, is_users
+from fgnn.results.settings import Config, flatten, is_users, shipped_file
 
 _USUAL_FOLDERS = [{"dir": "${output_dir}"}, {"dir": "${output_dir}", "subdir": "."}]
 
@@ -91,6 +92,8 @@ class Composer:
         if is_moved or not is_plain or "${hydra" in str(config):
             config = self._as_hydras_job(applied, number, is_moved)
         config = resolve(config, self.clock)
+        if defaults.get("model._target_") == BLANK:
+            _train_as_its_class(config, kept)
         for key, value in flatten(config).items():
             if value == BLANK:
                 raise SettingError(f"{key} has no default: give {key}=… on the command line.")
@@ -143,6 +146,21 @@ class Composer:
         from fgnn.experiment.config.parts import protocol_of  # it imports torch
 
         return protocol_of(config["attack"])
+
+
+def _train_as_its_class(config: Config, overrides: list[Override]) -> None:
+    """`model=custom` may name a class of fgnn's, whose training yields to all that is stated."""
+    sections = [config.get(x) for x in ("model", "protocol", "train")]
+    if not all(isinstance(x, dict) for x in sections):
+        return  # the checks say so
+    stated = {x.key_or_group.removeprefix("train.") for x in overrides}
+    merged = (x.value() for x in overrides if x.key_or_group == "train")
+    stated |= {key for x in merged if isinstance(x, dict) for key in x}
+    stated |= shipped_file("protocol", str(config["protocol"].get("name"))).get("train", {}).keys()
+    usual, train = defaults_of(TRAINING), config["train"]
+    for key, value in training_of(config["model"].get("_target_")).items():
+        if key not in stated and train.get(key) == usual[key]:
+            train[key] = value
 
 
 def resolve(config: Config, clock: dict[Any, str]) -> Config:
