@@ -123,8 +123,9 @@ def _warning_if_helped(job: Scenario, found: Findings) -> Findings:
     before, after = (found.metrics[f"{x}_{job.recipe.task.metric}"] for x in ("clean_test", "test"))
     if after <= before + CHANCE or getattr(job.attack, "knows_labels", True):
         return Findings()
+    score = "accuracy" if job.recipe.task.metric == "acc" else "score"
     warning = (
-        f"The attack has raised the score from {before:.1%} to {after:.1%}, as it aims at "
+        f"The attack has raised the {score} from {before:.1%} to {after:.1%}, as it aims at "
         "the predictions, many of which were wrong. Turn knows_labels on."
     )
     return Findings(warnings=[warning])

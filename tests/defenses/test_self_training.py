@@ -99,3 +99,11 @@ def test_a_saved_run_gives_its_score(fgnn, output_dir, victim):
     with torch.no_grad():
         is_right = package.load_model(run)(graph).argmax(1) == graph.y
     assert is_right[graph.test_mask].double().mean() == done.result["metrics"]["test_acc"]
+
+
+def test_a_checkpoint_that_has_memorised_them_is_not_attacked(fgnn, output_dir):
+    run = "run dataset.nodes=200 model=taught_mlp"
+    fgnn(f"{run} train.epochs=2 save.model=true")
+    (folder,) = (output_dir / "runs").iterdir()
+    done = fgnn(f"{run} attack=random protocol=evasion", f"model.checkpoint='{folder}'")
+    assert (done.status, "memorising" in done.err) == (1, True)

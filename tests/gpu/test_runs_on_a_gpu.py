@@ -70,9 +70,9 @@ def finished(done, gpu):
 @pytest.mark.parametrize(
     ("group", "cases", "elsewhere"),
     [
-        ("model", MODELS, []),
+        ("model", MODELS, ["taught_mlp"]),
         ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer"]),
-        ("defense", [*DEFENSES, ON_EDGES, SMOOTHING], ["none", "custom"]),
+        ("defense", [*DEFENSES, ON_EDGES, SMOOTHING], ["none", "custom", "self_training"]),
     ],
 )
 def test_no_shipped_part_is_left_out(group, cases, elsewhere):
@@ -110,6 +110,12 @@ def test_a_smoothed_model_is_attacked_and_certified(attack, fgnn, gpu):
 
 def test_adversarial_training_on_the_edges_runs(fgnn, gpu):
     assert finished(fgnn(f"{RUN} model=gcn defense={ON_EDGES}"), gpu)["metrics"]["epochs"] == 6
+
+
+@pytest.mark.parametrize("victim", ["taught_mlp", "gcn defense=self_training"])
+def test_self_training_runs_without_the_targets(victim, fgnn, gpu):
+    done = fgnn(f"{RUN} model={victim} protocol=holdout attack=random dataset.classes=2 metric=auc")
+    assert 0 <= finished(done, gpu)["metrics"]["test_auc"] <= 1
 
 
 def test_stored_flips_are_scored(fgnn, gpu, output_dir, tmp_path):

@@ -41,7 +41,8 @@ def check(job: Scenario, model: nn.Module) -> None:
     defense.check(job.dataset.graph)
     check_direction(job)
     check_new_weight(job)
-    check_self_training(job, model)
+    if job.recipe.training:
+        check_self_training(job, model)
     if has_foreign_parts(model):
         check_dense_features(name, graph)
         check_output(model, graph, job.dataset.num_classes)

@@ -30,13 +30,14 @@ class NeedsAllNodesError(NotApplicableError):
 
 
 def check_self_training(job: Scenario, model: nn.Module) -> None:
+    """For a `model` that is trained on the data of `job`, now or by an earlier run."""
     if job.has_budget and _learns_test_answers(job, model):
         raise NotApplicableError(_MEMORISING)
 
 
 def warn_of_self_training(job: Scenario, model: nn.Module) -> Iterator[str]:
     """Without an attack its score is sound, but the model may be attacked later."""
-    if _learns_test_answers(job, model):
+    if job.recipe.training and _learns_test_answers(job, model):
         yield _MEMORISING
 
 
@@ -47,8 +48,7 @@ def _learns_test_answers(job: Scenario, model: nn.Module) -> bool:
         for x in job.recipe.defense.defenses
     )
     sees_test_nodes = len(job.dataset.split.test) > 0 and not job.dataset.inductive
-    is_trained_here = job.recipe.training is not None
-    return self_trains and sees_test_nodes and is_trained_here and job.stage == "evasion"
+    return self_trains and sees_test_nodes and job.stage == "evasion"
 
 
 def check_takes_fewer_nodes(model: nn.Module, job: Scenario) -> None:

@@ -12,6 +12,7 @@ from fgnn.defenses import Compose
 from fgnn.defenses.base import IN_TRAINING
 from fgnn.errors import DataError, NotApplicableError
 from fgnn.evaluation.checkpoint import load_weights, read_checkpoint
+from fgnn.evaluation.compatibility import check_self_training
 from fgnn.evaluation.scenario import Scenario
 from fgnn.experiment.config import parts
 from fgnn.experiment.config.filling import filled
@@ -94,7 +95,7 @@ class Pretrained:
                 f"defense={config['defense']['name']} acts in training, and model.checkpoint is "
                 "already trained. Leave out one of them."
             )
-        job.recipe.new_model()
+        check_self_training(job, job.recipe.new_model())
 
     def warnings(self, job: Scenario) -> list[str]:
         """Only fgnn's own file can show that it was trained without a protocol's drawn targets."""
