@@ -173,3 +173,13 @@ def test_a_checkpoint_that_has_seen_the_targets_is_marked(fgnn, output_dir, trai
     command = "run dataset.nodes=200 dataset.features=16 model=gcn protocol=holdout"
     done = fgnn(command, f"model.checkpoint='{folder}'")
     assert (done.status, "may have seen the targets" in done.err) == (0, is_doubted)
+
+
+def test_both_graphs_keep_the_ids_by_which_an_attacker_names_its_nodes(data):
+    data.node_ids = [str(NODES - 1 - row) for row in range(NODES)]
+    training, whole = package.holdout(data)
+    assert training.node_ids == [data.node_ids[row] for row in training.n_id]
+    attack = RandomFlips(0.02, only="additions", controlled_nodes=["0"])
+    attacked = package.attack(GCN, whole, attack, epochs=1).data
+    gained = attacked.edge_index[0].bincount() - data.edge_index[0].bincount()
+    assert gained.argmax() == NODES - 1

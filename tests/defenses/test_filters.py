@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fgnn import Graph
-from fgnn.defenses import SVD, Jaccard
+from fgnn.defenses import SVD, Jaccard, svd
 from fgnn.errors import NotApplicableError
 from fgnn.models.layers import propagate
 
@@ -80,3 +80,12 @@ def test_jaccard_on_polblogs_is_an_error_alone_and_a_marked_cell_in_a_sweep(fgnn
     swept = fgnn("run -m dataset=polblogs model=gcn defense=none,jaccard train.epochs=2")
     assert (swept.status, len(swept.results)) == (0, 1)
     assert "| not applicable" in swept.out
+
+
+def test_svd_solves_once_for_the_same_edges_and_rank(small, monkeypatch):
+    graph, solve, ranks = small.graph.clone(), svd._largest_eigenpairs, []
+    monkeypatch.setattr(svd, "_largest_eigenpairs", lambda x, k: ranks.append(k) or solve(x, k))
+    shifted, fewer = graph.with_features(graph.dense_x + 1), graph.with_pairs(graph.pairs[:, 1:])
+    for rank, given in ((5, graph), (5, shifted), (6, graph), (5, fewer)):
+        assert SVD(rank)(given).x is given.x
+    assert ranks == [5, 6, 5]
