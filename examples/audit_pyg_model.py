@@ -11,16 +11,18 @@ import torch
 from torch_geometric.nn import APPNP, MLP
 
 import fgnn
-from fgnn.attacks import PRBCD, RandomFlips, WorstCase
 
 # %% [markdown]
 # ## The graph and the model
 #
 # The graph is small and generated, so its numbers say nothing about real data. For those, load
 # `"cora"`, or use any PyG `Data` that has training, validation and test masks.
+#
+# A model that has seen the attacked nodes can remember its answers for them, and would seem robust.
+# So `holdout` draws the targets, and gives a training graph without them.
 
 # %%
-data = fgnn.load_dataset("cora_like", nodes=300)
+training, data = fgnn.holdout(fgnn.load_dataset("cora_like", nodes=600), seed=0)
 
 
 class Net(torch.nn.Module):
@@ -34,48 +36,37 @@ class Net(torch.nn.Module):
         return self.propagate(self.mlp(x), edge_index, edge_weight)
 
 
-model = fgnn.train(Net, data)  # or train it with your own loop
+model = fgnn.train(Net, training)  # or train it with your own loop
 
 # %% [markdown]
 # ## The verdict
 #
-# Each attack may flip 2.5% or 5% of the edges. A GCN and an MLP face the same attacks. Without
-# `attacks=`, the audit tries larger budgets, perturbed features and injected nodes too.
+# The attacker may flip 5% or 10% of the edges at the targets. A tuned GCN meets the same attack.
+# Without `threats=`, the audit changes features and injects nodes too.
 
 # %%
-attacks = [
-    attack
-    for rate in (0.025, 0.05)
-    for attack in (
-        RandomFlips(rate),
-        PRBCD(rate, white_box=False, block_size=5000),  # transferred: made for a surrogate GCN
-        WorstCase(rate),  # adaptive: an ensemble of attacks made for the model itself
-    )
-]
-audit = fgnn.audit(model, data, attacks=attacks)
+audit = fgnn.audit(model, data, trained_on=training, threats=["edges"])
 print(audit.verdict)
+edges = audit.outcomes["edges"]
+print(edges.outcome, edges.gap, edges.interval)
 
 # %% [markdown]
-# A trained model is a single seed, so this verdict has no confidence interval.
-# `fgnn.audit(Net, data)` trains three seeds, and gives one.
+# One training and sixty targets give a wide interval. `fgnn.audit(Net, data)` on the whole data
+# trains five seeds, each with targets of its own, and narrows it.
 #
 # ## The plot
 #
-# The verdict is the mean distance between the two adaptive curves, so a lead on the clean graph
-# counts too. The other curves show how much a weaker attack overstates the robustness. The MLP
-# reads no edge: below its line, the graph does more harm than good.
+# The gap is the mean distance between the two curves under attack. To be more robust, the model
+# must also lose less than the GCN. The floor reads no edge: below its line, the graph does more
+# harm than good. `audit.to_html("audit.html")` also shows what the attack did.
 
 # %%
-table = audit.table
-clean = table[table.threat == "none"].iloc[0]
+table = audit.table.sort_values("budget")
 
 figure, axes = plt.subplots(layout="constrained")
-for attack, rows in table[table.threat == "edges"].groupby("attack"):
-    budgets = [0, *rows.budget]
-    axes.plot(budgets, [clean.accuracy, *rows.accuracy], "o-", label=f"Net, {attack}")
-    if "adaptive" in attack:
-        axes.plot(budgets, [clean.gcn, *rows.gcn], "ks:", label=f"GCN, {attack}")
-axes.axhline(clean.mlp, color="grey", linestyle="--", label="MLP")
-axes.set(xlabel="Flips, as a share of the edges", ylabel="Test accuracy")
+axes.plot(table.budget, table.score, "o-", label="Net")
+axes.plot(table.budget, table.gcn, "ks:", label="GCN")
+axes.plot(table.budget, table.mlp, "--", color="grey", label="Floor")
+axes.set(xlabel="Flips, as a share of the edges at the targets", ylabel="Accuracy on the targets")
 axes.legend()
 figure.savefig("audit.png")

@@ -187,3 +187,15 @@ def fgnn(capsys, output_dir):
         return Finished(status, *capsys.readouterr(), results)
 
     return call
+
+
+@pytest.fixture(autouse=True)
+def brief_controls(request, monkeypatch):
+    """An audit attacks a grid of GCNs to choose one, and trains that five times. Few tests care."""
+    from fgnn.evaluation.auditing import controls, plan
+
+    if not request.node.get_closest_marker("whole_controls"):
+        monkeypatch.setattr(controls, "_score", lambda *_: 0.0)
+        monkeypatch.setattr(controls, "TRAINING", replace(controls.TRAINING, epochs=30))
+        monkeypatch.setattr(plan, "SEEDS", 3)
+        monkeypatch.setattr(plan, "POISONED_SEEDS", 2)

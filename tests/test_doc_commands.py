@@ -13,6 +13,7 @@ import pytest
 
 from fgnn import cli
 from fgnn.attacks import surrogate
+from fgnn.evaluation.auditing import plan
 from fgnn.experiment.config import composer
 from fgnn.experiment.sweep import grids
 from fgnn.training.settings import Training
@@ -36,7 +37,7 @@ def commands(page):
 
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 PAGES = [x for x in PAGES if commands(x) and x.name not in TASKS]
-EXPAND = grids.expand
+EXPAND, STEPS = grids.expand, plan.steps
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +59,7 @@ def small(monkeypatch, tmp_path):
         return config
 
     monkeypatch.setattr(grids, "expand", two_runs)
+    monkeypatch.setattr(plan, "steps", lambda *arguments: list(STEPS(*arguments))[:1])
     monkeypatch.setattr(composer, "resolve", shrunk)
     monkeypatch.setattr(surrogate, "INDUCTIVE", Training(2))
     monkeypatch.chdir(tmp_path)

@@ -25,7 +25,9 @@ def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (code,), names = examples(README), {}
     exec(code, names)
-    audit, predicted = names["audit"], names["model"].eval()(data.x, data.edge_index).argmax(1)
+    audit, data = names["audit"], names["data"]
+    predicted = names["model"].eval()(data.x, data.edge_index).argmax(1)
+    assert not any("trained" in x.why for x in audit.outcomes.values())
     worst = audit.table.groupby("threat").accuracy.min()
     assert worst["none"] == pytest.approx((predicted == data.y)[data.test_mask].double().mean())
     assert max(worst["edges"], worst["injection"]) < worst["none"]
@@ -35,34 +37,20 @@ def test_the_readme_audits_a_trained_model(tmp_path, monkeypatch, capsys):
 
 
 def test_the_notebook_goes_from_a_model_to_a_verdict_and_a_plot(
-    tmp_path, monkeypatch, capsys, shorten_attacks
+    tmp_path, monkeypatch, capsys, brief_attacks
 ):
-    """The shipped notebook. Even with a quarter of its steps, the ensemble must be strongest."""
-    shorten_attacks(lambda steps: steps // 4)
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     names = runpy.run_path(str(ROOT / "examples/audit_pyg_model.py"))
     plt.close(names["figure"])
     audit, data = names["audit"], names["data"]
     curves = {line.get_label(): np.array(line.get_ydata()) for line in names["axes"].lines}
-    random, transferred, adaptive, gcn = (
-        curves[label]
-        for label in (
-            "Net, random",
-            "Net, prbcd (transferred)",
-            "Net, worst_case (adaptive)",
-            "GCN, worst_case (adaptive)",
-        )
-    )
     is_right = names["model"](data.x, data.edge_index).argmax(1) == data.y
-    assert adaptive[0] == pytest.approx(is_right[data.test_mask].double().mean())
-    assert adaptive[0] > curves["MLP"][0]
-    assert adaptive[-1] < transferred[-1] < random[-1]
+    assert curves["Net"][0] == pytest.approx(is_right[data.test_mask].double().mean())
+    assert curves["Net"][0] > max(curves["Floor"][0], curves["Net"][-1])
     assert set(audit.runs.status) == {"ok"}
-
-    # The verdict's margin is the mean distance between the two adaptive curves.
-    lead = 100 * np.trapezoid(adaptive - gcn) / (len(gcn) - 1)
-    assert f"{lead:+.1f} points of worst-case accuracy" in audit.verdict
+    lead = 100 * (curves["Net"] - curves["GCN"])[1:].mean()
+    assert audit.outcomes["edges"].gap == pytest.approx(lead)
     assert audit.verdict in capsys.readouterr().out
     assert plt.imread(tmp_path / "audit.png").std() > 0
 

@@ -67,3 +67,20 @@ def paired(values: pd.DataFrame) -> pd.DataFrame:
     pairs = pairs.assign(value=pairs.value - pairs.value_other)
     gaps = intervals(pairs, ["model", "model_other"]).set_index(["model", "model_other"])
     return gaps.assign(is_clear=gaps["mean"].abs() > gaps.margin)
+
+
+def all_pairs(values: pd.DataFrame) -> pd.DataFrame:
+    """`paired`, with intervals that all hold together at 95%. `values` has no gaps.
+
+    This is Tukey's method, with the splits as blocks. It takes all models to be equally noisy, and
+    so can tell that noise from a few splits.
+    """
+    from scipy.stats import studentized_range  # slow to import
+
+    gaps, (splits, models) = paired(values), values.shape
+    if not (freedom := (splits - 1) * (models - 1)) > 0:
+        return gaps
+    centred = values - values.mean()
+    variance = (centred.sub(centred.mean(axis=1), axis=0) ** 2).sum().sum() / freedom
+    margin = studentized_range.ppf(0.95, models, freedom) * (variance / splits) ** 0.5
+    return gaps.assign(margin=margin, is_clear=gaps["mean"].abs() > margin)

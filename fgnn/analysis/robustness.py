@@ -1,7 +1,7 @@
 """Worst cases over attacks, the areas under them, and signs that an attack failed.
 
 The functions take runs with the columns `model`, `threat`, `attack`, `kind`, `budget`, `seed`,
-`split_seed`, `status` and `value`. Budget 0 is the clean graph.
+`split_seed`, `targets`, `status` and `value`. Budget 0 is the clean graph.
 """
 
 import numpy as np
@@ -9,18 +9,17 @@ import pandas as pd
 
 from fgnn.analysis.summary import average, differences
 
-SEEDS = ["seed", "split_seed"]
+SEEDS = ["seed", "split_seed", "targets"]
 CELL = ["model", "threat", "budget"]
 RANDOM, TRANSFERRED, ADAPTIVE = "random", "transferred", "adaptive"
 
 
-def from_clean(attacked: pd.DataFrame, clean: pd.DataFrame) -> pd.DataFrame:
-    """Each attack's accuracy by budget and seed, starting at the model's `clean` runs.
+def from_clean(attacked: pd.DataFrame) -> pd.DataFrame:
+    """Each attack's score by budget and seed, starting at its runs' `clean` score.
 
     Several attacked graphs give their mean. Attacks that do not apply stay, without a value.
     """
-    attack = ["threat", "attack", "kind"]
-    starts = attacked[["model", *attack]].drop_duplicates().merge(clean.drop(columns=attack))
+    starts = attacked.assign(budget=0.0, value=attacked.clean)
     return average(pd.concat([starts, attacked], ignore_index=True), [*CELL, "attack", *SEEDS])
 
 

@@ -54,13 +54,17 @@ def clustered_intervals(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """`intervals` for differences that may come from several attacked graphs or splits.
 
     Runs on one graph move together, so the mean of each graph is one observation. Those means share
-    the models' seeds, and cannot show how much these matter. So the interval is never narrower than
-    the one over the seeds' means. In the result, `n` counts the pairs and `graphs` the graphs.
+    the models' seeds, and cannot show how much these matter. So where graphs and seeds are crossed,
+    the variances of both are added. In the result, `n` counts the pairs and `graphs` the graphs.
     """
     by_graph = intervals(average(pairs, [*by, "attack_seed", "split_seed"]), by).set_index(by)
     by_seed = intervals(average(pairs, [*by, "seed"]), by).set_index(by)
-    margin = np.fmax(by_graph.margin, by_seed.margin)
     counts = {"graphs": by_graph.n, "n": pairs.groupby(by).size()}
+    by_seed = by_seed.reindex(by_graph.index)
+    # If each graph has its own seeds, or each seed its own graphs, one spread has the other in it.
+    is_crossed = counts["n"].reindex(by_graph.index) > np.maximum(by_graph.n, by_seed.n)
+    margins = by_graph.margin, by_seed.margin
+    margin = np.hypot(*margins).where(is_crossed, np.fmax(*margins))
     return by_graph.assign(margin=margin, **counts).reset_index()
 
 

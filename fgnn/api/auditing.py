@@ -1,107 +1,113 @@
 """`fgnn.audit`."""
 
 import html
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from fgnn.analysis.audit import attack_labels, audits, other_warnings
+from fgnn.analysis import audit as analysis
+from fgnn.analysis.floor import Floors
+from fgnn.analysis.outcomes import Outcome
 from fgnn.api import arguments
-from fgnn.api.arguments import Defenses, Model
+from fgnn.api.arguments import Defenses, Model, Setup
+from fgnn.api.audit_runs import Entrant, Runner
 from fgnn.api.running import warn
-from fgnn.attacks import (
-    PRBCD,
-    Attack,
-    FeatureAttack,
-    MetaPGD,
-    Metattack,
-    PGDInjection,
-    RandomFlips,
-    WorstCase,
-)
+from fgnn.attacks import Attack
+from fgnn.attacks.base import threat_of
+from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import is_targeted
-from fgnn.console import progress
-from fgnn.errors import DivergedError, SettingError, check_integer
-from fgnn.evaluation import steps
-from fgnn.evaluation.compatibility import name_of, review, sets_own_seed
-from fgnn.evaluation.filtering import Filter
-from fgnn.evaluation.outcome import Findings
-from fgnn.evaluation.protocols import Poisoning, Protocol, evade
-from fgnn.evaluation.scenario import Scenario
-from fgnn.foreign import is_foreign
-from fgnn.models import GCN, MLP
+from fgnn.data.dataset import Dataset
+from fgnn.errors import SettingError, check_integer
+from fgnn.evaluation.auditing import plan
+from fgnn.evaluation.scoring import suited_metric, task_for
 from fgnn.models.prepared import Transform
 from fgnn.report import html as html_report
-from fgnn.report.audit import audit_report, verdict
+from fgnn.report.audit.page import pages
+from fgnn.report.audit.verdicts import verdict_on, who_knew_labels
 from fgnn.results.runs import Run
-from fgnn.results.settings import Config, shipped_parts
 from fgnn.results.store import Result
 from fgnn.results.table import runs_table
 from fgnn.storage import write_text
 
-# Those of sweeps/audit.yaml.
-RATES, RADII, INJECTED = (0.05, 0.1, 0.2), (0.003, 0.01), (20, 60)
-ATTACKS = (
-    *(RandomFlips(rate) for rate in RATES),
-    *(PRBCD(rate, white_box=False) for rate in RATES),
-    *(WorstCase(rate) for rate in RATES),
-    *(
-        FeatureAttack(epsilon=radius, white_box=white_box)
-        for radius in RADII
-        for white_box in (False, True)
-    ),
-    *(
-        PGDInjection(nodes=nodes, edges=20, steps=100, white_box=white_box, homophily=homophily)
-        for nodes in INJECTED
-        for white_box, homophily in ((False, 0), (True, 0), (True, 1))
-    ),
-)
-POISONS = Metattack(0.25), MetaPGD(0.1, white_box=False)
-CONTROLS = {"gcn": GCN, "mlp": MLP}
+_COLUMNS = {"GCN": "gcn", "the floor": "mlp"}  # of `Audit.table`
+_RESERVED = {*_COLUMNS, *_COLUMNS.values(), "threat", "attack", "budget", "score", "accuracy"}
 
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """What `fgnn.audit` found about the model `name`. A notebook shows it as a page."""
+    """What `fgnn.audit` found. A notebook shows it as a page."""
 
-    name: str
     results: list[Result]  # as in result.json, for the model and the controls
 
     @cached_property
+    def _evidence(self) -> analysis.Audit:
+        (found,) = analysis.audits(list(map(Run, self.results)), as_one=True)
+        return found
+
+    @property
+    def name(self) -> str:
+        """The model's, as the verdict and the page have it."""
+        return next(iter(self._evidence.outcomes))
+
+    @property
+    def outcomes(self) -> dict[str, Outcome]:
+        """For each threat: `outcome`, which is more, less, same or undecided, and its `reasons`."""
+        return self._evidence.outcomes[self.name]
+
+    @property
     def verdict(self) -> str:
-        """In plain words, and then for each threat: is the model more robust than GCN?"""
-        return verdict(self.results, self.name)
+        """The `outcomes` in words."""
+        return f"{verdict_on(self.name, self._evidence)}\n{who_knew_labels(self._evidence)}"
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """What the `outcomes` are decided from: a row for each target of each run."""
+        return self._evidence.frame
 
     @property
     def table(self) -> pd.DataFrame:
-        """The model's `accuracy` by `threat`, `attack` and `budget`, beside the controls'.
+        """The model's `score` and `accuracy` by `threat`, `attack` and `budget`.
 
-        Each is a fraction, and the mean over the seeds. An attack that could not run has no row.
+        Beside them are the controls' scores, with the floor's as `mlp`. Each is a fraction, and the
+        mean over the seeds. An attack that could not run has no row.
         """
-        done = [Run(x) for x in self.results if x["status"] == "ok"]
-        rows = pd.DataFrame(map(_row, done)).assign(attack=attack_labels(done))
-        keys = ["threat", "attack", "budget"]
-        table = rows.pivot_table("accuracy", keys, "model", sort=False).rename_axis(columns=None)
-        return table.rename(columns={self.name: "accuracy"}).dropna(subset="accuracy").reset_index()
+        runs, keys = self._evidence.runs.query("status == 'ok'"), ["threat", "attack", "budget"]
+        runs = runs.replace({"threat": {"clean": "none"}})
+        is_clean, is_floor = runs.threat == "none", runs.role == "floor"
+        # A control's clean score is that of its first threat, as the GCN is tuned for each.
+        first = runs[runs.threat == runs.groupby("model").threat.transform("first")]
+        first = first[(first.stage == "evasion") | ~is_floor[first.index]]
+        clean = first.assign(threat="none", attack="none", budget=0.0, value=first.clean)
+        table = pd.concat([clean, runs[~is_clean]]).pivot_table("value", keys, "model", sort=False)
+        own = runs[runs.model == self.name]
+        own = own.assign(accuracy=[run.value("test_acc") for run in own.run]).groupby(keys)
+        floors = runs[is_clean & is_floor].groupby("stage").value.mean()
+        unharmed = own.stage.first().map(floors).mask(own.changes_features.any())
+        table = table.dropna(subset=self.name).fillna({"the floor": unharmed}) / 100
+        table.insert(1, "accuracy", own.accuracy.mean())
+        table = table.rename(columns=_COLUMNS | {self.name: "score"})
+        return table.rename_axis(columns=None).reset_index()
 
     @property
     def runs(self) -> pd.DataFrame:
-        """A row for each run, as from `fgnn.load_results`. `error` says why one has no accuracy."""
+        """A row for each run, as from `fgnn.load_results`. `error` says why one has no score."""
         return runs_table(self.results)
 
     def to_html(self, path: str | Path | None = None) -> str:
         """The audit's page with its plots, which is also written to `path` if there is one."""
-        page = html_report.html(audit_report(self.results))
-        if path is not None:
-            write_text(Path(path), page)
-        return page
+        return _written(html_report.html(list(pages([self._evidence], [], Floors()))), path)
+
+    def to_json(self, path: str | Path | None = None) -> str:
+        """The `outcomes` as `fgnn report --format json` has them, also written to a `path`."""
+        return _written(json.dumps(list(self._evidence.to_dicts()), indent=1) + "\n", path)
 
     def __repr__(self) -> str:
         return f"{self.verdict}\n\n{self.table.to_string(index=False, float_format='%.3f')}"
@@ -116,7 +122,11 @@ def audit(
     model: Model,
     data: Data,
     *,
+    trained_on: Data | None = None,
+    threats: Sequence[str] | None = None,
     attacks: Sequence[Attack] | None = None,
+    controls: Mapping[str, Model] | None = None,
+    metric: str | None = None,
     seeds: Sequence[int] | None = None,
     defense: Defenses = None,
     transform: Transform | None = None,
@@ -124,73 +134,108 @@ def audit(
     device: str | torch.device | None = None,
     **settings: Any,
 ) -> Audit:
-    """Attack `model` in many ways, and compare it with a GCN and an MLP under the same attacks.
+    """Decide for each threat whether `model` is more robust than a tuned GCN.
 
-    The usual attacks know the test labels, but for the random one and Metattack. An attack that
-    cannot run on the model is reported, and the others go on.
+    The attacker sees each model and knows the labels. Under evasion it attacks test nodes that
+    training has not seen. An attack that cannot run on the model is reported, and the others go on.
 
     Args:
         model: As for `fgnn.attack`. One that is built here is also poisoned.
         data: As for `fgnn.attack`.
-        attacks: In place of the usual ones on edges and features and by injection. All evade.
-        seeds: Of the trainings and the attacks: by default 0 to 2, or 0 alone for a trained module.
+        trained_on: The first graph of `fgnn.holdout`, if the model has seen no other. Without it,
+            a module that comes trained cannot be `more`.
+        threats: Some of `edges`, `features`, `injection` and `poisoning`. By default all.
+        attacks: In place of the `threats` and their attacks. All evade.
+        controls: Further models to beat, by name: a class or function that builds each.
+        metric: As for `fgnn.attack`. By default, imbalanced classes are not scored by accuracy.
+        seeds: Of the trainings, targets and attacks: by default 0 to 4, or 0 for a trained module.
         defense: As for `fgnn.train`. The controls do not get it.
         transform: As for `fgnn.train`. The controls get the graph without it.
         new_edges: As for `fgnn.attack`.
         device: As for `fgnn.train`.
-        **settings: Those of `fgnn.train`, for a model that is built here and for the controls.
+        **settings: Those of `fgnn.train`, for a model that is built here. The controls have theirs.
     """
     is_trained = isinstance(model, nn.Module)
     training = arguments.check_training(settings, needed=not is_trained)
-    seeds = _listed("seeds", ([0] if is_trained else [0, 1, 2]) if seeds is None else seeds)
-    plan = [("evasion", x) for x in _listed("attacks", ATTACKS if attacks is None else attacks)]
-    plan += [("poisoning", x) for x in POISONS] * (attacks is None and not is_trained)
-    for _, attack in plan:
+    seeds = _checked_seeds(plan.default_seeds(is_trained) if seeds is None else seeds, is_trained)
+    if threats is not None and attacks is not None:
+        raise SettingError("`attacks` takes the place of `threats`: give one of them.")
+    _check_controls(controls := {} if controls is None else controls)
+    with arguments.session(model, data, device, transform, new_edges, is_trained, metric) as setup:
+        if metric is None and data.get("metric") is None:
+            setup = replace(setup, task=task_for(suited_metric(setup.dataset)))
+        if trained_on is not None:
+            setup = replace(setup, dataset=_with_unseen_tests(setup.dataset, data, trained_on))
+        trials = _trials(threats, attacks, setup, is_trained)
+        runner = Runner(setup, Entrant(model, defense, training), controls, trained_on is not None)
+        found = Audit(runner.run(list(plan.steps(trials, seeds))))
+    warn(_doubts(found._evidence.runs))
+    return found
+
+
+def _trials(
+    threats: Sequence[str] | None, attacks: Sequence[Attack] | None, setup: Setup, is_trained: bool
+) -> list[plan.Trial]:
+    if attacks is None:
+        chosen = None if threats is None else _listed("threats", threats)
+        return plan.default_trials(chosen, setup.dataset, is_trained)
+    trials = []
+    for attack in _listed("attacks", attacks):
         arguments.check_attack(attack, "attacks")
         if is_targeted(attack):
             raise SettingError(
-                f"attacks has {type(attack).__name__} with targets, and an audit compares the "
-                "accuracy on all test nodes. Give it to fgnn.attack."
+                f"attacks has {type(attack).__name__} with targets, and an audit draws its own. "
+                "Give it to fgnn.attack."
             )
-    for seed in seeds:
+        changes = threat_of(attack, Target.of(setup.dataset)).changes
+        trials.append(plan.Trial(attack, harms_floor="features" in changes))
+    return trials
+
+
+def _with_unseen_tests(dataset: Dataset, data: Data, trained_on: Data) -> Dataset:
+    """`dataset` with only those test nodes that `trained_on` lacks."""
+    remedy = (
+        "Give the first graph of `training, data = fgnn.holdout(data)`, with the second as data."
+    )
+    seen = trained_on.get("n_id") if isinstance(trained_on, Data) else None
+    if not isinstance(seen, Tensor) or len(seen) != trained_on.num_nodes:
+        raise SettingError(f"`trained_on` has no n_id that says which nodes it has. {remedy}")
+    ids = data.n_id.cpu() if "n_id" in data else torch.arange(dataset.graph.num_nodes)
+    if not torch.isin(seen := seen.cpu(), ids).all():
+        raise SettingError(f"`trained_on` has nodes that data has not. {remedy}")
+    test = dataset.split.test
+    if not len(unseen := test[~torch.isin(ids[test], seen)]):
+        raise SettingError(
+            f"`trained_on` has all test nodes, so none is new to the model. {remedy}"
+        )
+    if len(unseen) == len(test):
+        return dataset
+    return replace(dataset, split=replace(dataset.split, test=unseen), published=None)
+
+
+def _checked_seeds(seeds: Any, is_trained: bool) -> list[int]:
+    for seed in _listed("seeds", seeds):
         check_integer("seeds", seed)
     if is_trained and len(seeds) > 1:
         raise SettingError(
-            f"seeds={seeds} would give an interval from one training, as a module is taken as "
-            "trained. Give one seed, or give `model` as a function that builds it."
+            f"seeds={seeds} would pass one training for several, as a module is taken as trained. "
+            "Give one seed, or give `model` as a function that builds it."
         )
-
-    results: list[Result] = []
-    total = len(seeds) * (1 + len(CONTROLS)) * (1 + len(plan))
-    with (
-        arguments.session(model, data, device, transform, new_edges, is_trained) as setup,
-        progress("Audit", total) as advance,
-    ):
-        plain = replace(setup, preparation=None)
-        for seed in seeds:
-            subject = arguments.scenario(model, setup, defense, training, seed)
-            review(subject[1], subject[0])  # no attack could run on a stored graph
-            name = name_of(subject[1])
-            name = f"your {name}" if name.lower() in CONTROLS else name
-            if results and sets_own_seed(subject[0]):  # its clean run has warned
-                break
-            victims = {name: subject} | {
-                control: arguments.scenario(kind, plain, None, settings, seed)
-                for control, kind in CONTROLS.items()
-            }
-            for victim, (job, bare) in victims.items():
-                for result in _results(victim, job, bare, plan):
-                    results.append(result | {"id": str(len(results))})
-                    advance(len(results), f"run {len(results)} of {total}")
-    warn([x for found in audits(list(map(Run, results)), as_one=True) for x in _doubts(found.runs)])
-    return Audit(name, results)
+    return list(dict.fromkeys(seeds))
 
 
-def _doubts(runs: pd.DataFrame) -> list[str]:
-    """The runs' warnings. A flag is given once for each model, as its numbers vary."""
-    flags = {(x.model, name): text for x in runs.itertuples() for name, text in x.run.flags.items()}
-    others = [text for run in runs.run for text in other_warnings(run)]
-    return [*others, *(f"{model}: {text}" for (model, _), text in flags.items())]
+def _check_controls(controls: Any) -> None:
+    example = "as in {'RUNG': fgnn.models.RUNG}"
+    if not isinstance(controls, Mapping) or not all(isinstance(x, str) and x for x in controls):
+        raise SettingError(f"`controls` is a dictionary by name, {example}.")
+    for name, model in controls.items():
+        if name in _RESERVED:
+            raise SettingError(f"`controls` has the name {name!r}, which is taken. Choose another.")
+        if isinstance(model, nn.Module):
+            raise SettingError(
+                f"The control {name} comes trained, and so may have seen the targets. Give a class "
+                f"or function that builds it, {example}."
+            )
 
 
 def _listed(argument: str, values: Any) -> list[Any]:
@@ -199,74 +244,14 @@ def _listed(argument: str, values: Any) -> list[Any]:
     return list(values)
 
 
-def _results(
-    name: str, job: Scenario, bare: nn.Module, plan: list[tuple[str, Attack]]
-) -> Iterator[Result]:
-    """One victim's clean run, whose failure ends the audit, and then each of the `plan`."""
-    victim, found = steps.train(job, defend := Filter(job.recipe))
-    yield _record(name, job, evade(job, victim, defend, found).findings)
-    for stage, attack in plan:
-        attacked, ending = replace(job, stage=stage, attack=attack), {}
-        try:
-            attacked = arguments.with_attack(attacked, bare, attack)
-            if stage == "evasion":
-                found = evade(attacked, victim, Filter(job.recipe), Findings()).findings
-            else:
-                found = Poisoning()(attacked).findings
-        except SettingError as error:
-            found, ending = Findings(), {"status": "not applicable", "error": str(error)}
-        except Exception as error:
-            status = "diverged" if isinstance(error, DivergedError) else "failed"
-            ending = {"status": status, "error": f"{type(error).__name__}: {error}"}
-            found = Findings(warnings=[f"{type(attack).__name__} {status} on {name}: {error}"])
-        yield _record(name, attacked, found) | ending
+def _doubts(runs: pd.DataFrame) -> list[str]:
+    """The runs' warnings. A flag is given once for each model, as its numbers vary."""
+    flags = {(x.model, name): text for x in runs.itertuples() for name, text in x.run.flags.items()}
+    others = [text for run in runs.run for text in analysis.other_warnings(run)]
+    return [*others, *(f"{model}: {text}" for (model, _), text in flags.items())]
 
 
-def _record(name: str, job: Scenario, found: Findings) -> Result:
-    """The run as the command line would store it, as far as the audit's page reads it."""
-    dataset, recipe, attack = job.dataset, job.recipe, job.attack
-    config = {
-        "dataset": {"name": dataset.published or "data"},
-        "protocol": {"name": job.stage},
-        "attack": {"name": "none"}
-        if attack is None
-        else {"name": _name(attack), **_settings(attack)},
-        "defense": {"name": "+".join(map(_name, recipe.defense.defenses)) or "none"},
-        "model": {"name": name},
-        "train": vars(recipe.training) if recipe.training else {},
-        "seed": recipe.seed,
-    }
-    data = {"fingerprints": dataset.fingerprints, "generated": dataset.generated}
-    return {
-        "status": "ok",
-        "error": None,
-        "warnings": found.warnings,
-        "config": config,
-        "threat": job.threat.describe(),
-        "task": recipe.task.describe(),
-        "metrics": found.metrics,
-        "perturbation": found.perturbation,
-        "provenance": data | {"code": {"protocol": f"v{Protocol.version}"}},
-    }
-
-
-def _name(part: object) -> str:
-    kind = type(part).__name__
-    return kind if is_foreign(type(part)) else shipped_parts().get(kind, ("", kind))[1]
-
-
-def _settings(attack: Attack) -> Config:
-    known: Config = (
-        {x.name: getattr(attack, x.name) for x in fields(attack)} if is_dataclass(attack) else {}
-    )
-    plain = {key: x for key, x in known.items() if isinstance(x, int | float | str)}
-    return plain | {"white_box": attack.sees_victim() or plain.get("white_box")}
-
-
-def _row(run: Run) -> dict[str, Any]:
-    return {
-        "threat": "poisoning" if run.is_poisoned else run.threat["kind"],
-        "budget": run.budget or 0,
-        "model": run.settings["model.name"],
-        "accuracy": run.value("test"),
-    }
+def _written(text: str, path: str | Path | None) -> str:
+    if path is not None:
+        write_text(Path(path), text)
+    return text

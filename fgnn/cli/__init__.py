@@ -22,7 +22,7 @@ def main(arguments: list[str] | None = None) -> int:
                 run(arguments)
         else:
             options = _parser().parse_args(arguments)
-            options.command(options)
+            return options.command(options) or 0
     except FgnnError as error:
         say(f"error: {error}")
         return 1

@@ -76,4 +76,5 @@ def _grid_points(audit: Audit) -> pd.DataFrame:
     ]
     for key in ("beta", "T"):
         points[key] = [float(run.settings.get(f"solver.{key}", "nan")) for run in points.run]
-    return points.join(clean.set_index(["model", *SEEDS]).value.rename("clean"), ["model", *SEEDS])
+    validation = clean.set_index(["model", *SEEDS]).value.rename("clean")
+    return points.drop(columns="clean").join(validation, ["model", *SEEDS])

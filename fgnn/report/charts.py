@@ -28,7 +28,7 @@ MARKERS = "os^Dv<>p"
 # Past these a plot shows nothing that its table does not show better.
 MAX_PANELS, MAX_SERIES = 24, 16
 SPREAD = "mean ± one standard deviation over the seeds"
-FLOOR = "MLP floor"
+FLOOR = "Floor"
 
 _PANEL_INCHES = 3.3, 2.6
 

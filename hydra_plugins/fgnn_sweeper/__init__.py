@@ -19,6 +19,7 @@ class FgnnSweeperConf:
     grids: list[dict[str, Any]] = field(default_factory=list)
     factors: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     controls: list[dict[str, Any]] = field(default_factory=list)
+    plan: str | None = None  # `audit` has the audit's plan in place of the grids
     max_jobs: int | None = None
     isolate: bool | None = None  # by default, only when fgnn is started from a shell
 

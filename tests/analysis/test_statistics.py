@@ -4,12 +4,13 @@ import pytest
 from scipy import stats
 
 from fgnn.analysis import robustness
+from fgnn.analysis.leaderboard import all_pairs
 from fgnn.analysis.summary import clustered_intervals, intervals, rank_rows
 
 
 def attacked(*rows):
     frame = pd.DataFrame(rows, columns=["attack", "budget", "seed", "value", "status"])
-    return frame.assign(model="m", threat="edges", split_seed=-1)
+    return frame.assign(model="m", threat="edges", split_seed=-1, targets=-1)
 
 
 def test_an_interval_is_students_and_needs_two_values():
@@ -34,6 +35,27 @@ def test_an_interval_covers_the_truth_when_some_graphs_met_fewer_seeds(seed_spre
     )
     found = clustered_intervals(pairs, ["trial"])
     assert (found["mean"].abs() <= found.margin).mean() > 0.9
+
+
+def test_crossed_graphs_and_seeds_add_their_variances_and_paired_ones_do_not():
+    trials, rng = 1500, np.random.default_rng(0)
+    values = rng.normal(size=(trials, 10, 1)) + rng.normal(size=(trials, 1, 10))
+    index = pd.MultiIndex.from_product(
+        map(range, values.shape), names=["trial", "attack_seed", "seed"]
+    )
+    pairs = pd.DataFrame({"value": values.ravel(), "split_seed": 0}, index).reset_index()
+    for design in (pairs, pairs[pairs.seed == pairs.attack_seed]):
+        found = clustered_intervals(design, ["trial"])
+        assert 0.935 < (found["mean"].abs() <= found.margin).mean() < 0.975
+
+
+def test_a_board_of_equal_models_has_a_false_lead_one_time_in_twenty():
+    rng = np.random.default_rng(0)
+    boards = rng.normal(size=(4000, 3, 12)) + 5 * rng.normal(size=(4000, 3, 1))
+    residuals = boards - boards.mean(1, keepdims=True) - boards.mean(2, keepdims=True)
+    noise = (residuals - residuals.mean((1, 2), keepdims=True)).std((1, 2))
+    margins = all_pairs(pd.DataFrame(boards[0])).margin.iloc[0] * noise / noise[0]
+    assert 0.04 < (np.ptp(boards.mean(1), axis=1) > margins).mean() < 0.06
 
 
 def test_a_worst_case_needs_every_attack_that_applies():

@@ -69,9 +69,9 @@ def test_a_masked_gradient_for_the_features_is_flagged(attack, gcn, data):
     [(Saturated, FeatureAttack(epsilon=0.2, **ADAPTIVE)), (Rounding, PRBCD(0.2, **BLOCK))],
 )
 def test_a_failed_attack_gives_no_lead(wrapper, attack, gcn, data):
-    verdict = fgnn.audit(wrapper(gcn), data, attacks=[attack]).verdict
-    assert "cannot be ranked against GCN: +" in verdict
-    assert "found no useful gradient" in verdict
+    (found,) = fgnn.audit(wrapper(gcn), data, attacks=[attack]).outcomes.values()
+    assert (found.outcome, found.gap > 0) == ("undecided", True)
+    assert "no_gradient" in found.why["flagged"]
 
 
 @pytest.mark.parametrize("kind", [PRBCD, GRBCD, LRBCD])
@@ -90,17 +90,19 @@ def test_an_attack_on_a_users_model_is_not_taken_from_an_earlier_call(gcn, data,
 
 def test_the_table_does_not_average_different_attacks(gcn, data):
     attacks = [FeatureAttack(epsilon=0.3, norm=x, **ADAPTIVE) for x in ("l2", "linf")]
+    _, data = fgnn.holdout(data)
     table = fgnn.audit(gcn, data, attacks=attacks).table
     expected = [fgnn.attack(gcn, data, attack).accuracy for attack in attacks]
     assert list(table.accuracy[table.threat == "features"]) == expected
 
 
-def test_one_training_gives_no_interval(gcn, data):
+def test_one_training_does_not_pass_for_several(gcn, data):
     attacks = [FeatureAttack(epsilon=0.1, **ADAPTIVE)]
     with pytest.raises(SettingError, match="one training"):
         fgnn.audit(gcn, data, attacks=attacks, seeds=[0, 1])
     with pytest.warns(UserWarning, match="OwnSeed sets PyTorch's seed"):
-        assert "one seed" in fgnn.audit(OwnSeed, data, attacks=attacks, epochs=5).verdict
+        frame = fgnn.audit(OwnSeed, data, attacks=attacks, epochs=5).frame
+    assert frame.is_one_training.equals(frame.role == "audited")
 
 
 def test_a_rate_below_one_flip_warns(gcn, data):

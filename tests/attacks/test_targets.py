@@ -215,7 +215,7 @@ def test_the_command_line_refuses_a_rate_beside_targets_and_a_missing_node(fgnn)
 
 
 def test_an_audit_refuses_targets(model, data):
-    with pytest.raises(SettingError, match="all test nodes"):
+    with pytest.raises(SettingError, match="draws its own"):
         package.audit(model, data, attacks=[Nettack(target_nodes=[3])])
 
 

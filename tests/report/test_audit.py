@@ -6,6 +6,7 @@ from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
+from fgnn.analysis.outcomes import EXPOSURES
 from fgnn.papers.twins import when_reached
 from fgnn.report.document import Figure, Note, Table, blocks_of
 from fgnn.report.sections import make_report
@@ -14,8 +15,9 @@ from fgnn.results import collect
 from fgnn.results.store import read_manifest
 
 SMALL = (
-    "run +sweeps=audit dataset.nodes=200 train.epochs=30 seed=0 attack=none,random,prbcd "
-    "attack.rate=0.2 attack.white_box=false,true attack.iterations=8 attack.block_size=2000"
+    "run +sweeps=audit_transductive dataset.nodes=200 train.epochs=30 seed=0 "
+    "attack=none,random,prbcd attack.rate=0.2 "
+    "attack.white_box=false,true attack.iterations=8 attack.block_size=2000"
 )
 NO_GRADIENT = {"no_gradient": "Its gradient is zero."}
 
@@ -45,7 +47,8 @@ def page(results, manifests):
 
 
 def notes(blocks, warning):
-    return [x.text for x in blocks if isinstance(x, Note) and x.warning == warning]
+    texts = [x.text for x in blocks if isinstance(x, Note) and x.warning == warning]
+    return [x for x in texts if x != EXPOSURES["protocol"]]
 
 
 def table(blocks, title):
@@ -66,7 +69,7 @@ def test_masked_gradients_are_flagged_and_attacks_that_do_not_apply_are_named(
     assert "Masked" in masked
     (left_out,) = (x for x in notes(blocks, False) if "left out" in x)
     assert (
-        "Unweighted): left out prbcd (adaptive). This white-box attack needs a gradient" in left_out
+        "Unweighted: left out prbcd (adaptive). This white-box attack needs a gradient" in left_out
     )
     assert "weaker than the transferred" in done.out
     assert table(blocks, "worst cases").rows[1][2].endswith("not adaptive")
@@ -79,7 +82,7 @@ def test_masked_gradients_are_flagged_and_attacks_that_do_not_apply_are_named(
 def planned(fgnn, output_dir, monkeypatch):
     """The shipped audit's manifest, and results for it with any accuracy."""
     monkeypatch.setattr("fgnn.experiment.sweep.launching.launch", lambda *_: [])
-    fgnn("run +sweeps=audit dataset.nodes=200 defense=jaccard")
+    fgnn("run +sweeps=audit_transductive dataset.nodes=200 defense=jaccard")
     manifest = read_manifest(next(output_dir.glob("sweeps/*.json")))
 
     def results(accuracy):
@@ -138,7 +141,11 @@ def test_the_twin_is_stopped_where_it_first_reaches_the_clean_accuracy(clean, ex
 def test_a_lost_twin_and_unlike_budgets_are_marked(fgnn, output_dir, monkeypatch):
     monkeypatch.setattr("fgnn.experiment.sweep.launching.launch", lambda *_: [])
     for more in ("solver.T=3", "model=sage attack.rate=0.05"):
-        fgnn(f"run +sweeps=audit dataset.nodes=200 seed=0 attack=none,random,worst_case {more}")
+        fgnn(
+            "run +sweeps=audit_transductive dataset.nodes=200 seed=0",
+            "attack=none,random,worst_case",
+            *more.split(),
+        )
     manifests = list(map(read_manifest, output_dir.glob("sweeps/*.json")))
     done = {"status": "ok", "metrics": {"test_acc": 0.5, "val_acc": 0.5}}
     blocks = page([run | done for each in manifests for run in each["runs"]], manifests)
@@ -181,11 +188,10 @@ def test_flags_and_holes_are_grouped_and_come_back_from_the_csv(
         attacked("gcn", 0.6, seed=seed, perturbation=found | {"flags": {}})
         attacked("mlp", 0.8, seed=seed, perturbation={"member": "none", "flags": NO_GRADIENT})
     blocks = blocks_of(shown())
-    assert blocks[0].heading == (
-        "<i> is more robust than GCN under flipped edges. This rests in part on flagged runs."
-    )
-    assert "flagged runs of <i> (grbcd_failed, no_gradient)" in blocks[0].text
-    assert blocks[1].text == "These attacks knew the test labels: worst_case."
+    assert (blocks[0].text, blocks[0].warning) == (EXPOSURES["protocol"], True)
+    assert blocks[1].heading == "<i> cannot be ranked against GCN."
+    assert "the flag grbcd_failed, no_gradient, so the score of <i>" in blocks[1].text
+    assert blocks[2].text == "These attacks knew the test labels: worst_case."
     assert notes(blocks, True) == [
         f"<i>: flag {name} in 3 of 3 runs of worst_case (adaptive). {text}"
         for name, text in (hole | NO_GRADIENT).items()
@@ -201,7 +207,7 @@ def test_flags_and_holes_are_grouped_and_come_back_from_the_csv(
     )
     assert read == stored
     text = fgnn("report", export, "--format", "html").out
-    assert "&lt;i&gt; is more robust" in text
+    assert "&lt;i&gt; cannot be ranked" in text
     assert "<i>" not in text
     assert "<script>" not in text
     export.write_text(export.read_text().replace('{""no_gradient""', "{no_gradient"))
@@ -222,11 +228,10 @@ def test_an_attack_that_gcn_did_not_meet_is_no_part_of_the_worst_case(attacked, 
     attacked("mine", 0.695, "prbcd")
     blocks = blocks_of(shown())
     assert table(blocks, "worst cases").rows[0][2] == "75.00 (n=1)"
-    assert "more robust than GCN: +5.0" in blocks[0].text
     assert not notes(blocks, True)
     attacked("mine", 0.5, "prbcd")
     blocks = blocks_of(shown())
-    assert "cannot be ranked" in blocks[0].text
+    assert "from 80.0 to 50.0" in blocks[1].text  # the verdict takes it all the same
     assert "leaves less than the worst case, by 20.0 points at 10%" in notes(blocks, True)[0]
 
 
@@ -239,8 +244,8 @@ def test_runs_without_the_labels_get_a_page_of_their_own(attacked, shown):
     assert (new.title, old.title) == ("Audit on cora", "Audit on cora, without the test labels")
     areas = [{x[0]: x[2] for x in table(each.blocks, "worst cases").rows} for each in (new, old)]
     assert areas == [{"GCN": "70.00 (n=1)"}, {"old": "77.00 (n=1)", "GCN": "75.00 (n=1)"}]
-    assert "worst_case. These did not: random." in new.blocks[0].text
-    assert old.blocks[1].text.startswith("No attack knew the test labels.")
+    assert "worst_case. These did not: random." in new.blocks[1].text
+    assert old.blocks[2].text.startswith("No attack knew the test labels.")
 
 
 def test_a_model_keeps_its_colour_in_every_plot(attacked, shown):

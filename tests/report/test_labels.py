@@ -78,4 +78,4 @@ def test_a_gcn_from_a_checkpoint_is_audited_and_is_no_control(record, output_dir
     for model in ({"model__name": "gcn"}, checkpoint("a.pt", "a")):
         record(0.5, protocol__name="evasion", **model)
     (audit,) = audits(list(map(Run, collect([output_dir])[0])))
-    assert (list(audit.models), audit.controls) == (["GCN", "GCN (checkpoint=a.pt)"], ["GCN"])
+    assert (list(audit.models), audit.controls) == (["GCN (checkpoint=a.pt)", "GCN"], ["GCN"])

@@ -4,7 +4,6 @@ import csv
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from fgnn.report.sections import leaderboard
 
@@ -50,8 +49,10 @@ def test_entries_rank_by_their_area_and_noise_is_named(board):
     assert list(rows) == ["RUNG", "GAT", "GCN", "MLP"]
     for model, falls in FALLS.items():
         assert rows[model.upper()]["RAUC"] == f"{np.mean(list(map(area, falls))):.3f}"
-    test = stats.ttest_rel(*(list(map(area, FALLS[x])) for x in ("rung", "gcn")))
-    low, high = test.confidence_interval()
+    areas = np.array([*(list(map(area, x)) for x in FALLS.values()), [0, 0, 0]])
+    noise = np.sqrt((areas - areas.mean(0)).var(axis=1).sum() * 3 / 6)
+    margin = 4.896 * noise / np.sqrt(3)  # Tukey's q for 4 means and 6 degrees of freedom
+    low, high = 0.125 - margin, 0.125 + margin
     assert rows["RUNG"]["RAUC minus GCN"] == f"+0.125 [{low:+.3f}, {high:+.3f}]"
     assert [x["noise against"] for x in rows.values()] == ["none", "3", "2", "none"]
     assert (rows["RUNG"]["clean"], rows["RUNG"]["10%"]) == ("80.0", "76.0")

@@ -103,7 +103,7 @@ def test_a_finding_claims_only_what_its_interval_supports(record, fgnn, output_d
     assert "Too few runs are paired" in add("gcn", [0])
     text = add("gcn", [1, 2])
     assert f"It is measurably ahead of GCN ({amount(*paired('mine', 'gcn'))})." in text
-    assert "GCN is below the MLP floor of 58.0%. The attack is not adaptive" in text
+    assert "GCN is below the floor of 58.0%. The attack is not adaptive" in text
     assert f"not measurably ahead of GAT ({amount(*paired('mine', 'gat'))})." in add(
         "gat", range(3)
     )

@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from fgnn.console import progress, say
-from fgnn.errors import DataError, SettingError
+from fgnn.errors import DataError, SettingError, check_choice
 from fgnn.experiment.config import checks
 from fgnn.experiment.config.composer import Composed, Composer
 from fgnn.experiment.run.tracking import keeping_backlog
@@ -49,7 +49,11 @@ def run_sweep(
     sweep = cast(Config, OmegaConf.to_container(config.hydra.sweeper))
     if settings.split_metrics(sweep["metric"]) != ["test_acc"] and not sweep["name"]:
         sweep["name"] = f"Runs by {sweep['metric']}"  # unnamed sweeps share a table of accuracy
-    expanded = grids.expand(sweep, overrides, composer)
+    check_choice("hydra.sweeper.plan", sweep["plan"], (None, "audit"))
+    if sweep["plan"]:
+        from fgnn.experiment.sweep import auditing  # it imports torch
+
+    expanded = (auditing.expand if sweep["plan"] else grids.expand)(sweep, overrides, composer)
     composed = [composer.compose(lines, number) for number, lines in enumerate(expanded)]
     _check_keys(composed, {composer.parse(line).key_or_group for line in overrides})
     for each in composed:
@@ -67,12 +71,14 @@ def run_sweep(
             PlannedRun(x.overrides, x.config, y, sweep["name"], backlog, command)
             for x, y in checked
         ]
-        runs = _one_seed_for_checkpoints(runs)
+        runs = runs if sweep["plan"] else _one_seed_for_checkpoints(runs)
         manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
         runs = [x for x in _with_swept(runs) if "status" not in x.expected]  # those that apply
         pending = [run for run in runs if run.is_due()]
         skipped = len(runs) - len(pending)
         say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
+        if sweep["plan"]:
+            auditing.announce(pending)
         if dry_run:
             return SweepOutcome(manifest, [], 0, skipped, 0, would_run=pending)
         _write_manifests(manifest)
@@ -134,13 +140,13 @@ def _checked(composed: list[Composed], remote: bool, command: str) -> list[tuple
 
 
 def _one_seed_for_checkpoints(runs: list[PlannedRun]) -> list[PlannedRun]:
-    """More seeds would give an interval from one training. An audit's controls follow suit."""
+    """More seeds would give an interval from one training."""
     loaded = [run for run in runs if run.expected["config"]["model"].get("checkpoint_hash")]
     if len({run.config["seed"] for run in loaded}) < 2:
         return runs
     seed = loaded[0].config["seed"]
     say(f"model.checkpoint is one training, so it runs with seed={seed} alone.")
-    bound = {id(run) for run in (runs if runs[0].sweep == "audit" else loaded)}
+    bound = set(map(id, loaded))
     return [run for run in runs if id(run) not in bound or run.config["seed"] == seed]
 
 

@@ -33,7 +33,7 @@ def sanity_checks(audit: Audit) -> list[Note]:
     return sorted(notes, key=lambda note: not note.warning)
 
 
-def no_adaptive_attack(threat: str) -> str:
+def _no_adaptive_attack(threat: str) -> str:
     """The warning for a worst case over weaker attacks alone."""
     return f"No adaptive attack {_aim(threat)} could be run, so this accuracy is probably too high."
 
@@ -72,9 +72,9 @@ def _missing_evidence(model: str, audit: Audit) -> Iterator[str]:
     counts = statuses[~statuses.isin(["ok", "not applicable"])].value_counts().sort_index()
     if tally := ", ".join(f"{count} {status}" for status, count in counts.items()):
         yield f"some runs have no result ({tally}). Comparisons leave out their seeds."
-    yield from (no_adaptive_attack(x) for x in _AIMS if (model, x) in audit.without_adaptive)
+    yield from (_no_adaptive_attack(x) for x in _AIMS if (model, x) in audit.without_adaptive)
     is_fractional = audit.models[model].settings.get("solver.beta", 1) < 1
-    if is_fractional and not any(grids_of(audit).model == model):
+    if is_fractional and audit.is_transductive and not any(grids_of(audit).model == model):
         yield (
             "the twin has not run at several T, so nothing tells its order from stopping early. "
             "Give solver.beta and solver.T in a file, as the command line replaces the grid's."

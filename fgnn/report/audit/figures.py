@@ -9,26 +9,22 @@ import pandas as pd
 
 from fgnn.analysis.audit import Audit
 from fgnn.report import charts
+from fgnn.report.audit.terms import score_name
 from fgnn.report.document import Canvas, Figure
 
-_AXES = {
-    "edges": "Flips, in % of the edges",
-    "features": "Radius ε, in the features' units",
-    "injection": "Number of injected nodes",
-}
-_ACCURACY = "Test accuracy in %"
+_AXES = {"ε": "Radius ε, in the features' units", "nodes": "Number of injected nodes"}
 _BLACK, _GREY = map(charts.COLOURS.index, ("#000000", "#777777"))
 
 
 def colours(audits: list[Audit]) -> dict[str, int]:
-    """Each model's place in `charts.COLOURS`, by its label. GCN is black, and the MLP grey."""
-    fixed = {"GCN": _BLACK, "MLP": _GREY}
+    """Each model's place in `charts.COLOURS`, by its label. GCN is black, and the floor grey."""
+    fixed = {"GCN": _BLACK, "MLP": _GREY, "the floor": _GREY}
     others = dict.fromkeys(x for audit in audits for x in audit.models if x not in fixed)
     free = cycle(x for x in range(len(charts.COLOURS)) if x not in fixed.values())
     return fixed | dict(zip(others, free, strict=False))
 
 
-def worst_cases(audit: Audit, colours: dict[str, int], floor: float | None) -> Iterator[Figure]:
+def worst_cases(audit: Audit, colours: dict[str, int], floor: float) -> Iterator[Figure]:
     """For each threat, a line for each model. One without an adaptive attack is dashed.
 
     The `floor`, in %, is drawn for the threats that leave the features alone.
@@ -43,8 +39,8 @@ def worst_cases(audit: Audit, colours: dict[str, int], floor: float | None) -> I
             draw = partial(
                 charts.draw_lines,
                 points=points,
-                x_label=_axis(threat, audit.units[threat]),
-                y_label=_ACCURACY,
+                x_label=_axis(audit.units[threat]),
+                y_label=_score(audit),
             )
             yield Figure(threat, f"The worst case ({threat}): {charts.SPREAD}.", draw)
 
@@ -54,23 +50,33 @@ def each_attack(audit: Audit, colours: dict[str, int]) -> Iterator[Figure]:
     for threat in audit.threats:
         points = _points(audit.curves, threat, audit, colours).dropna(subset="value")
         points = points[points.groupby(["model", "attack"]).x.transform("max") > 0]
-        if charts.is_legible(points.assign(panel=points.model, line=points.attack)):
+        is_legible = charts.is_legible(points.assign(panel=points.model, line=points.attack))
+        if is_legible and points.attack.nunique() > 1:
             caption = f"Each attack ({threat}): the mean over the seeds."
-            yield Figure(f"{threat}-attacks", caption, partial(_draw_attacks, points=points))
+            draw = partial(_draw_attacks, points=points, score=_score(audit))
+            yield Figure(f"{threat}-attacks", caption, draw)
 
 
-def _axis(threat: str, unit: str) -> str:
-    return _AXES.get(threat, f"Budget: {unit}")
+def _axis(unit: str) -> str:
+    return f"Flips, in % {unit}" if _is_share(unit) else _AXES.get(unit, f"Budget: {unit}")
+
+
+def _is_share(unit: str) -> bool:
+    return unit.startswith("of ")
+
+
+def _score(audit: Audit) -> str:
+    return f"Test {score_name(audit.metric)} in %"
 
 
 def _points(runs: pd.DataFrame, threat: str, audit: Audit, colours: dict[str, int]) -> pd.DataFrame:
     runs = runs[runs.threat == threat]
-    x = runs.budget * (100 if threat == "edges" else 1)
+    x = runs.budget * (100 if _is_share(audit.units[threat]) else 1)
     places = runs.model.map(list(audit.models).index)
     return runs.assign(x=x, colour=runs.model.map(colours), column=places)
 
 
-def _draw_attacks(figure: Canvas, points: pd.DataFrame) -> None:
+def _draw_attacks(figure: Canvas, points: pd.DataFrame, score: str) -> None:
     """All panels have one scale, so that a flat line looks flat."""
     attacks, models = sorted(set(points.attack)), [x for _, x in points.groupby("column")]
     panels = charts.grid(figure, [x.model.iloc[0] for x in models])
@@ -78,7 +84,7 @@ def _draw_attacks(figure: Canvas, points: pd.DataFrame) -> None:
         for attack, line in own.groupby("attack"):
             colour = charts.colour_of(line.colour.iloc[0])
             axes.plot(line.groupby("x").value.mean(), **_style(attacks.index(attack), colour))
-        axes.set(xlabel=_axis(own.threat.iloc[0], own.unit.iloc[0]), ylabel=_ACCURACY)
+        axes.set(xlabel=_axis(own.unit.iloc[0]), ylabel=score)
     lows, highs = zip(*(axes.get_ylim() for axes in panels), strict=True)
     for axes in panels:
         axes.set_ylim(min(lows), max(highs))

@@ -8,15 +8,18 @@ from typing import Any
 
 import pandas as pd
 
-from fgnn.analysis.audit import TOLERANCE, Audit
+from fgnn.analysis.audit import Audit
 from fgnn.analysis.floor import Floors
+from fgnn.analysis.outcomes import EXPOSURES, TOLERANCE
 from fgnn.analysis.robustness import CELL, TRANSFERRED, adaptive_gaps
 from fgnn.analysis.summary import intervals, summarise
 from fgnn.papers.twins import gains_over_twin, grids_of
 from fgnn.report.audit import figures
+from fgnn.report.audit.attack import what_the_attacks_did
 from fgnn.report.audit.checks import sanity_checks
-from fgnn.report.audit.terms import MEMBERS, glossary
-from fgnn.report.audit.verdicts import verdict_on, who_knew_labels
+from fgnn.report.audit.setup import setup
+from fgnn.report.audit.terms import MEMBERS, glossary, score_name
+from fgnn.report.audit.verdicts import outcome_table, verdict_on, who_knew_labels
 from fgnn.report.document import Block, Figure, Note, Section, Table
 from fgnn.report.floor import floor_notes
 from fgnn.report.metrics import Metric
@@ -30,7 +33,7 @@ from fgnn.report.tables import (
     remarks_on,
 )
 
-_SPREAD = "Test accuracy in %: mean ± sample standard deviation over the seeds."
+_SPREAD = "Test {} in %: mean ± sample standard deviation over the seeds."
 _INTERVAL = "In points, with the 95% interval of Student's t over the seeds."
 
 
@@ -40,7 +43,7 @@ def pages(audits: list[Audit], commands: list[str], floors: Floors) -> Iterator[
     Args:
         audits: One for each dataset.
         commands: Those that started them. A page ends with the ones that concern its dataset.
-        floors: The MLP's scores.
+        floors: The floor's scores, for an audit of the older protocol.
     """
     colours = figures.colours(audits)
     for audit in audits:
@@ -54,19 +57,31 @@ def pages(audits: list[Audit], commands: list[str], floors: Floors) -> Iterator[
 
 
 def _findings(title: str, audit: Audit, colours: dict[str, int], floors: Floors) -> Iterator[Block]:
-    yield from (verdict_on(x, audit) for x in audit.models if x not in audit.controls)
+    if audit.is_transductive:
+        yield Note(EXPOSURES["protocol"], warning=True)
+    yield from (verdict_on(x, audit) for x in audit.outcomes)
     yield Note(who_knew_labels(audit))
-    yield _summary(f"{title}: worst cases", audit, floors)
+    yield from outcome_table(f"{title}: outcomes", audit)
+    if audit.is_transductive:
+        yield _summary(f"{title}: worst cases", audit, floors)
     yield from (notes := sanity_checks(audit))
     if not any(note.warning for note in notes):
         yield Note(f"No check failed by more than {TOLERANCE:g} point. That proves no robustness.")
-    floor = floors.mean(audit.runs.run, "test")
-    yield from figures.worst_cases(audit, colours, floor and 100 * floor)
+    floor = audit.clean.value[audit.clean.role == "floor"].mean()
+    if audit.is_transductive:
+        floor = 100 * (floors.mean(audit.runs.run, "test") or float("nan"))
+    yield from figures.worst_cases(audit, colours, floor)
+    for model in audit.outcomes:
+        yield from what_the_attacks_did(title, model, audit)
+    yield from setup(title, audit)
 
 
 def _evidence(title: str, audit: Audit, colours: dict[str, int]) -> Iterator[Block]:
     if audit.threats:
         yield _attacks(f"{title}: each attack", audit)
+    if len(audit.poisoning) and not audit.is_transductive:
+        yield _poisons(f"{title}: each poison", audit)
+    if TRANSFERRED in set(audit.evasion.kind):
         yield _gaps(f"{title}: transferred minus adaptive", audit)
     yield from _winners(f"{title}: the ensemble's winning members", audit)
     yield from figures.each_attack(audit, colours)
@@ -86,7 +101,7 @@ def _summary(title: str, audit: Audit, floors: Floors) -> Table:
     rows = [[model, *(texts.get(model, "–") for _, texts in columns)] for model in audit.models]
     area = "An area is the mean of the worst case over the budgets, from 0 to the largest."
     shown = audit.runs[audit.runs.model.isin(audit.models)].query("status != 'not applicable'")
-    notes = [_SPREAD, area]
+    notes = [_SPREAD.format(score_name(audit.metric)), area]
     score = audit.runs.run.iloc[0].metric_name("test")
     notes += floor_notes(shown.assign(dataset=audit.dataset), floors, Metric(score))
     # No cell of this table is marked.
@@ -97,7 +112,8 @@ def _summary(title: str, audit: Audit, floors: Floors) -> Table:
 def _areas(audit: Audit, threat: str) -> pd.Series:
     """Each model's area, with whatever keeps it from being compared with the others."""
     texts = _means(audit.areas[audit.areas.threat == threat], ["model"])
-    budgets = {x: " ".join(f"{at:g}" for at in audit.budgets[x, threat]) for x in texts.index}
+    met = audit.worst[(audit.worst.threat == threat) & (audit.worst.budget > 0)].groupby("model")
+    budgets = {x: " ".join(f"{at:g}" for at in sorted(set(own))) for x, own in met.budget}
     for model in texts.index[texts != "–"]:
         texts[model] += f", at {budgets[model]}" * (len(set(budgets.values())) > 1)
         texts[model] += ", not adaptive" * ((model, threat) in audit.without_adaptive)
@@ -106,15 +122,28 @@ def _areas(audit: Audit, threat: str) -> pd.Series:
 
 def _attacks(title: str, audit: Audit) -> Table:
     worst = _all_cells(audit, _means(audit.worst, CELL)).assign(attack="lowest of these", last=True)
+    several = audit.evasion.groupby("threat").attack.nunique().loc[lambda count: count > 1].index
+    worst = worst[worst.threat.isin(several)]
     cells = pd.concat([pool(audit.evasion, [*CELL, "attack"]).assign(last=False), worst])
     cells["row"] = cells.groupby(["threat", "budget", "last", "attack"]).ngroup()
     cells["budget"] = list(map(audit.budget_text, cells.threat, cells.budget))
     labels = {key: key for key in ("threat", "budget", "attack")}
-    notes = [_SPREAD, "The lowest is taken for each seed, and is the worst case."]
+    notes = [
+        _SPREAD.format(score_name(audit.metric)),
+        "The lowest is taken for each seed, and is the worst case.",
+    ]
     if unshared := ", ".join(sorted(set(audit.unshared.attack))):
         notes.append(f"The worst case leaves out what GCN did not meet as well: {unshared}.")
     notes += ["! A run of this cell has a warning above."] * any(cells.text.str.endswith("!"))
     return pivot(title, cells, labels, list(audit.models), notes)
+
+
+def _poisons(title: str, audit: Audit) -> Table:
+    cells = pool(audit.attacked[audit.attacked.threat == "poisoning"], [*CELL, "attack"])
+    cells["row"] = cells.groupby(["budget", "attack"]).ngroup()
+    cells["budget"] = list(map(audit.budget_text, cells.threat, cells.budget))
+    notes, labels = [_SPREAD.format(score_name(audit.metric))], {x: x for x in ("budget", "attack")}
+    return pivot(title, cells, labels, list(cells.model.unique()), notes)
 
 
 def _gaps(title: str, audit: Audit) -> Table:

@@ -1,6 +1,6 @@
 """What the words on the audit's page mean."""
 
-from fgnn.analysis.audit import ONE_SEED_POINTS, Audit
+from fgnn.analysis.audit import Audit
 from fgnn.papers.twins import grids_of
 from fgnn.report.document import Note
 
@@ -11,18 +11,22 @@ _TERMS = {
     "Evasion, poisoning": "the graph is changed after the training, or before it. The threats "
     "edges, features and injection are evasion.",
     "Budget": "what the attacker may change: a share of the edges to add or remove (flips), each "
-    "node's features by up to ε, or a number of new nodes.",
-    "Worst case, area": "the lowest test accuracy that any attack left at one budget, and its mean "
-    "over the budgets from 0 to the largest. A stronger attack may leave less.",
-    "Points, 95% interval": "a difference in % of the test nodes, and Student's interval for it "
-    "over the training seeds, paired by seed. It is measurable if the interval leaves out 0, or "
-    f"with one seed if it reaches {ONE_SEED_POINTS} points.",
-    "GCN, MLP": "the controls: a plain graph convolutional network, and one that reads no edge.",
+    "node's features by so much, or a number of new nodes.",
+    "Worst case": "the lowest score that any attack left at one budget. A stronger attack may "
+    "leave less.",
+    "Points, interval": "a difference between two scores in %, and the range that the noise of "
+    "training, targets and attack leaves for it. It is measurable if the interval leaves out 0.",
+    "GCN, floor": "the controls: a plain graph convolutional network, and a model that reads no "
+    "edge, such as an MLP.",
 }
+_SCORES = {"acc": "accuracy", "balanced_acc": "balanced accuracy", "auc": "ROC AUC"}
 _TWIN = "the same model with the order β = 1, an ordinary differential equation, run to the time T."
 _ATTACKS = {
     "worst_case": "an ensemble of attacks on the edges, its members, whose worst result stands. It "
     "raises a flag at each sign that it may have failed.",
+    "bit_flips": "an ensemble that switches some of each target's binary features.",
+    "worst_shift": "an ensemble that moves the targets' features, by a share of each one's spread.",
+    "worst_injection": "an ensemble that adds nodes with features like real ones, and wires them.",
     "prbcd": "flips found by gradient ascent on random blocks of node pairs (PR-BCD).",
     "pgd_gia": "injected nodes, whose features are found by gradient ascent. With homophily they "
     "also resemble their neighbours.",
@@ -41,6 +45,11 @@ MEMBERS = {
     "relabel": "edges from the training nodes to the targets of another class.",
     "none": "no flips lowered the accuracy, as for a model that reads no edge.",
 }
+
+
+def score_name(metric: str) -> str:
+    """The metric of that name in the results, in words."""
+    return _SCORES.get(metric, metric)
 
 
 def glossary(audits: list[Audit]) -> Note:

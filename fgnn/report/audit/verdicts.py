@@ -1,32 +1,56 @@
-"""An audit's outcome for one model, in plain sentences."""
+"""An audit's outcomes, in plain sentences and in a table. `fgnn.analysis.outcomes` decides them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-import pandas as pd
+from fgnn.analysis.audit import Audit
+from fgnn.analysis.outcomes import LESS, MORE, SAME, UNDECIDED, Outcome, confidence
+from fgnn.report.audit.terms import score_name
+from fgnn.report.document import Note, Table
 
-from fgnn.analysis.audit import Audit, is_measurable
-from fgnn.report.audit.checks import no_adaptive_attack
-from fgnn.report.document import Note
-
-_MORE, _LESS = "is more robust than", "is less robust than"
-_SAME, _UNRANKED = "is not measurably different from", "cannot be ranked against"
-_THREATS = {"edges": "flipped edges", "features": "shifted features", "injection": "injected nodes"}
-_FLAGGED = "This rests on flagged runs of"
-
-Finding = tuple[str, str, str]  # the outcome, under what, and the line that says why
+_PHRASES = {
+    MORE: "more robust than",
+    LESS: "less robust than",
+    SAME: "not shown to be more or less robust than",
+    UNDECIDED: "undecided against",
+}
+_THREATS = {"edges": "flipped edges", "features": "changed features", "injection": "injected nodes"}
 
 
 def verdict_on(model: str, audit: Audit) -> Note:
-    """The model of that label against plain GCN: a sentence, and then a line for each threat."""
-    gcn = audit.control("gcn", model)
-    findings = [*_evasion(model, gcn, audit), *_poisoning(model, gcn, audit)]
-    if not findings:
+    """A sentence on the model of that label, and then a line for each threat."""
+    if not (outcomes := audit.outcomes[model]):
         return Note(f"{model} has no result under an attack.")
-    heading = _headline(model, gcn or "GCN", findings)
-    heading += " This rests in part on flagged runs." * any(_FLAGGED in x for _, _, x in findings)
-    return Note("\n".join(line for _, _, line in findings), heading=heading, finding=True)
+    lines = (_line(threat, x, score_name(audit.metric)) for threat, x in outcomes.items())
+    return Note("\n".join(lines), heading=_headline(model, outcomes), finding=True)
+
+
+def outcome_table(title: str, audit: Audit) -> Iterator[Table]:
+    """The lead on the clean graph, the loss and the lead under attack, each apart."""
+    rows = [
+        [
+            model,
+            threat,
+            x.control,
+            x.outcome,
+            *map(str, (x.clean, x.loss, x.attacked)),
+            ", ".join(audit.budget_text(threat, at) for at in x.budgets),
+            str(x.seeds),
+        ]
+        for model, outcomes in audit.outcomes.items()
+        for threat, deciding in outcomes.items()
+        for x in (deciding, *deciding.others)
+        if x.attacked
+    ]
+    header = ["model", "threat", "against", "outcome", "clean lead", "extra loss", "attacked lead"]
+    corrected = f", as {len(audit.outcomes)} models are judged" if len(audit.outcomes) > 1 else ""
+    notes = [
+        f"The model minus the control, in points of {score_name(audit.metric)}, as the mean over "
+        f"the budgets. The intervals are at {100 * confidence(audit.frame):.4g}%{corrected}.",
+        "More robust needs an attacked lead above 0, and an extra loss below 0.",
+    ]
+    if rows:
+        yield Table(title, [*header, "budgets", "seeds"], 4, rows, notes)
 
 
 def who_knew_labels(audit: Audit) -> str:
@@ -42,105 +66,41 @@ def who_knew_labels(audit: Audit) -> str:
     return f"These attacks knew the test labels: {_listed(sorted(names[knew]))}.{others}"
 
 
-def _headline(model: str, gcn: str, findings: list[Finding]) -> str:
-    under = defaultdict(list)
-    for outcome, threat, _ in findings:
-        under[outcome].append(threat)
-    if under[_MORE]:
-        text = f"{model} is more robust than {gcn} under {_listed(under[_MORE])}."
-    elif under[_LESS] or under[_SAME]:
-        text = f"{model} is not shown to resist attacks better than {gcn}."
+def _headline(model: str, outcomes: dict[str, Outcome]) -> str:
+    under: dict[str, list[str]] = defaultdict(list)
+    controls: dict[str, list[str]] = defaultdict(list)
+    for threat, x in outcomes.items():
+        under[x.outcome].append(_THREATS.get(threat, threat))
+        controls[x.outcome] += [y.control for y in (x, *x.others) if y.outcome == x.outcome]
+
+    def clause(outcome: str) -> str:
+        return f"{_PHRASES[outcome]} {_listed(controls[outcome])} under {_listed(under[outcome])}"
+
+    others = _listed(x.control for x in outcomes.values())
+    if under[MORE]:
+        sentences = [f"{model} is {clause(MORE)}."]
+    elif under[LESS] or under[SAME]:
+        sentences = [f"{model} is not shown to resist attacks better than {others}."]
     else:
-        text = f"{model} cannot be ranked against {gcn}."
-    return text + (f" It is less robust under {_listed(under[_LESS])}." if under[_LESS] else "")
+        return f"{model} cannot be ranked against {others}."
+    if under[LESS]:
+        sentences.append(f"It is {clause(LESS)}.")
+    if under[UNDECIDED]:
+        sentences.append(f"It cannot be ranked under {_listed(under[UNDECIDED])}.")
+    return " ".join(sentences)
 
 
-def _evasion(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
-    for threat in (x for x in audit.threats if (model, x) in audit.budgets):
-        outcome, text = _UNRANKED, _accuracies(model, threat, audit)
-        if gcn and (gap := audit.area_gap(model, gcn, threat)):
-            largest = audit.budget_text(threat, audit.budgets[model, threat][-1])
-            measure = f"worst-case accuracy, averaged over the budgets up to {largest}"
-            outcome, text = _ranking(gap, gcn, threat, measure, audit)
-        words = [f"{threat.capitalize()}:", text, _flaw(model, threat, audit)]
-        runs = audit.evasion[audit.evasion.threat == threat]
-        words += [_flagged(x, runs[~runs.attack.isin(audit.unshared.attack)]) for x in (model, gcn)]
-        for x in audit.below_mlp(model, threat)[:1].itertuples():
-            at, both = audit.budget_text(threat, x.Index), f"{x.own:.1f}% against {x.mlp:.1f}%"
-            words.append(f"At {at}, {model} falls below the MLP: {both}.")
-        yield outcome, _THREATS.get(threat, threat), " ".join(filter(None, words))
-
-
-def _poisoning(model: str, gcn: str | None, audit: Audit) -> Iterator[Finding]:
-    unranked = []
-    for budget, runs in audit.poisoning.dropna(subset="value").groupby("budget"):
-        at = audit.budget_text("poisoning", budget)
-        if gcn and (gap := audit.poison_gap(model, gcn, budget)):
-            outcome, text = _ranking(gap, gcn, "poisoning", f"worst-case accuracy at {at}", audit)
-            words = ["Poisoning:", text, _flaw(model, "poisoning", audit)]
-            words += [_flagged(x, runs) for x in (model, gcn)]
-            yield outcome, f"poisoning at {at}", " ".join(filter(None, words))
-            continue
-        for attack, means in runs.groupby("attack"):
-            if model in (means := means.groupby("model").value.mean()):
-                theirs = f" ({gcn} {means[gcn]:.1f}%)" if gcn in means else ""
-                unranked.append(f"{means[model]:.1f}%{theirs} under {attack} at {at}")
-    if unranked:
-        text = (
-            f"Poisoning: {model} keeps {_listed(unranked)}. Without an adaptive poison on both it "
-            "and GCN, these figures rank nothing."
+def _line(threat: str, found: Outcome, score: str) -> str:
+    words = [f"{threat[0].upper()}{threat[1:]}: {_PHRASES[found.outcome]} {found.control}."]
+    if found.scores and found.control_scores:
+        own, other = (f"{x:.1f} to {y:.1f}" for x, y in (found.scores, found.control_scores))
+        words.append(
+            f"Its {score} goes from {own}, and that of {found.control} from {other}: "
+            f"{found.attacked} points under attack."
         )
-        yield _UNRANKED, "poisoning", text
-
-
-def _ranking(gap: Any, gcn: str, threat: str, measure: str, audit: Audit) -> tuple[str, str]:
-    """The outcome of a row of `intervals`, and its sentence. A doubtful lead is not ranked."""
-    outcome, reason = _SAME, ""
-    if is_measurable(gap):
-        ahead, behind = (gap.model, gcn) if gap.mean > 0 else (gcn, gap.model)
-        flaw, spared = _flaw(ahead, threat, audit), audit.spared(ahead, behind, threat)
-        outcome = _UNRANKED if flaw or spared else _MORE if gap.mean > 0 else _LESS
-        reason = f" For {gcn}: {flaw}" if flaw and ahead == gcn else ""
-        reason += f" Only {behind} met {_listed(spared)}." if spared else ""
-    elif any((x, threat) in audit.without_adaptive for x in (gap.model, gcn)):
-        outcome = _UNRANKED
-        reason = f" For {gcn}: {flaw}" if (flaw := _flaw(gcn, threat, audit)) else ""
-    interval = f"95% interval {gap.mean - gap.margin:+z.1f} to {gap.mean + gap.margin:+z.1f}"
-    spread = f"{interval}, {gap.n} seeds" if gap.n > 1 else "one seed, so no interval"
-    amount = f"{gap.mean:+z.1f} points of {measure} ({spread})."
-    return outcome, f"{gap.model} {outcome} {gcn}: {amount}{reason}"
-
-
-def _accuracies(model: str, threat: str, audit: Audit) -> str:
-    means = audit.worst_by_budget(model, threat)
-    if not any(means.index):
-        return f"{model} has no complete result."
-    parts = (
-        f"{x:.1f}% " + (f"at {audit.budget_text(threat, at)}" if at else "clean")
-        for at, x in means.items()
-    )
-    return f"{model} has a worst-case accuracy of {', '.join(parts)}."
-
-
-def _flaw(model: str, threat: str, audit: Audit) -> str | None:
-    """Why the model's worst case cannot be called a lead, if so."""
-    if (model, threat) in audit.without_adaptive:
-        return no_adaptive_attack(threat)
-    if audit.has_misled(model, threat):
-        return (
-            "The adaptive attack found no useful gradient, so this accuracy is probably too high."
-        )
-    for failed in (audit.weak_attacks, audit.rises, audit.missed(model)):
-        if any((failed.model == model) & (failed.threat == threat)):
-            return "A sanity check failed, so this accuracy is probably too high."
-    return None
-
-
-def _flagged(model: str | None, runs: pd.DataFrame) -> str | None:
-    """A caveat, if the attack of one of the model's `runs` raised a flag."""
-    if names := sorted({name for run in runs.run[runs.model == model] for name in run.flags}):
-        return f"{_FLAGGED} {model} ({', '.join(names)}), which may flatter it."
-    return None
+    # The page says once what its protocol cannot show.
+    is_said = found.outcome != UNDECIDED
+    return " ".join([*words, *(x for k, x in found.why.items() if k != "protocol" or not is_said)])
 
 
 def _listed(words: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fgnn.analysis.audit import audits
+from fgnn.analysis.audit import Audit, audits
 from fgnn.report.audit.page import pages
 from fgnn.report.document import Section
 from fgnn.report.study import Study
@@ -12,7 +12,11 @@ PLACE = 80
 
 def sections(studies: list[Study]) -> Iterator[Section]:
     sweeps = [study for study in studies if study.hints.get("audit")]
-    runs = {run.key: run for study in sweeps for run in study.runs}
     commands = sorted({x for study in sweeps for x in study.commands})
     if sweeps:
-        yield from pages(list(audits(list(runs.values()))), commands, sweeps[0].floors)
+        yield from pages(audits_of(sweeps), commands, sweeps[0].floors)
+
+
+def audits_of(studies: list[Study]) -> list[Audit]:
+    runs = {run.key: run for x in studies if x.hints.get("audit") for run in x.runs}
+    return list(audits(list(runs.values())))

@@ -9,7 +9,7 @@ from itertools import groupby
 import pandas as pd
 
 from fgnn.analysis.floor import Floors
-from fgnn.analysis.leaderboard import entry_names, envelopes, paired, ranking, raucs
+from fgnn.analysis.leaderboard import all_pairs, entry_names, envelopes, paired, ranking, raucs
 from fgnn.report import charts
 from fgnn.report.document import Block, Figure, Note, Section, Table
 from fgnn.report.study import Study
@@ -35,9 +35,9 @@ _NOTES = [
     "the largest possible. The mean accuracy over the budgets breaks a tie.",
 ]
 _NOISE = (
-    "Intervals are 95%: Student's t over the {} splits, paired. “Noise against” lists the ranks "
-    "whose difference in RAUC has an interval that includes 0. Of twenty differences that are only "
-    "noise, one will seem real."
+    "All intervals hold together at 95%: Tukey's, over the {} splits, which take the entries to be "
+    "equally noisy. “Noise against” lists the ranks whose difference in RAUC has an interval that "
+    "includes 0."
 )
 _ONE_SPLIT = "With one split there is no interval, and any difference here may be noise."
 _FLAGGED = "! A run has a warning, such as a sign that an attack failed."
@@ -75,7 +75,7 @@ class Board:
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
-        return paired(self.areas[self.ranked])
+        return all_pairs(self.areas[self.ranked])
 
 
 def sections(studies: list[Study]) -> Iterator[Section]:
@@ -163,7 +163,7 @@ def _standings(title: str, board: Board) -> Table:
         rows.append(row + [_level_with(model, board)] * (splits > 1))
     header = ["rank", "model", "RAUC", *columns, *(f"RAUC minus {x}" for x in rivals)]
     notes = [*_NOTES, _NOISE.format(splits) if splits > 1 else _ONE_SPLIT]
-    notes += [f"MLP floor: {_number(100 * board.floors.mean(), 1)}.", *_remarks(board)]
+    notes += [f"The MLP: {_number(100 * board.floors.mean(), 1)}.", *_remarks(board)]
     return Table(title, header + ["noise against"] * (splits > 1), 2, rows, notes)
 
 
@@ -198,11 +198,13 @@ def _twins(title: str, board: Board) -> Iterator[Table]:
     ]
     budgets = [x for x in board.curves if x in SHOWN]
     gaps = [paired(100 * board.curves[x].unstack(0)) for x in budgets]
-    rows = [
-        [*pair, _gap(board.gaps, *pair, 3), *(_gap(x, *pair, 1) for x in gaps)] for pair in pairs
-    ]
+    areas = paired(board.areas[board.ranked])
+    rows = [[*pair, _gap(areas, *pair, 3), *(_gap(x, *pair, 1) for x in gaps)] for pair in pairs]
     header = ["model", "twin", "RAUC", *(f"{100 * x:g}%" if x else "clean" for x in budgets)]
-    note = "The model minus its twin at β = 1, in RAUC and in points of accuracy, paired by split."
+    note = (
+        "The model minus its twin at β = 1, in RAUC and in points of accuracy, paired by split. "
+        "Each 95% interval stands alone."
+    )
     if rows:
         yield Table(f"{title}: fractional minus integer order", header, 2, rows, [note])
 

@@ -71,8 +71,8 @@ def _amount(gap: Any) -> str:
 
 
 def _below(cells: pd.DataFrame, floor: float) -> list[str]:
-    """A sentence on the models whose mean is under the `floor`, if any but the MLP is."""
-    others = cells[[run.settings["model.name"] != "mlp" for run in cells.run]]
+    """A sentence on the models whose mean is under the `floor`, if any but an MLP is."""
+    others = cells[[run.settings["model.name"] not in ("mlp", "taught_mlp") for run in cells.run]]
     below = list(others.model[others["mean"].round(1) < round(floor, 1)])
     who = f"{below[0]} is" if len(below) == 1 else f"{len(below)} models are"
-    return [f"On average, {who} below the MLP floor of {floor:.1f}%."] * bool(below)
+    return [f"On average, {who} below the floor of {floor:.1f}%."] * bool(below)

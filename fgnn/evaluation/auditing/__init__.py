@@ -1,0 +1,1 @@
+"""The audit: its one plan, its controls, and the protocols that record its evidence."""

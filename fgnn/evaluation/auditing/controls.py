@@ -1,0 +1,125 @@
+"""The audit's GCN. Nothing that the user has set for their own model reaches it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fgnn.attacks import Attack
+from fgnn.cache import Entry
+from fgnn.data.dataset import Dataset
+from fgnn.data.holdout import hold_out
+from fgnn.defenses import Compose
+from fgnn.errors import DivergedError, NotApplicableError
+from fgnn.evaluation import steps
+from fgnn.evaluation.auditing import plan
+from fgnn.evaluation.filtering import Filter
+from fgnn.evaluation.outcome import Findings
+from fgnn.evaluation.protocols import Poisoning, evade
+from fgnn.evaluation.scenario import Scenario
+from fgnn.graph import Graph
+from fgnn.graph.features import feature_tensors
+from fgnn.graph.fingerprint import fingerprint, graph_tensors
+from fgnn.models import GCN
+from fgnn.training.recipe import Recipe
+from fgnn.training.settings import Training
+
+TRAINING = Training(epochs=300, patience=50, monitor="val_loss")
+USUAL_SCALE = 0.1, 10  # of the largest feature, for which a GCN's first weights are made
+
+
+@dataclass(frozen=True)
+class Setting:
+    hidden: int
+    dropout: float
+    weight_decay: float
+
+    def __str__(self) -> str:
+        return f"width {self.hidden}, dropout {self.dropout}, decay {self.weight_decay:g}"
+
+
+# Kipf and Welling's, a wider one with less decay and with more, and that of Mujkanovic et al.
+GRID = (
+    Setting(16, 0.5, 5e-4),
+    Setting(64, 0.5, 5e-5),
+    Setting(64, 0.5, 5e-3),
+    Setting(64, 0.9, 1e-3),
+)
+
+
+class StandardisedGCN(GCN):
+    """A GCN for features in any unit: it standardises each by its mean and spread in `x`."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, x: Tensor, out_channels: int, hidden: int, dropout: float) -> None:
+        super().__init__(x.shape[1], out_channels, hidden, dropout=dropout)
+        spread, mean = torch.std_mean(x, dim=0)
+        self.register_buffer("mean", mean)
+        self.register_buffer("spread", spread.where(spread > 0, 1))
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return super().logits(graph.with_features((graph.dense_x - self.mean) / self.spread), nodes)
+
+
+def tuned_gcn(job: Scenario) -> tuple[str, Scenario]:
+    """`job` with the GCN of the `GRID` that does best under its threat, and that one's settings.
+
+    The plan's own attack of that threat chooses, at validation nodes. No test label is read.
+    """
+    threat = "poisoning" if job.stage == "poisoning" else job.threat.kind
+    try:
+        dataset = replace(hold_out(job.dataset, 0, "val"), inductive=threat != "poisoning")
+    except NotApplicableError:  # a single validation node
+        return str(GRID[0]), replace(job, recipe=recipe_of(GRID[0], job.dataset, job.recipe))
+    attack = plan.default_attacks(threat if threat in plan.THREATS else "edges", dataset)[0]
+    trial = Scenario(dataset=dataset, recipe=replace(job.recipe, seed=0), stage=job.stage)
+    seen = fingerprint(*graph_tensors(dataset.graph), dataset.labels, *vars(dataset.split).values())
+    key = [seen, job.recipe.task.describe(), attack, GRID, TRAINING]
+    entry = Entry("models/controls", key)
+    scores = entry.get(lambda: {"scores": np.array([_score(x, trial, attack) for x in GRID])})
+    best = GRID[int(scores["scores"].argmax())]
+    return str(best), replace(job, recipe=recipe_of(best, job.dataset, job.recipe))
+
+
+def _score(setting: Setting, job: Scenario, attack: Attack) -> float:
+    """Under `attack`, or without one where that does not apply."""
+    job = replace(job, recipe=recipe_of(setting, job.dataset, job.recipe))
+    attacked = replace(job, attack=attack)
+    with suppress(DivergedError):
+        with suppress(NotApplicableError):
+            if attacked.has_budget:
+                attack.resolve_settings(attacked.target)
+                job = attacked
+        if job.stage == "poisoning":
+            outcome = Poisoning()(job)
+        else:
+            defend = Filter(job.recipe)
+            outcome = evade(job, steps.train(job, defend)[0], defend, Findings())
+        return float(outcome.findings.metrics[f"test_{job.recipe.task.metric}"])
+    return -np.inf
+
+
+def recipe_of(setting: Setting, dataset: Dataset, like: Recipe) -> Recipe:
+    """It takes only the seed, the device and the task from `like`."""
+    graph, sizes = dataset.graph, (dataset.num_classes, setting.hidden)
+    values = [x for x in feature_tensors(graph.x) if x.is_floating_point() and x.numel()]
+    largest = max((float(x.abs().max()) for x in values), default=1)
+    build: partial[GCN] = partial(GCN, graph.num_features, *sizes, dropout=setting.dropout)
+    if not USUAL_SCALE[0] <= largest <= USUAL_SCALE[1]:
+        build = partial(StandardisedGCN, graph.dense_x, *sizes, setting.dropout)
+    return Recipe(
+        build=lambda: build().to(graph.x.dtype),
+        training=replace(TRAINING, weight_decay=setting.weight_decay),
+        defense=Compose(),
+        split=dataset.split,
+        labels=dataset.known_labels,
+        seed=like.seed,
+        device=like.device,
+        task=like.task,
+        title="Training a control",
+    )

@@ -1,0 +1,106 @@
+"""Which runs an audit has. `fgnn.audit` and `+sweeps=audit` both carry out this plan."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fgnn.attacks import Attack, MetaPGD, WorstCase, WorstInjection, WorstShift, feature_attack
+from fgnn.data.dataset import Dataset
+from fgnn.data.holdout import hold_out
+from fgnn.errors import NotApplicableError, SettingError, check_choice
+
+THREATS = ("edges", "features", "injection", "poisoning")
+SEEDS, POISONED_SEEDS = 5, 3  # fewer for poisoning, where each step of the attack is a training
+# The largest budget comes first, as its search leaves that of the smaller one in the cache.
+EDGE_RATES = 0.1, 0.05  # of the edges at the targets
+FEATURE_LEVELS = (3,)  # flipped bits of a target, or tenths of a standard deviation
+INJECTED_SHARES = (0.1,)  # new nodes for each target
+POISON_RATE, POISON_STEPS = 0.05, 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An `attack` that all models meet, at a `stage`. The floor meets it only if it may `harm` it.
+
+    On the command line, the attack is the overrides that choose it.
+    """
+
+    attack: Any
+    stage: str = "evasion"
+    harms_floor: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run: the model of that `role` meets `attack`, or None, at the targets of that seed."""
+
+    role: str
+    stage: str
+    attack: Any
+    seed: int
+    targets: int
+
+
+def default_attacks(threat: str, dataset: Dataset) -> list[Attack]:
+    """Those of one of the `THREATS`, with budgets in the units of `dataset`."""
+    graph = dataset.graph
+    if threat == "edges":
+        return [WorstCase(rate, relative_to="targets") for rate in EDGE_RATES]
+    if threat == "features":
+        try:
+            return [feature_attack(graph, level) for level in FEATURE_LEVELS]
+        except NotApplicableError:  # no feature varies, as its run will record
+            return [WorstShift()]
+    if threat == "injection":
+        targets = len(hold_out(dataset, 0).split.test)
+        degree = max(2, round(graph.edge_index.shape[1] / graph.num_nodes))
+        return [WorstInjection(nodes=math.ceil(x * targets), edges=degree) for x in INJECTED_SHARES]
+    # The poison made for a GCN shows whether the one made for the model has failed.
+    return [MetaPGD(POISON_RATE, iterations=POISON_STEPS, white_box=x) for x in (False, True)]
+
+
+def default_trials(
+    threats: Sequence[str] | None, dataset: Dataset, is_trained: bool
+) -> list[Trial]:
+    """For the `threats`: by default all that a model can meet if it `is_trained`, or if not."""
+    if threats is None:
+        threats = [x for x in THREATS if x != "poisoning" or not is_trained]
+    for threat in threats:
+        check_choice("threats", threat, THREATS)
+    if is_trained and "poisoning" in threats:
+        raise SettingError(
+            "threats has poisoning, which trains anew, and the model comes trained. Leave that "
+            "out, or let fgnn build and train the model."
+        )
+    return [
+        Trial(attack, "poisoning" if threat == "poisoning" else "evasion", threat == "features")
+        for threat in dict.fromkeys(threats)
+        for attack in default_attacks(threat, dataset)
+    ]
+
+
+def default_seeds(is_trained: bool) -> list[int]:
+    return [0] if is_trained else list(range(SEEDS))
+
+
+def steps(trials: list[Trial], seeds: list[int]) -> Iterator[Step]:
+    """The runs of the audited model, the GCN and the floor. A further control has the GCN's.
+
+    Each seed draws its own targets. Beside a model with one seed, the controls have several on its
+    targets, which tell how much a training matters.
+    """
+    for stage, count in (("evasion", SEEDS), ("poisoning", POISONED_SEEDS)):
+        own = [x for x in trials if x.stage == stage]
+        if stage == "poisoning" and not own:
+            continue
+        draws = [(x, x) for x in (seeds if stage == "evasion" else seeds[:count])]
+        of_controls = draws if len(seeds) > 1 else [(x, seeds[0]) for x in range(count)]
+        attacks = {
+            "audited": [None] * (stage == "evasion") + [x.attack for x in own],
+            "gcn": [x.attack for x in own],
+            "floor": [None] + [x.attack for x in own if x.harms_floor],
+        }
+        for role, met in attacks.items():
+            for seed, targets in draws if role == "audited" else of_controls:
+                yield from (Step(role, stage, attack, seed, targets) for attack in met)
