@@ -9,6 +9,7 @@ from fgnn import Graph
 from fgnn.attacks.modification.meta import search
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import MetaGradient, meta_gradient
+from fgnn.attacks.modification.meta.scale import at_usual_scale
 from fgnn.attacks.modification.metattack import Metattack
 from fgnn.attacks.target import Target
 from fgnn.data.matrices import to_scipy
@@ -135,3 +136,29 @@ def test_auto_takes_a_published_graph_only_where_one_fits(fgnn):
         (x["perturbation"]["source"], x["perturbation"]["spent"]) for x in done.results
     )
     assert sources == [("computed", 1), ("computed", 253), ("published", 253)]
+
+
+def flips_with(x, dataset):
+    target = replace(Target.of(dataset), graph=dataset.graph.with_features(x))
+    return Metattack(0.02, variant="train")(target, np.random.default_rng(0)).pairs
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_flips_do_not_depend_on_the_units_of_large_or_small_features(sparse, small):
+    x, units = small.graph.dense_x, (2.0 ** torch.randint(4, 20, (128,)), 2**10, 2**-20)
+    forms = ((x * unit).to_sparse() if sparse else x * unit for unit in units)
+    first, *others = (flips_with(Graph.undirected(x, NONE).x, small) for x in forms)
+    assert all(x.equal(first) for x in others)
+    assert first.equal(flips_with(4 * x / x.square().sum(1).mean().sqrt(), small))
+
+
+def test_binary_features_are_rescaled_only_if_the_surrogate_diverges(small):
+    assert at_usual_scale(small.graph.x) is small.graph.x
+    crowded = torch.cat([small.graph.dense_x, torch.ones(200, 3000)], 1)
+    assert at_usual_scale(crowded) is crowded
+    assert flips_with(crowded, small).shape == (2, 10)
+
+
+def test_a_large_offset_is_removed():
+    x = torch.randn(50, 3)
+    torch.testing.assert_close(at_usual_scale(x + 100), at_usual_scale(100 * x), atol=1e-3, rtol=0)

@@ -8,8 +8,10 @@ import torch
 
 from fgnn.attacks import Nettack
 from fgnn.attacks.modification import deeprobust
+from fgnn.attacks.modification.objective import Trace
 from fgnn.attacks.run import run_attack
 from fgnn.attacks.target import Target
+from fgnn.attacks.targeted import search
 from fgnn.attacks.targeted.base import Turn
 from fgnn.attacks.targeted.linear import LinearSurrogate, logits_after_flips
 from fgnn.attacks.targeted.nettack import greedy_flips
@@ -19,7 +21,10 @@ from fgnn.data.synthetic import generate
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
 from fgnn.graph.pairs import no_pairs
+from fgnn.models import GCN
 from fgnn.tasks.margins import margins
+from fgnn.training.victim import Victim
+from tests.attacks.test_metattack import passes_degree_test
 
 
 def dense_logits(adjacency, own_logits):
@@ -129,3 +134,50 @@ def test_a_published_graph_is_read_whole_and_within_its_budgets(name, flips, tar
 def test_a_graph_that_was_not_published_is_refused(name, settings, remedy):
     with pytest.raises(SettingError, match=remedy):
         Nettack(source="published", **settings).resolve_settings(Target.of(published.load(name)))
+
+
+@pytest.fixture(scope="module")
+def hub():
+    """A node with an edge to each of the 1,499 others of its class."""
+    dataset = generate(nodes=3000, features=16, classes=2, signal=0.6)
+    graph, node = dataset.graph, int(dataset.split.test[0])
+    same = (dataset.labels == dataset.labels[node]).nonzero().flatten()
+    spokes = torch.stack([torch.full_like(same, node), same])[:, same != node].sort(0).values
+    pairs = torch.cat([graph.pairs, spokes], 1).unique(dim=1)
+    return replace(dataset, graph=graph.with_pairs(pairs)), node
+
+
+def test_a_hub_takes_few_steps_and_no_more_flips_once_it_has_turned(hub):
+    (dataset, node), notes = hub, []
+    graph, label = dataset.graph, int(dataset.labels[node])
+    own_logits = torch.nn.functional.one_hot(dataset.labels).float()
+    turn = Turn(graph, node, 2900, no_pairs(), notes.append)
+    partners = greedy_flips(turn, own_logits, label, may_stop=True)
+    assert len(notes) < 100 < len(partners) < 2400
+    assert notes[-1] == f"flip {len(partners):,} of 2,900"
+    after = turn.flipped(partners)
+    assert (
+        after.normalised.to_dense()[node]
+        @ after.normalised.to_dense()
+        @ (own_logits[:, 1 - label] - own_logits[:, label])
+        > 0
+    )
+    assert passes_degree_test(*(x.count_neighbours().numpy() for x in (graph, after)))
+    assert (after.count_neighbours()[graph.count_neighbours() > 0] > 0).all()
+
+
+def test_stopping_early_is_flagged(hub):
+    record = attacked(Nettack(target_nodes=[hub[1]], flips=2900), hub[0]).record
+    assert list(record["flags"]) == ["stopped_early"]
+    assert f"{record['budget'] - record['spent']:,} flips" in record["flags"]["stopped_early"]
+
+
+def test_the_greedy_searches_do_not_score_each_flip_of_a_hub(hub):
+    (dataset, node), calls = hub, []
+    victim = Victim(GCN(16, 2)).freeze()
+    victim.model.layers[0].register_forward_hook(lambda *_: calls.append(1))
+    objective = search.NodeObjective(
+        victim, Turn(dataset.graph, node, 1500, no_pairs()), 0, Trace()
+    )
+    search.by_gradient(objective, 500)
+    assert len(search.by_queries(objective, 6, victim)) > 200 > len(calls)

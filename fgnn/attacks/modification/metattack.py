@@ -14,6 +14,7 @@ from fgnn.attacks.base import LabelAttack
 from fgnn.attacks.modification.flips import GreedyAttack
 from fgnn.attacks.modification.meta.constraints import Constraints
 from fgnn.attacks.modification.meta.gradient import meta_gradient
+from fgnn.attacks.modification.meta.scale import at_usual_scale
 from fgnn.attacks.modification.meta.search import best_flips
 from fgnn.attacks.target import Target
 from fgnn.data import published, sources
@@ -31,7 +32,7 @@ class Metattack(GreedyAttack, LabelAttack):
     """Metattack (Zügner and Günnemann, 2019): poisoning by meta-gradients.
 
     It trains a linear GCN afresh, differentiates a loss through that training, flips the pair with
-    the best gradient, and repeats.
+    the best gradient, and repeats. Its own copy of very large or small features is rescaled.
 
     Attributes:
         source: `published`, `compute`, or `auto`: the published graph where one fits.
@@ -45,6 +46,7 @@ class Metattack(GreedyAttack, LabelAttack):
         degree_constraint: Keep the degrees to the clean graph's power law.
     """
 
+    version = 2
     needs_symmetry = True
 
     memory_advice = "Lower `inner_steps`, or take MetaPGD() in its place"
@@ -89,6 +91,7 @@ class Metattack(GreedyAttack, LabelAttack):
         return Flips(symmetric_difference(graph.pairs, attacked, graph.num_nodes), "published")
 
     def extend(self, target: Target, rng: np.random.Generator, pairs: Tensor) -> Iterator[Tensor]:
+        target = replace(target, graph=target.graph.with_features(at_usual_scale(target.graph.x)))
         clean, train = target.graph, target.split.train
         nodes, labels = (x.to(target.device) for x in self._objective(target, rng))
         x, known = clean.x.to(target.device), target.labels[train].to(target.device)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, TypeGuard
 
@@ -36,12 +37,14 @@ class Turn:
         node: The target.
         budget: The most flips.
         made: [2, flips]: the earlier targets' flips that are in `graph`. None may be undone.
+        report: Shows a note on how far a long search has come.
     """
 
     graph: Graph
     node: int
     budget: int
     made: Tensor
+    report: Callable[[str], None] = lambda note: None
 
     def open_partners(self) -> Tensor:
         """[nodes]: with which nodes the target may gain or lose an edge."""
@@ -143,9 +146,14 @@ class TargetedAttack(FlipAttack):
         graph, found = target.graph, no_pairs()
         turns = list(zip(chosen.nodes.tolist(), chosen.budgets.tolist(), strict=True))
         with progress(type(self).__name__, len(turns)) as advance:
+
+            def report(number: int, note: str) -> None:
+                advance(number - 1, f"target {number} of {len(turns)}, {note}")
+
             for done, (node, budget) in enumerate(turns, 1):
                 if budget > 0:
-                    turn = Turn(graph, node, budget, no_pairs() if chosen.separate else found)
+                    made = no_pairs() if chosen.separate else found
+                    turn = Turn(graph, node, budget, made, partial(report, done))
                     with seeded(int(np.random.default_rng([stream, node]).integers(2**63))):
                         partners = search(turn).cpu()
                     found = torch.cat([found, turn.pairs(partners)], dim=1)

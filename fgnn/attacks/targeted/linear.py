@@ -47,7 +47,7 @@ def trained_surrogate(target: Target, rng: np.random.Generator) -> LinearSurroga
     return model.requires_grad_(False)
 
 
-def logits_after_flips(graph: Graph, own_logits: Tensor, u: int) -> Tensor:
+def logits_after_flips(graph: Graph, own_logits: Tensor, u: int, added: float = 1) -> Tensor:
     """[nodes, classes]: row v is (Â²H)_u after the flip of (u, v). Row u means nothing.
 
     With d the degrees of A + I, G = H/√d and M = (A + I)G,
@@ -58,9 +58,10 @@ def logits_after_flips(graph: Graph, own_logits: Tensor, u: int) -> Tensor:
     and memory are linear in the graph.
 
     Args:
-        graph: Before the flip. A new edge weighs 1.
+        graph: Before the flip.
         own_logits: H = XW, [nodes, classes].
         u: The target.
+        added: What a new edge weighs.
     """
     h, adjacency = own_logits.double(), graph.adjacency.with_values(graph.adjacency.values.double())
     d = adjacency.pattern.sum_rows(adjacency.values)[:, None] + 1
@@ -70,7 +71,7 @@ def logits_after_flips(graph: Graph, own_logits: Tensor, u: int) -> Tensor:
     # From here on, row v holds the value for the flip of (u, v).
     is_u = (torch.arange(len(h), device=h.device) == u).double()[:, None]
     weight = aggregate(adjacency, is_u)
-    new_weight = (weight == 0).double()
+    new_weight = added * (weight == 0).double()
     d_u, d_v = d[u] + new_weight - weight, d + new_weight - weight
     g_u, g_v = h[u] / d_u.sqrt(), h / d_v.sqrt()
     m_u = m[u] + (g_u - g[u]) + new_weight * g_v - weight * g

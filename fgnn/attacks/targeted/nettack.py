@@ -1,5 +1,7 @@
 """Nettack (Zügner et al., 2018): computed exactly, or as Pro-GNN published it."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,9 +20,12 @@ from fgnn.data import published, sources
 from fgnn.errors import SettingError, check_choice
 from fgnn.graph import Graph
 from fgnn.graph.pairs import symmetric_difference
+from fgnn.models.layers import propagate
 from fgnn.tasks.margins import margins
 from fgnn.threats.edges import Flips
 from fgnn.threats.targets import TargetNodes
+
+SINGLE_FLIPS, GROWTH, OVERSHOOT = 64, 1.2, 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +38,16 @@ class Nettack(TargetedAttack, LabelAttack):
 
         fgnn.attack(model, data, Nettack(target_nodes=[4, 17], flips=2)).nodes
 
-    It takes the settings of `TargetedAttack`, and by default knows its targets' labels.
+    Beyond 64 flips at one target, as at a hub, a step takes many flips, and it stops once the
+    target has turned. It takes the settings of `TargetedAttack`, and by default knows its targets'
+    labels.
 
     Attributes:
         source: `published`, `compute`, or `auto`: Pro-GNN's graph where one fits.
         degree_constraint: Keep the degrees to the power law that they had before a target's flips.
     """
 
+    version = 2
     needs_targets = True
 
     target_nodes: Any = "high_degree"
@@ -74,17 +82,29 @@ class Nettack(TargetedAttack, LabelAttack):
         labels = target.labels if self.knows_labels else model.logits(clean).argmax(1).cpu()
         own_logits = model.own_logits(clean)
 
+        spared = []
+
         def search(turn: Turn) -> Tensor:
-            return greedy_flips(turn, own_logits, int(labels[turn.node]), self.degree_constraint)
+            label = int(labels[turn.node])
+            partners = greedy_flips(turn, own_logits, label, self.degree_constraint, may_stop=True)
+            is_short = SINGLE_FLIPS <= len(partners) < turn.budget
+            if is_short and has_turned(turn, partners, own_logits, label):
+                spared.append(turn.budget - len(partners))
+            return partners
 
         pairs, budget = self.in_turn(target, rng, search), int(target.chosen_nodes().budgets.sum())
-        if pairs.shape[1] == budget:
-            return Flips(pairs)
-        flag = (
-            f"Nettack spends only {pairs.shape[1]:,} of {budget:,} flips, as no other is "
-            "admissible. On a small graph few pass the degree test: turn degree_constraint off."
-        )
-        return Flips(pairs, notes={"flags": {"budget_unspent": flag}})
+        flags = {}
+        if pairs.shape[1] + sum(spared) < budget:
+            flags["budget_unspent"] = (
+                f"Nettack spends only {pairs.shape[1]:,} of {budget:,} flips, as no other is "
+                "admissible. On a small graph few pass the degree test: turn degree_constraint off."
+            )
+        if spared:
+            flags["stopped_early"] = (
+                f"Nettack leaves {sum(spared):,} flips unspent at targets that have turned in its "
+                "surrogate. One that the victim still gets right may fall to WorstCase()."
+            )
+        return Flips(pairs, notes={"flags": flags} if flags else {})
 
     def _why_not_published(self, target: Target) -> str | None:
         if _source_of(target) is None:
@@ -99,34 +119,86 @@ class Nettack(TargetedAttack, LabelAttack):
         return None
 
 
-def greedy_flips(turn: Turn, own_logits: Tensor, label: int, degree_test: bool = True) -> Tensor:
+def greedy_flips(
+    turn: Turn, own_logits: Tensor, label: int, degree_test: bool = True, may_stop: bool = False
+) -> Tensor:
     """The partners of Nettack's flips at one target, in their order.
+
+    The first `SINGLE_FLIPS` are chosen one at a time. Each later step takes more flips than the
+    last, so that the number of steps grows only with the logarithm of the budget.
 
     Args:
         turn: The graph, the target and its budget.
         own_logits: The surrogate's XW, [nodes, classes]. The scores are computed on its device.
         label: The class that the target is to lose.
         degree_test: Whether the degrees must keep to their power law.
+        may_stop: Whether those later steps end once the target `has_turned`.
     """
     device, is_open = own_logits.device, turn.open_partners()
     constraints = Constraints(turn.graph.count_neighbours().numpy(), True, degree_test)
     labels, partners = torch.full((len(own_logits),), label, device=device), turn.made[0, :0]
-    for _ in range(turn.budget):
+    for step, size in enumerate(_step_sizes(turn.budget)):
+        if len(partners) == turn.budget:
+            break
+        if may_stop and step >= SINGLE_FLIPS and has_turned(turn, partners, own_logits, label):
+            break
         graph = turn.flipped(partners)
         allowed = is_open & _admissible(graph, turn.node, constraints)
         if not allowed.any():
             break
         on_device = Graph(own_logits, graph.adjacency.to(device))
-        scores = margins(logits_after_flips(on_device, own_logits, turn.node), labels)
-        best = scores.masked_fill(~allowed.to(device), torch.inf).argmin().cpu()
-        partners, is_open[best] = torch.cat([partners, best[None]]), False
+        logits = logits_after_flips(on_device, own_logits, turn.node, turn.graph.new_weight)
+        scores = margins(logits, labels)
+        if (count := min(size, turn.budget - len(partners))) == 1:
+            best = scores.masked_fill(~allowed.to(device), torch.inf).argmin().cpu()[None]
+        else:
+            ranked = scores.argsort(stable=True).cpu()
+            best = _admitted(graph, turn.node, ranked[is_open[ranked]], constraints, count)
+        partners, is_open[best] = torch.cat([partners, best]), False
+        turn.report(f"flip {len(partners):,} of {turn.budget:,}")
     return partners
+
+
+def has_turned(turn: Turn, partners: Tensor, own_logits: Tensor, label: int) -> bool:
+    """Whether these flips take the surrogate's margin below 0, by a share of its clean size.
+
+    A margin just below 0 would often be above it in the victim.
+    """
+
+    def margin(graph: Graph) -> float:
+        graph = Graph(own_logits, graph.adjacency.to(own_logits.device))
+        logits = propagate(graph, propagate(graph, own_logits))[[turn.node]].cpu()
+        return float(margins(logits, torch.tensor([label])))
+
+    return margin(turn.flipped(partners)) < -OVERSHOOT * abs(margin(turn.graph))
+
+
+def _step_sizes(budget: int) -> Iterator[int]:
+    yield from [1] * SINGLE_FLIPS
+    size = 1
+    while size < budget:
+        yield (size := math.ceil(GROWTH * size))
+
+
+def _admitted(
+    graph: Graph, node: int, ranked: Tensor, constraints: Constraints, count: int
+) -> Tensor:
+    """The best `count` of the `ranked` partners that keep to the `constraints` together."""
+    changes = 1 - 2 * torch.isin(ranked, _neighbours(graph, node)).long()
+    degrees = graph.count_neighbours().numpy()
+    return ranked.new_tensor(
+        constraints.admit(degrees, node, ranked.numpy(), changes.numpy(), count)
+    )
+
+
+def _neighbours(graph: Graph, node: int) -> Tensor:
+    pattern = graph.adjacency.pattern
+    return pattern.col[pattern.indptr[node] : pattern.indptr[node + 1]]
 
 
 def _admissible(graph: Graph, node: int, constraints: Constraints) -> Tensor:
     """[nodes]: with which partners a flip at `node` keeps to the `constraints`."""
-    pattern, degrees = graph.adjacency.pattern, graph.count_neighbours().numpy()
-    neighbours = pattern.col[pattern.indptr[node] : pattern.indptr[node + 1]].numpy()
+    degrees, neighbours = graph.count_neighbours().numpy(), _neighbours(graph, node).numpy()
     distinct, places = np.unique(degrees, return_inverse=True)
     allowed = constraints.allow(degrees, degrees[[node]], distinct, +1)[places]
     allowed[neighbours] = constraints.allow(degrees, degrees[[node]], degrees[neighbours], -1)

@@ -21,9 +21,11 @@ ADDITIONS, DELETIONS = 4, 1  # of largest gradient, which a greedy round scores 
 STEP_SIZE, HARDENING = 0.4, 0.3  # as in `block.Ascent`
 QUERIES = 4  # of each kind, in a round without a gradient
 ALIKE = 0.05  # the share of the nodes that count as alike to the target in their features
+# Above this budget, as at a hub, there are few rounds, and no flip is scored by itself.
+LARGE_BUDGET, FEW_ROUNDS = 200, 32
 
-# Given the flips so far, the keys of some others that are worth an exact score.
-Shortlist = Callable[[Tensor], Tensor]
+# Given the flips so far and how many to add, the keys of some others that are worth an exact score.
+Shortlist = Callable[[Tensor, int], Tensor]
 
 
 class NodeObjective:
@@ -118,12 +120,17 @@ class NodeObjective:
 def greedy(objective: NodeObjective, shortlist: Shortlist, rounds: int) -> Tensor:
     """In each of at most so many `rounds`, add the flips of a `shortlist` that score best."""
     keys, rounds = objective.keys[:0], min(rounds, objective.budget)
+    if objective.budget > LARGE_BUDGET:
+        rounds = min(rounds, FEW_ROUNDS)
     for done in range(rounds):
-        tried = shortlist(keys)
-        scores = [objective.margin(torch.cat([keys, key[None]])) for key in tried]
         count = -(-(objective.budget - len(keys)) // (rounds - done))
-        keys = torch.cat([keys, _top(tried, -torch.tensor(scores, device=keys.device), count)])
+        tried = shortlist(keys, count)
+        if objective.budget <= LARGE_BUDGET:
+            scores = [objective.margin(torch.cat([keys, key[None]])) for key in tried]
+            tried = _top(tried, -torch.tensor(scores, device=keys.device), count)
+        keys = torch.cat([keys, tried])
         objective.margin(keys)
+        objective.turn.report(f"flip {len(keys):,} of {objective.budget:,}")
     return objective.best()
 
 
@@ -131,14 +138,16 @@ def by_gradient(objective: NodeObjective, rounds: int) -> Tensor:
     """GR-BCD at one node. A gradient only shortlists, as one flip is a large step for one node."""
     each = -(-objective.budget // rounds) - 1
 
-    def shortlist(keys: Tensor) -> Tensor:
+    def shortlist(keys: Tensor, count: int) -> Tensor:
         rival, block, gradient = objective.start
         if len(keys):
             block = Block.of(keys).with_keys(objective.draw())
             gradient = objective.gradient(block, rival)
         is_new, is_edge = ~torch.isin(block.keys, keys), objective.is_edge(block.keys)
+        if objective.budget > LARGE_BUDGET:
+            return _top(block.keys[is_new], gradient[is_new], count)
         kinds = (is_new & ~is_edge, ADDITIONS + each), (is_new & is_edge, DELETIONS + each)
-        return torch.cat([_top(block.keys[x], gradient[x], count) for x, count in kinds])
+        return torch.cat([_top(block.keys[x], gradient[x], most) for x, most in kinds])
 
     return greedy(objective, shortlist, rounds)
 
@@ -156,6 +165,7 @@ def by_ascent(objective: NodeObjective, steps: int) -> Tensor:
         growth = 1 + HARDENING * (step / steps) ** 2
         block = project(Block(block.keys, growth * block.probabilities + move.clamp(-1, 1)), budget)
         objective.margin(block.likeliest(budget))
+        objective.turn.report(f"step {step + 1} of {steps}")
     return objective.best()
 
 
@@ -173,17 +183,20 @@ def by_queries(objective: NodeObjective, rounds: int, victim: Victim) -> Tensor:
     is_alike = alike >= alike.topk(max(1, int(ALIKE * len(alike)))).values[-1]
     reach = (graph.count_neighbours()[partners] + 2).rsqrt()
 
-    def kinds(made: Tensor) -> Iterator[Tensor]:
+    def kinds(made: Tensor, count: int) -> Iterator[Tensor]:
         is_new, luck = ~torch.isin(keys, made), torch.rand(len(keys), device=keys.device)
         rivals = objective.logits(made).argsort(descending=True).tolist()
         rival = next(x for x in rivals if x != label)
         pull = (logits[:, rival] - logits[:, label]) * reach
+        if objective.budget > LARGE_BUDGET:
+            yield _top(keys[is_new], torch.where(is_edge, -pull, pull)[is_new], count)
+            return
         yield _top(keys[is_new & is_edge], -pull[is_new & is_edge], QUERIES)
         for mask, score in ((True, pull), (is_alike, pull), (pull > 0, luck)):
             chosen = is_new & ~is_edge & mask
             yield _top(keys[chosen], score[chosen], QUERIES)
 
-    return greedy(objective, lambda made: torch.cat([*kinds(made)]).unique(), rounds)
+    return greedy(objective, lambda made, count: torch.cat([*kinds(made, count)]).unique(), rounds)
 
 
 def _kept(block: Block, budget: int) -> Tensor:

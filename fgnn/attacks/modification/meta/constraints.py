@@ -40,10 +40,50 @@ class Constraints:
             clean = _tail(self.clean_degrees).sum(0)
             moves = [_tail(d + change) - _tail(d) for d in (first, second)]
             new = _tail(degrees).sum(0) + moves[0] + moves[1]
-            allowed &= (
-                2 * (_likelihood(clean) + _likelihood(new) - _likelihood(clean + new)) < CUTOFF
-            )
+            allowed &= _passes(clean, new)
         return allowed
+
+    def admit(
+        self, degrees: np.ndarray, node: int, ranked: np.ndarray, changes: np.ndarray, count: int
+    ) -> list[int]:
+        """Some partners for flips with `node`: each is the best that is allowed after the others.
+
+        Args:
+            degrees: The degrees of all nodes now, [nodes].
+            node: One end of all the flips.
+            ranked: Distinct other ends, the best first.
+            changes: For each, +1 for an addition, and −1 for a deletion.
+            count: The most that are wanted.
+        """
+        # Flips of one sign at one degree are allowed together, so each such kind is a queue.
+        _, heads, kinds = np.unique(2 * degrees[ranked] + (changes > 0), True, True)
+        queues = [iter(np.flatnonzero(kinds == kind)[1:].tolist()) for kind in range(len(heads))]
+        degree, change = degrees[ranked[heads]], changes[heads]
+        moves = _tail(degree + change) - _tail(degree)
+        clean, tail, own = _tail(self.clean_degrees).sum(0), _tail(degrees).sum(0), degrees[node]
+        admitted: list[int] = []
+        while len(admitted) < count:
+            tails, allowed = tail + moves + _tail(own + change) - _tail(own), heads < len(ranked)
+            if self.singletons:
+                allowed &= np.minimum(own, degree) + change > 0
+            if self.degree_test:
+                allowed &= _passes(clean, tails)
+            if not allowed.any():
+                break
+            best = np.where(allowed, heads, len(ranked)).argmin()
+            admitted.append(int(ranked[heads[best]]))
+            tail, own, heads[best] = (
+                tails[best],
+                own + change[best],
+                next(queues[best], len(ranked)),
+            )
+        return admitted
+
+
+def _passes(clean: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The likelihood ratio test of whether two tails follow one power law."""
+    ratio = 2 * (_likelihood(clean) + _likelihood(new) - _likelihood(clean + new))
+    return np.asarray(ratio < CUTOFF)
 
 
 def _tail(degrees: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ the derivative for the undirected pair (i, j) is g_ij = E_ij / √(d_i d_j) + c_
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import scipy.sparse as sp
@@ -20,12 +21,14 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from fgnn import kernels
 from fgnn.attacks.modification.meta.hops import DenseHops, SparseHops, times
-from fgnn.errors import SettingError
+from fgnn.attacks.modification.meta.scale import halved
+from fgnn.errors import DivergedError
 from fgnn.graph import Graph
 from fgnn.models.layers import multiply
 
 LEARNING_RATE, MOMENTUM = 0.1, 0.9
 DIVERGED_LOSS_RATIO = 10
+HALVINGS = 10
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ def meta_gradient(
 ) -> MetaGradient:
     """Differentiate the attacker's loss through the surrogate's training, for every node pair.
 
+    Where that training diverges, it is repeated on features of half the size.
+
     Args:
         graph: The graph with the flips so far.
         train: The training nodes.
@@ -71,6 +76,21 @@ def meta_gradient(
         steps: The number of training steps.
         attack_loss: Maps the trained surrogate's logits Z, [nodes, classes], to the loss.
     """
+    for _ in range(HALVINGS):
+        with suppress(DivergedError):
+            return _meta_gradient(graph, train, labels, start, steps, attack_loss)
+        graph = graph.with_features(halved(graph.x))
+    return _meta_gradient(graph, train, labels, start, steps, attack_loss)
+
+
+def _meta_gradient(
+    graph: Graph,
+    train: Tensor,
+    labels: Tensor,
+    start: tuple[Tensor, Tensor],
+    steps: int,
+    attack_loss: Callable[[Tensor], Tensor],
+) -> MetaGradient:
     hops = SparseHops(graph, train) if train.is_cpu else DenseHops(graph, train)
     p = hops.p
 
@@ -137,7 +157,4 @@ def _check_trained(first: Tensor, last: Tensor, labels: Tensor) -> None:
     """
     before, after = (cross_entropy(z.detach().t(), labels) for z in (first, last))
     if not after <= DIVERGED_LOSS_RATIO * before:
-        raise SettingError(
-            "Metattack's surrogate diverges on features of this size, at its fixed learning rate. "
-            "Scale them down; your own files can be loaded with scale=columns or scale=rows."
-        )
+        raise DivergedError("Metattack's surrogate diverges.")

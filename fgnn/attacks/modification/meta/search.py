@@ -1,6 +1,7 @@
 """The admissible flips of highest score, found tile by tile.
 
-The score is the loss's change to first order: g_ij for a new edge, and −g_ij·A_ij for a deletion.
+The score is the loss's change to first order: g_ij·w for a new edge of weight w, and −g_ij·A_ij for
+a deletion. Both are divided by w.
 """
 
 import numpy as np
@@ -40,7 +41,7 @@ def best_flips(
     deletable = torch.from_numpy(constraints.allow(degrees, first, second, -1))
     deletable &= ~torch.isin(pair_keys(edges, nodes), pair_keys(flipped, nodes))
     pairs = torch.cat([additions, edges[:, deletable].to(additions)], dim=1)
-    deletion_scores = -(of_edges * graph.pair_weights.to(of_edges))[deletable]
+    deletion_scores = -(of_edges * graph.pair_weights.to(of_edges))[deletable] / graph.new_weight
     scores = torch.cat([addition_scores, deletion_scores])
 
     chosen = []
