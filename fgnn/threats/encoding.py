@@ -109,11 +109,6 @@ class Columns:
     def limits(self) -> dict[str, Any]:
         return {"most_nonzero": self.most + int((~self.has_zeros).sum())}
 
-    def to(self, device: torch.device) -> "Columns":
-        tensors = self.low, self.high, self.spread, self.is_discrete, self.has_zeros
-        low, high, spread, is_discrete, has_zeros = (x.to(device) for x in tensors)
-        return Columns(low, high, spread, is_discrete, has_zeros, self.most)
-
 
 def encoding_of(x: Tensor) -> Bits | Columns:
     """The code of the dense features `x` if they are binary, and else their columns' values.

@@ -6,7 +6,7 @@ from torch_geometric.nn import GCN
 
 import fgnn
 from fgnn import models
-from fgnn.attacks import PRBCD, FeatureAttack, MetaPGD, RandomFlips
+from fgnn.attacks import PRBCD, FeatureAttack, MetaPGD, RandomFlips, WorstInjection, WorstShift
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.defenses import GNNGuard
@@ -40,6 +40,15 @@ def test_data_on_the_host_is_poisoned_on_the_gpu_and_comes_back(data, gpu):
     result = fgnn.attack(build, data.cpu(), MetaPGD(0.1, **BLOCK), device=gpu, epochs=4)
     assert result.perturbation["spent"] > 0
     assert result.data.edge_index.is_cpu
+
+
+@pytest.mark.parametrize("attack", [WorstShift(radius=1, rounds=2), WorstInjection(rounds=2)])
+def test_real_valued_features_are_searched_on_the_gpu(attack, data, gpu):
+    data.x = data.x + 0.1 * torch.randn_like(data.x)
+    result = fgnn.attack(fgnn.train(build, data, epochs=10), data, attack)
+    assert result.accuracy < result.clean_accuracy
+    assert not [x for x in result.perturbation["flags"] if x.endswith("_failed")]
+    assert result.data.x.device == gpu
 
 
 def test_an_audit_gives_the_clean_accuracy_of_the_cpu(data):

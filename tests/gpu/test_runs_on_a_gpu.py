@@ -41,6 +41,8 @@ ATTACKS = [
     "minmax attack.iterations=2",
     *(f"{x} {BLOCK}" for x in ("prbcd", "grbcd", "lrbcd", "meta_pgd")),
     "features attack.steps=2",
+    "bit_flips attack.rounds=2",
+    "worst_injection attack.nodes=3 attack.edges=3 attack.rounds=2",
     *(f"{x} {INJECTION} attack.white_box=true" for x in ("pgd_gia", "tdgia", "metagia")),
     f"pgd_gia {INJECTION} attack.homophily=1 attack.knows_labels=true",
     "worst_case attack.rate=0.025",
@@ -71,7 +73,7 @@ def finished(done, gpu):
     ("group", "cases", "elsewhere"),
     [
         ("model", MODELS, ["taught_mlp"]),
-        ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer"]),
+        ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer", "worst_shift"]),
         ("defense", [*DEFENSES, ON_EDGES, SMOOTHING], ["none", "custom", "self_training"]),
     ],
 )

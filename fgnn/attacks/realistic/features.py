@@ -5,20 +5,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from fgnn.attacks.realistic.ensemble import FeatureEnsemble
+from fgnn.attacks.realistic.ensemble import FeatureEnsemble, Plan
 from fgnn.attacks.realistic.imitation import imitate
+from fgnn.attacks.realistic.judge import Judge
 from fgnn.attacks.realistic.search import FeatureSearch
 from fgnn.attacks.realistic.spaces import BitSpace, BoxSpace, Space
-from fgnn.attacks.target import Target
+from fgnn.attacks.target import CPU, Target
 from fgnn.errors import NotApplicableError, check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.graph.rows import rows_of
 from fgnn.threats.encoding import Bits, Columns, encoding_of
 from fgnn.threats.features import FeatureFlips, FlippedBits, NewRows, ScaledShift
 
-ROUNDS_PER_STEP = 10
+ROUNDS_PER_STEP = 5
 RADIUS_PER_LEVEL = 0.1
 
 
@@ -28,19 +28,10 @@ class _OwnFeatures(FeatureEnsemble):
         self.threat_model(target)  # it refuses the wrong kind of features
         return settings
 
-    def search(
-        self, target: Target, space: Space, rng: np.random.Generator
-    ) -> tuple[Tensor, dict[str, Any]]:
-        """The worst features in the `space`, [targets, features], and the result's notes."""
-        with self.judged(target, rng) as (judge, searched):
-            search = FeatureSearch(judge, imitate(judge), space, judge.targets)
-            graph = judge.clean
-            if isinstance(space, BoxSpace):  # a shift leaves few zeros
-                graph = graph.with_features(graph.dense_x)
-            climb = partial(search.ascend, steps=max(1, self.rounds // ROUNDS_PER_STEP))
-            finish = partial(search.refine, rounds=self.rounds)
-            worst, notes = self.worst(search, searched, judge.ask(graph), climb, finish)
-        return rows_of((worst or graph).x, judge.targets).cpu(), notes
+    def plan_within(self, space: Space, judge: Judge, start: Graph) -> Plan:
+        search, first = FeatureSearch(judge, imitate(judge), space, judge.targets), judge.ask(start)
+        climb = partial(search.ascend, first, steps=max(1, self.rounds // ROUNDS_PER_STEP))
+        return Plan(search, first, climb, partial(search.refine, rounds=self.rounds))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,12 +61,16 @@ class BitFlips(_OwnFeatures):
             )
         return FeatureFlips(self.flips, self.targets(target), code)
 
+    def plan(self, judge: Judge, target: Target) -> Plan:
+        code = self.threat_model(target).code.to(judge.clean.device)
+        space = BitSpace(code, code.decode(rows_of(judge.clean.x, judge.targets)), 0, self.flips)
+        return self.plan_within(space, judge, judge.clean)
+
     def __call__(self, target: Target, rng: np.random.Generator) -> FlippedBits:
         code, targets = self.threat_model(target).code, self.targets(target)
-        clean = code.decode(rows_of(target.graph.x, targets))
-        space = BitSpace(code.to(target.device), clean.to(target.device), 0, self.flips)
-        x, notes = self.search(target, space, rng)
-        entries = (code.decode(x) != clean).nonzero().t().contiguous()
+        worst, notes = self.worst(target, rng)
+        old, new = (code.decode(rows_of(x.x.to(CPU), targets)) for x in (target.graph, worst))
+        entries = (old != new).nonzero().t().contiguous()
         entries[0] = targets[entries[0]]
         return FlippedBits(entries, notes)
 
@@ -106,10 +101,14 @@ class WorstShift(_OwnFeatures):
         targets = self.targets(target)
         return ScaledShift(self.radius, targets, rows_of(target.graph.x, targets), columns)
 
+    def plan(self, judge: Judge, target: Target) -> Plan:
+        clean = judge.clean
+        low, high = (x.to(clean.device) for x in self.threat_model(target).bounds())
+        return self.plan_within(BoxSpace(low, high), judge, clean.with_features(clean.dense_x))
+
     def __call__(self, target: Target, rng: np.random.Generator) -> NewRows:
-        low, high = self.threat_model(target).bounds()
-        space = BoxSpace(low.to(target.device), high.to(target.device))
-        return NewRows(*self.search(target, space, rng))
+        worst, notes = self.worst(target, rng)
+        return NewRows(rows_of(worst.x.to(CPU), self.targets(target)), notes)
 
 
 def feature_attack(graph: Graph, level: int = 1, **settings: Any) -> BitFlips | WorstShift:

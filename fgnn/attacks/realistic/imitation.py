@@ -8,11 +8,10 @@ from torch import Tensor
 from fgnn import kernels
 from fgnn.attacks.realistic.judge import Answer, Judge
 from fgnn.graph import Graph, SparseMatrix
-from fgnn.graph.rows import rows_of, with_rows
-from fgnn.models.layers import multiply
+from fgnn.graph.rows import with_rows
 
-PROBES, ITERATIONS = 8, 40
-RIDGE = 0.3
+PROBES, ITERATIONS, RIDGE = 8, 30, 1.0
+NEW_VALUES = 4  # of each node, in a probe
 LEAST_HOP = 0.1  # a filter cuts the edges of the probed nodes, and so hides that others hear them
 
 
@@ -51,13 +50,13 @@ class Imitation:
 
 
 def imitate(judge: Judge) -> Imitation:
-    """Fit by ridge regression to the answers on graphs in which some nodes swap their features."""
+    """Fit by ridge regression to the answers on graphs in which each node has a few new values."""
     clean = judge.clean
-    sources, changes = zip(*(_probe(judge) for _ in range(PROBES)), strict=True)
-    source, wanted = torch.stack(sources, 1), torch.cat(changes, 1)
-    wanted = wanted / (float(wanted.std()) or 1)
     low, high = clean.dense_x.aminmax(dim=0)
     unit = (1 / (high - low)).nan_to_num(0, 0, 0)[:, None]  # so that no column's scale matters
+    shifts, changes = zip(*(_probe(judge, low) for _ in range(PROBES)), strict=True)
+    wanted = torch.cat(changes, 1)
+    wanted = wanted / (float(wanted.std()) or 1)
     weight = wanted.new_zeros(clean.num_features, changes[0].shape[1]).requires_grad_()
     log_hops = wanted.new_zeros(3).requires_grad_()
     optimizer = torch.optim.LBFGS(
@@ -66,9 +65,8 @@ def imitate(judge: Judge) -> Imitation:
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        sent = multiply(clean.x, unit * weight)
-        swapped = sent.index_select(0, source.flatten()).view(*source.shape, -1) - sent[:, None]
-        error = _propagate(clean.normalised, log_hops.softmax(0), swapped.flatten(1)) - wanted
+        sent = torch.cat([kernels.aggregate(shift, unit * weight) for shift in shifts], 1)
+        error = _propagate(clean.normalised, log_hops.softmax(0), sent) - wanted
         total = (error.square().sum() + RIDGE * weight.square().sum()) / len(error)
         torch.autograd.backward(total)
         return total
@@ -77,14 +75,24 @@ def imitate(judge: Judge) -> Imitation:
     return Imitation(unit * weight.detach(), log_hops.detach().softmax(0).clamp(min=LEAST_HOP))
 
 
-def _probe(judge: Judge) -> tuple[Tensor, Tensor]:
-    """Whose features each node has been given [nodes], and the change of the centred logits."""
-    clean = judge.clean
-    nodes = torch.randperm(clean.num_nodes, device=clean.device)[: max(2, clean.num_nodes // 3)]
-    x = with_rows(clean.x, nodes, rows_of(clean.x, nodes.roll(1)))
-    change = judge.logits(clean.with_features(x)) - judge.clean_logits
-    source = torch.arange(clean.num_nodes, device=clean.device).index_put((nodes,), nodes.roll(1))
-    return source, change - change.mean(1, keepdim=True)
+def _probe(judge: Judge, low: Tensor) -> tuple[SparseMatrix, Tensor]:
+    """A random ΔX, and the change of the centred logits, [nodes, classes].
+
+    A new value is one above the column's `low` that some node has: with words, an added word. So a
+    rare word is tried as often as any, and a filter keeps most of the edges.
+    """
+    clean, x = judge.clean, judge.clean.dense_x
+    count, width = x.shape
+    nodes = torch.arange(count, device=x.device)
+    donors = ((x > low) * torch.rand_like(x[:, :1])).argmax(0)
+    drawn = torch.randint(width, (count, min(NEW_VALUES, -(-width // 4))), device=x.device)
+    keys = (width * nodes[:, None] + drawn).unique()
+    row, column = keys // width, keys % width
+    values = x[donors[column], column]
+    probed = with_rows(clean.x, nodes, x.index_put((row, column), values))
+    change = judge.logits(clean.with_features(probed)) - judge.clean_logits
+    shift = SparseMatrix.from_entries(row, column, values - x[row, column], (count, width))
+    return shift, change - change.mean(1, keepdim=True)
 
 
 def _propagate(matrix: SparseMatrix, hops: Tensor, x: Tensor) -> Tensor:

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from fgnn.attacks.injection.attack import BYTES_PER_EDGE, no_injection
-from fgnn.attacks.realistic.ensemble import BYTES_PER_FEATURE, FeatureEnsemble
+from fgnn.attacks.injection.attack import BYTES_PER_EDGE
+from fgnn.attacks.realistic.ensemble import BYTES_PER_FEATURE, FeatureEnsemble, Plan
 from fgnn.attacks.realistic.imitation import imitate
-from fgnn.attacks.realistic.judge import Answer
+from fgnn.attacks.realistic.judge import Answer, Judge
 from fgnn.attacks.realistic.search import FeatureSearch, Gradient
 from fgnn.attacks.realistic.spaces import BitSpace, ColumnSpace, Space
-from fgnn.attacks.realistic.wiring import WiringSearch
-from fgnn.attacks.target import Target
+from fgnn.attacks.realistic.wiring import PULL, WiringSearch
+from fgnn.attacks.target import CPU, Target
 from fgnn.errors import check_integer
 from fgnn.graph.features import feature_box
+from fgnn.graph.rows import rows_of
 from fgnn.limits import require_memory
 from fgnn.threats.encoding import Bits, encoding_of
 from fgnn.threats.injection import Injection, NodeInjection
 
 TURNS = 3  # how often a member goes from the features to the wiring
-BYTES_PER_PAIR = 24  # of a new node and an old one, whose chances the wiring holds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +49,7 @@ class WorstInjection(FeatureEnsemble):
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         count, width = target.graph.x.shape
-        each = BYTES_PER_FEATURE * width + BYTES_PER_PAIR * count
-        each += BYTES_PER_EDGE * min(self.edges, count)
+        each = BYTES_PER_FEATURE * width + BYTES_PER_EDGE * min(self.edges, count)
         require_memory(self.nodes * each, f"nodes={self.nodes:,}", "fewer nodes", target.device)
         return super().resolve_settings(target)
 
@@ -61,35 +60,43 @@ class WorstInjection(FeatureEnsemble):
             low, high = 0, 1
         return NodeInjection(self.nodes, self.edges, self.targets(target), (low, high), like=like)
 
+    def plan(self, judge: Judge, target: Target) -> Plan:
+        edges = min(self.edges, len(judge.targets))
+        wiring = WiringSearch(judge, imitate(judge), self.nodes, edges)
+        search = FeatureSearch(judge, wiring.imitation, self._space(judge), wiring.injected)
+        # Weak nodes must share their targets, and strong ones spread out.
+        starts = map(wiring.start, (PULL / 3, PULL, 3 * PULL))
+        start = max(starts, key=lambda x: search.ascend(x, search.imitated_gradient, 1).total)
+
+        def climb(gradient: Gradient) -> Answer:
+            answer = start
+            for turn in range(TURNS):
+                answer = search.ascend(answer, gradient, self._share(0.15), 0.5**turn)
+                answer = wiring.rewire(answer, self._share(0.25))
+            return answer
+
+        def finish(answer: Answer) -> Answer:
+            for _ in range(TURNS):
+                answer = search.refine(answer, self._share(0.75))
+                answer = wiring.rewire(answer, self._share(0.75))
+            return answer
+
+        return Plan(search, start, climb, finish)
+
     def __call__(self, target: Target, rng: np.random.Generator) -> Injection:
-        with self.judged(target, rng) as (judge, searched):
-            edges = min(self.edges, len(judge.targets))
-            wiring = WiringSearch(judge, imitate(judge), self.nodes, edges)
-            search = FeatureSearch(judge, wiring.imitation, self._space(target), wiring.injected)
-
-            def climb(answer: Answer, gradient: Gradient) -> Answer:
-                for turn in range(TURNS):
-                    answer = search.ascend(answer, gradient, self._share(1 / 10), 0.5**turn)
-                    answer = wiring.rewire(answer, self._share(1 / 6))
-                return answer
-
-            def finish(answer: Answer) -> Answer:
-                for _ in range(TURNS):
-                    answer = search.refine(answer, self._share(1 / 2))
-                    answer = wiring.rewire(answer, self._share(1 / 2))
-                return answer
-
-            worst, notes = self.worst(search, searched, wiring.start(), climb, finish)
-        found = no_injection(target.graph) if worst is None else wiring.injection(worst)
-        return Injection(found.features.cpu(), found.edges.cpu(), notes)
+        worst, notes = self.worst(target, rng)
+        graph, count = worst.to(CPU), target.graph.num_nodes
+        new, old = graph.edge_index[:, graph.edge_index[0] >= count]
+        features = rows_of(graph.x, torch.arange(count, graph.num_nodes))
+        return Injection(features, torch.stack([new - count, old]), notes)
 
     def _share(self, share: float) -> int:
         """The steps in each turn of a search that takes this `share` of the rounds."""
         return max(1, round(share * self.rounds / TURNS))
 
-    def _space(self, target: Target) -> Space:
-        like = encoding_of(target.graph.dense_x).to(target.device)
+    def _space(self, judge: Judge) -> Space:
+        like = encoding_of(judge.clean.dense_x)
         if not isinstance(like, Bits):
             return ColumnSpace(like)
-        blank = torch.zeros(self.nodes, len(like.on), dtype=torch.bool, device=target.device)
+        blank = like.on.new_zeros(self.nodes, len(like.on), dtype=torch.bool)
         return BitSpace(like, blank, like.fewest, like.most)

@@ -17,7 +17,7 @@ from fgnn.tasks import Task
 from fgnn.tasks.margins import as_logits
 from fgnn.training.victim import Victim
 
-SCORING_DRAWS = 8  # of a model that answers at random
+AVERAGED_DRAWS, SCORING_DRAWS = 4, 8  # of a model that answers at random
 SHARPNESS = 4  # an exact search need not feel a node from as far off as a gradient must
 
 
@@ -51,6 +51,7 @@ class Judge:
         self.clean, self.targets, self.task = clean, targets, task
         self._asked, self._scored = victim.copy().freeze(), victim.copy()
         self._asked.seed, self._scored.seed = None, _new_seed()
+        self._repeats = AVERAGED_DRAWS if self._scored.is_random(clean) else 1
         self._draw = _new_seed()
         other = self.logits(clean)
         self._draw = _new_seed()
@@ -59,15 +60,15 @@ class Judge:
         reference = self.clean_logits[targets]
         self.labels = task.predictions(reference) if labels is None else labels.to(clean.device)
         self.soft_harm = task.harm(reference, self.labels)
-        self.harm = task.harm(reference / SHARPNESS, self.labels)
+        self.harm = task.harm(reference / (1 if self.is_random else SHARPNESS), self.labels)
 
     def logits(self, graph: Graph) -> Tensor:
         # Under no_grad a smoothed model would repeat one set of draws for ever.
         with seeded(self._draw), torch.enable_grad():
-            logits = self._asked.logits(graph).detach()
-        if not logits.isfinite().all():
+            draws = [as_logits(self._asked.logits(graph).detach()) for _ in range(self._repeats)]
+        if not (logits := torch.stack(draws).mean(0)).isfinite().all():
             raise DivergedError("The model's output is not finite under the attack.")
-        return as_logits(logits)
+        return logits
 
     def ask(self, graph: Graph) -> Answer:
         logits = self.logits(graph)
@@ -100,13 +101,13 @@ class Judge:
             logits = answer.logits.clone().requires_grad_()
             return torch.autograd.grad(self.soft_harm(logits[self.targets]).sum(), logits)[0]
 
-    def gradient(self, searched: Victim, graph: Graph, nodes: Tensor) -> Tensor:
+    def gradient(self, searched: Victim, nodes: Tensor, answer: Answer) -> Tensor:
         """[nodes, features]: the harm's gradient for the features of `nodes`, in `searched`."""
 
         def harm(logits: Tensor) -> Tensor:
             return self.soft_harm(as_logits(logits[self.targets])).sum()
 
-        return feature_gradient(searched, graph, nodes, harm)
+        return feature_gradient(searched, answer.graph, nodes, harm)
 
 
 def _new_seed() -> int:

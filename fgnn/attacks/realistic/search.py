@@ -18,7 +18,7 @@ from fgnn.graph.rows import rows_of, with_rows
 
 Gradient = Callable[[Answer], Tensor]  # of the harm, [searched nodes, features]
 
-MOMENTUM = 0.7
+MOMENTUM = 0.3
 MOVING_SHARE = 8  # at most one in so many nodes moves at once, so that their effects stay apart
 
 
