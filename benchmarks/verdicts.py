@@ -7,7 +7,7 @@ known, and a repeated command goes on from the rows that are there.
 """
 
 import argparse
-import time
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -32,22 +32,25 @@ def build(in_channels: int, out_channels: int, hidden: int, library: str) -> nn.
     return model
 
 
-def judge(data: Data, seed: int, hidden: int, decay: float, threat: str) -> dict[str, object]:
-    """One GCN's row for one threat. Every third is PyG's, which starts from other weights."""
-    library, start = "pyg" if seed % 3 == 0 else "fgnn", time.process_time()
+def judge(
+    data: Data, seed: int, hidden: int, decay: float, threats: list[str]
+) -> Iterator[dict[str, object]]:
+    """One GCN's row for each threat. One of each width is PyG's, whose first weights differ."""
+    library = "pyg" if seed % 6 == 0 else "fgnn"
     builder = partial(build, hidden=hidden, library=library)
-    if threat == "poisoning":
-        audit = fgnn.audit(builder, data, threats=[threat], seeds=[seed], weight_decay=decay)
-    else:
-        training, data = fgnn.holdout(data, seed=seed % DRAWS)
+    outcomes = {}
+    if evasive := [x for x in threats if x != "poisoning"]:
+        training, held = fgnn.holdout(data, seed=seed % DRAWS)
         model = fgnn.train(builder, training, seed=seed, weight_decay=decay)
-        audit = fgnn.audit(model, data, trained_on=training, threats=[threat], seeds=[seed])
-    found = audit.outcomes[threat]
-    row = {"seed": seed, "library": library, "hidden": hidden, "decay": decay, "threat": threat}
-    gaps = {"clean": found.clean, "loss": found.loss, "attacked": found.attacked}
-    row |= {"outcome": found.outcome, "reasons": " ".join(found.why)}
-    row |= {name: str(x) for name, x in gaps.items()}
-    return row | {"cpu_seconds": round(time.process_time() - start)}
+        audit = fgnn.audit(model, held, trained_on=training, threats=evasive, seeds=[seed])
+        outcomes |= audit.outcomes
+    if "poisoning" in threats:
+        audit = fgnn.audit(builder, data, threats=["poisoning"], seeds=[seed], weight_decay=decay)
+        outcomes |= audit.outcomes
+    for threat, found in outcomes.items():
+        row = {"seed": seed, "library": library, "hidden": hidden, "decay": decay, "threat": threat}
+        row |= {"outcome": found.outcome, "reasons": " ".join(found.why)}
+        yield row | {name: str(getattr(found, name)) for name in ("clean", "loss", "attacked")}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -60,10 +63,10 @@ def main(arguments: list[str] | None = None) -> None:
     data, path = fgnn.load_dataset(options.dataset), options.csv
     path.parent.mkdir(parents=True, exist_ok=True)
     done = set(pd.read_csv(path).set_index(["threat", "seed"]).index) if path.exists() else set()
-    for threat, (seed, setting) in product(options.threats, enumerate(product(WIDTHS, DECAYS))):
-        if (threat, seed) not in done:
-            row = pd.DataFrame([judge(data, seed, *setting, threat)])
-            row.to_csv(path, mode="a", header=not path.exists(), index=False)
+    for seed, setting in enumerate(product(WIDTHS, DECAYS)):
+        due = [x for x in options.threats if (x, seed) not in done]
+        for row in judge(data, seed, *setting, due):
+            pd.DataFrame([row]).to_csv(path, mode="a", header=not path.exists(), index=False)
     rows = pd.read_csv(path)
     print(pd.crosstab(rows.threat, rows.outcome).to_string())
 

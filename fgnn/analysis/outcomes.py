@@ -240,6 +240,12 @@ def _judge(
         doubts = {code: text for code, text in both.items() if code == "not_adaptive"}
     if doubts:
         return pair.outcome(UNDECIDED, doubts | barred)
+    if pair.attacked.margin > (loss := pair.scores[1][0] - pair.scores[1][1]) > NEGLIGIBLE:
+        text = (
+            f"The noise is larger than the {loss:.1f} points that {pair.control} loses, so even a "
+            "perfect defence could not show. Give more seeds, or more test nodes."
+        )
+        return pair.outcome(UNDECIDED, {"too_noisy": text} | barred)
     return pair.outcome(SAME, _why_same(pair) | barred)
 
 
@@ -334,9 +340,9 @@ def _below_floor(floor: _Comparison | None) -> dict[str, str]:
     own, other = (x.drop_duplicates("run").groupby("budget").value.mean() for x in floor.worst)
     if not (below := own.index[own.round(1) < other.round(1)]).size:
         return {}
-    where = "at every budget" if len(below) == len(own) else "at the larger budgets"
+    it = "It" if len(below) == len(own) else "At the larger budgets it"
     text = (
-        f"It falls below {floor.control}, which reads no edge, {where}: to {own[below[0]]:.1f} "
+        f"{it} falls below {floor.control}, which reads no edge: to {own[below[0]]:.1f} "
         f"against {other[below[0]]:.1f}."
     )
     return {"below_floor": text}

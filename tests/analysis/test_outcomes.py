@@ -84,6 +84,11 @@ def test_budgets_that_test_nothing_decide_nothing(own, gcn, reason):
     assert (found.outcome, reason in found.why) == ("undecided", True)
 
 
+def test_an_interval_that_could_show_nothing_is_not_called_the_same():
+    found = outcome(mine(80, 40, seeds=[0]), mine(80, 60, seeds=[1]))
+    assert (found.outcome, "too_noisy" in found.why) == ("undecided", True)
+
+
 def test_a_flag_on_the_leading_control_spares_the_model():
     assert outcome(mine(80, 35), of_gcn={"flags": "no_gradient"}).outcome == "undecided"
 

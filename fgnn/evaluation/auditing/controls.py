@@ -1,5 +1,6 @@
 """The audit's GCN. Nothing that the user has set for their own model reaches it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -109,7 +110,7 @@ def recipe_of(setting: Setting, dataset: Dataset, like: Recipe) -> Recipe:
     graph, sizes = dataset.graph, (dataset.num_classes, setting.hidden)
     values = [x for x in feature_tensors(graph.x) if x.is_floating_point() and x.numel()]
     largest = max((float(x.abs().max()) for x in values), default=1)
-    build: partial[GCN] = partial(GCN, graph.num_features, *sizes, dropout=setting.dropout)
+    build: Callable[[], GCN] = partial(GCN, graph.num_features, *sizes, dropout=setting.dropout)
     if not USUAL_SCALE[0] <= largest <= USUAL_SCALE[1]:
         build = partial(StandardisedGCN, graph.dense_x, *sizes, setting.dropout)
     return Recipe(

@@ -132,6 +132,8 @@ def _checked(composed: list[Composed], remote: bool, command: str) -> list[tuple
             # The checks build every component, and their outcome is the same for all seeds.
             if (cell := str(run.config | {"seed": None})) not in checked:
                 checked[cell] = _check(run, remote, command)
+            elif "drawn_from" in checked[cell]["provenance"]["fingerprints"]:
+                checked[cell] = _check(run, remote, command)  # each seed has its own targets
             config = checked[cell]["config"] | {key: run.config[key] for key in ("seed", "device")}
             run_id = settings.run_id(config, checked[cell]["provenance"]["fingerprints"])
             runs.setdefault(run_id, (run, checked[cell] | {"id": run_id, "config": config}))

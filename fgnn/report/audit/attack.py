@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_CLASSES = 20  # more make a picture of their pairs illegible
-_INCHES = 5.2, 3.0  # so that a telephone shows it whole
+_INCHES = 5.2, 3.3  # so that a telephone shows it whole
 _CHANGES = ("first", "second", "added", "deleted")
 _EDGES = {0: ("0.6", "-", "edge"), 1: ("#CC3311", "-", "added"), -1: ("#CC3311", ":", "deleted")}
 
@@ -60,7 +60,7 @@ def _changes(title: str, runs: dict[str, list[Run]]) -> Table:
     places = "between two classes", "within a class", "at a new or unlabelled node"
     labels = [f"Edges {change} {place}" for change in ("added", "deleted") for place in places]
     counted = zip([*labels, "Nodes added", "Features changed"], *columns, strict=True)
-    rows = [[name, *(f"{x:,.1f}" for x in xs)] for name, *xs in counted if any(xs)]
+    rows = [[name, *(f"{x:,.1f}" if x else "–" for x in xs)] for name, *xs in counted if any(xs)]
     note = "For the worst attack at the largest budget, as the mean over the seeds."
     return Table(title, ["change", *runs], 1, rows or [["Nothing", *["–"] * len(runs)]], [note])
 
@@ -73,7 +73,7 @@ def _who_fell(title: str, targets: dict[str, pd.DataFrame]) -> Table:
         cells[name] = pd.Series(texts, bands.index, object)
     table = pd.concat(cells, axis=1).fillna("–").reset_index()
     table = table.sort_values("trait", key=lambda x: pd.factorize(x)[0], kind="stable")
-    note = "Of the targets that were right on the clean graph, those that the attack turned."
+    note = "Of the targets that were right on the clean graph, those that the attack turned, in all seeds."
     return Table(title, ["by", "band", *targets], 2, table.to_numpy().tolist(), [note])
 
 
@@ -91,7 +91,7 @@ def _pictures(name: str, subject: str, runs: list[Run]) -> Iterator[Figure]:
     edges = _edge_changes(runs).query("first >= 0")
     if len(edges) and edges.second.max() < MAX_CLASSES:
         caption = f"Edges by their ends' classes, for {subject}: the mean over the seeds."
-        yield Figure(f"{name}-classes", caption, partial(_draw_classes, edges=edges))
+        yield Figure(f"{name}-classes", caption, partial(_draw_classes, title=subject, edges=edges))
     if run := next((x for x in runs if x.curve("example_node")), None):
         nodes = pd.DataFrame({x: run.curve(f"example_{x}") for x in ("node", "label", "change")})
         caption = (
@@ -99,12 +99,13 @@ def _pictures(name: str, subject: str, runs: list[Run]) -> Iterator[Figure]:
             "colour. Its ring has the colour of the model's answer."
         )
         answers = list(map(int, run.curve("example_answers")))
-        draw = partial(_draw_example, nodes=nodes.astype(int), answers=answers)
+        draw = partial(_draw_example, title=subject, nodes=nodes.astype(int), answers=answers)
         yield Figure(f"{name}-node", caption, draw)
 
 
-def _draw_classes(figure: Canvas, edges: pd.DataFrame) -> None:
+def _draw_classes(figure: Canvas, title: str, edges: pd.DataFrame) -> None:
     figure.set_size_inches(*_INCHES)
+    figure.suptitle(title)
     classes, most = int(edges.second.max()) + 1, edges[["added", "deleted"]].max(axis=None)
     for axes, change in zip(figure.subplots(1, 2), ("added", "deleted"), strict=True):
         counts = np.where(np.tri(classes), 0.0, np.nan)
@@ -116,9 +117,10 @@ def _draw_classes(figure: Canvas, edges: pd.DataFrame) -> None:
     figure.colorbar(picture, ax=figure.axes, label="Edges", shrink=0.6)
 
 
-def _draw_example(figure: Canvas, nodes: pd.DataFrame, answers: list[int]) -> None:
+def _draw_example(figure: Canvas, title: str, nodes: pd.DataFrame, answers: list[int]) -> None:
     """The first of the `nodes` is the turned one, and the others stand in a circle around it."""
     figure.set_size_inches(*_INCHES)
+    figure.suptitle(title)
     nodes = pd.concat([nodes[:1], nodes[1:].sort_values(["change", "label"])])
     angles = np.linspace(0, 2 * np.pi, len(nodes) - 1, endpoint=False)
     nodes = nodes.assign(x=[0, *np.cos(angles)], y=[0, *np.sin(angles)])
@@ -127,7 +129,7 @@ def _draw_example(figure: Canvas, nodes: pd.DataFrame, answers: list[int]) -> No
     _draw_star(after, nodes, "After", answers[1])
     for label in sorted({*nodes.label, *answers}):
         text = f"class {label}" if label >= 0 else "new or unlabelled"
-        after.scatter([], [], color=_colour(label), edgecolor="0.3", label=text)
+        after.scatter([], [], 60, color=_colour(label), edgecolor="0.3", label=text)
     charts.legend(figure)
 
 
@@ -139,7 +141,7 @@ def _draw_star(axes: "Axes", nodes: pd.DataFrame, when: str, answer: int) -> Non
     axes.scatter(0, 0, 520, "white", edgecolor=_colour(answer), linewidth=3.5, zorder=2)
     axes.scatter(nodes.x, nodes.y, 150, list(map(_colour, nodes.label)), edgecolor="0.3", zorder=3)
     title = f"{when}: node {nodes.node.iloc[0]}\nis taken for class {answer}"
-    axes.set(title=title, xlim=(-1.5, 1.5), ylim=(-1.5, 1.5), aspect="equal")
+    axes.set(title=title, xlim=(-1.5, 1.5), ylim=(-1.5, 1.5))
     axes.set_axis_off()
 
 

@@ -143,7 +143,7 @@ def _poisons(title: str, audit: Audit) -> Table:
     cells["row"] = cells.groupby(["budget", "attack"]).ngroup()
     cells["budget"] = list(map(audit.budget_text, cells.threat, cells.budget))
     notes, labels = [_SPREAD.format(score_name(audit.metric))], {x: x for x in ("budget", "attack")}
-    return pivot(title, cells, labels, list(cells.model.unique()), notes)
+    return pivot(title, cells, labels, [x for x in audit.models if x in set(cells.model)], notes)
 
 
 def _gaps(title: str, audit: Audit) -> Table:
