@@ -259,6 +259,7 @@ def _facts(run: Run) -> dict[str, Any]:
         exposure = "checkpoint"
     return {
         "flags": " ".join(run.flags),
+        "is_ensemble": "member" in notes,
         "reads_edges": bool(reads_edges),
         "is_one_training": bool(notes.get("is_one_training")),
         "exposure": exposure,

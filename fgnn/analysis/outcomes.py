@@ -7,13 +7,14 @@ targets has one row. Scores are in %.
     model, role           A label; and `audited`, `gcn`, `floor` or `control`
     threat, stage         The first is `clean` without an attack
     attack, kind, budget  A label; `adaptive`, `transferred` or `random`; and its size
+    is_ensemble           Whether the attack has several members, one of them without gradients
     changes_features      Whether the attack does, and so can harm a model that reads no edge
     seed, split_seed, targets    The last is the seed that drew the targets
     status, flags         The second has the names of the signs that the attack has failed
     metric, constant      The score's name, and what a constant answer gets
     clean, value          The score before the attack and under it. NaN without a result
     reads_edges, is_one_training    Of the model
-    exposure              Why it may know its targets: a key of `EXPOSURES`, or empty
+    exposure              What of it the attack may not reach: a key of `EXPOSURES`, or empty
     node, clean_share, share        The target, and its `shares` in the two scores
 """
 
@@ -43,6 +44,8 @@ EXPOSURES = {
     "fgnn.holdout(data), and give trained_on.",
     "per_node": "It has parameters for each node, which keep what the clean graph has taught them "
     "of the targets. Let it compute all from the features and the edges.",
+    "own_training": "Its defence or teacher acts in training, which the poison does not follow, so "
+    "that was not made for it. Attack it with a poison of your own, by fgnn.attack.",
     "protocol": "This protocol cannot show a lead: the GCN is untuned, and under evasion the model "
     "was trained with the attacked nodes in its graph. Run +sweeps=audit.",
 }
@@ -232,7 +235,7 @@ def _judge(
         return pair.outcome(LESS, _why_less(pair))
     doubts = dict(_failed_attacks(pair, 0))
     if pair.attacked.is_positive and pair.loss.is_negative:
-        doubts = (doubts | barred) or _no_gain_from_edges(floor, pair)
+        doubts = (doubts | barred) or _single_attack(pair) or _no_gain_from_edges(floor, pair)
         text = "It keeps more under attack, and loses less."
         return pair.outcome(UNDECIDED, doubts) if doubts else pair.outcome(MORE, {"lead": text})
     if not (pair.attacked.mean > 0 and doubts):  # of the others, only a missing attack matters
@@ -300,6 +303,20 @@ def _failed_attacks(pair: _Comparison, side: int) -> Iterator[tuple[str, str]]:
 def _is_poisoned(runs: pd.DataFrame) -> bool:
     """A model that reads no edge when it is tested may still have read them in training."""
     return bool((runs.threat == "poisoning").any())
+
+
+def _single_attack(pair: _Comparison) -> dict[str, str]:
+    """A model may mislead any one search. For a threat of the user's, fgnn has no ensemble."""
+    runs = pair.runs[0]
+    if not runs.threat.iloc[0].startswith(("edges", "features", "injection")):
+        return {}
+    if set(runs.budget[runs.is_ensemble]) == set(pair.budgets):
+        return {}
+    text = (
+        "It has met only single attacks, which a misleading gradient defeats. Add WorstCase, "
+        "BitFlips, WorstShift or WorstInjection at each budget, or leave the attacks to the audit."
+    )
+    return {"single_attack": text}
 
 
 def _no_gain_from_edges(floor: _Comparison | None, pair: _Comparison) -> dict[str, str]:

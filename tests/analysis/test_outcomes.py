@@ -14,6 +14,7 @@ TARGETS = 200
 USUAL = {"threat": "edges", "stage": "evasion", "attack": "a", "kind": "adaptive", "budget": 0.1}
 USUAL |= {"split_seed": -1, "status": "ok", "flags": "", "metric": "acc", "constant": 30.0}
 USUAL |= {"changes_features": False, "reads_edges": True, "is_one_training": False, "exposure": ""}
+USUAL |= {"is_ensemble": True}
 
 
 def runs(model, role, clean, attacked, seeds=range(5), **changes):
@@ -56,6 +57,7 @@ def mine(clean, attacked, **changes):
         ((80, 65), {"flags": "no_gradient"}, "undecided", "flagged"),
         ((80, 35), {"flags": "no_gradient"}, "less", "loses_more"),
         ((80, 65), {"kind": "transferred"}, "undecided", "not_adaptive"),
+        ((80, 65), {"is_ensemble": False}, "undecided", "single_attack"),
         ((80, 65), {"attack": "weaker"}, "undecided", "spared"),
         ((80, 65), {"budget": 0.05}, "undecided", "no_result"),
         ((75, 80), {}, "undecided", "rises"),

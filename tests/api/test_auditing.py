@@ -15,7 +15,7 @@ from torch_geometric.nn import APPNP, MLP, GCNConv
 import fgnn as package
 from fgnn.attacks import PRBCD, FeatureAttack, RandomFlips, WorstCase
 from fgnn.data.convert import from_data
-from fgnn.defenses import Defense
+from fgnn.defenses import Defense, SelfTraining
 from fgnn.errors import NotApplicableError, SettingError
 from fgnn.evaluation.auditing import controls, plan
 from fgnn.evaluation.auditing.protocols import AuditedEvasion
@@ -147,6 +147,16 @@ def test_a_builder_cannot_smuggle_what_it_has_learnt(data, gcn):
         audit = package.audit(model, data, attacks=FLIPS, seeds=[0], epochs=20)
         assert set(audit.frame.query("role == 'audited'").exposure) == {exposure}
         assert audit.outcomes["edges"].gap is not None
+
+
+def test_a_poison_that_cannot_reach_the_training_gives_no_lead(data, gcn, monkeypatch):
+    monkeypatch.setattr(plan, "default_attacks", lambda *_: [RandomFlips(0.1)])
+    poisoned = partial(package.audit, data=data, threats=["poisoning"], seeds=[0], epochs=5)
+    for audit, exposure in (
+        (poisoned(lambda: gcn), "pretrained"),
+        (poisoned(GCN, defense=SelfTraining()), "own_training"),
+    ):
+        assert exposure in audit.outcomes["poisoning"].why
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fgnn.data.dataset import UNLABELLED
+from fgnn.defenses.base import IN_TRAINING
 from fgnn.errors import DivergedError
 from fgnn.evaluation import compatibility
 from fgnn.evaluation.outcome import Findings, Outcome
@@ -15,6 +16,7 @@ from fgnn.evaluation.targets import node_columns
 from fgnn.graph import Graph
 from fgnn.graph.attributes import padded
 from fgnn.models import probes
+from fgnn.training.teaching import taught_part
 from fgnn.training.victim import Victim
 
 FRESH_MODELS = 3  # one may answer well by chance
@@ -46,12 +48,15 @@ def _differs(victim: Victim, graph: Graph, clean: Tensor) -> bool:
 
 
 def _exposure(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> str | None:
-    """Why the victim may know its answers for the targets by heart, if it may."""
+    """What of the victim the attack may not reach, such as answers that it knows by heart."""
     graph = job.dataset.graph
     if job.stage == "evasion" and (
         not job.dataset.inductive or compatibility.has_node_parameters(victim.model, graph)
     ):
         return "per_node"
+    is_taught = taught_part(victim.model) is not None
+    if job.stage == "poisoning" and (is_taught or job.recipe.defense.has(*IN_TRAINING)):
+        return "own_training"
     if is_unseen:
         return None
     if job.recipe.training is None:

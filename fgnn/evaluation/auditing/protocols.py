@@ -98,5 +98,5 @@ class AuditedPoisoning(Audited):
         unharmed, before = steps.clean_answers(job)
         outcome = replace(Poisoning()(job, on_epoch), clean_outputs=before[0])
         found = Findings(steps.scores(job, before, "clean_test"))
-        found |= evidence.of_model(job, unharmed, self.role == "audited", is_unseen=True)
+        found |= evidence.of_model(job, unharmed, self.role == "audited", is_unseen=False)
         return outcome.with_findings(chosen | found | evidence.of_attack(job, outcome))

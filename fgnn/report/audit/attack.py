@@ -73,7 +73,7 @@ def _who_fell(title: str, targets: dict[str, pd.DataFrame]) -> Table:
         cells[name] = pd.Series(texts, bands.index, object)
     table = pd.concat(cells, axis=1).fillna("–").reset_index()
     table = table.sort_values("trait", key=lambda x: pd.factorize(x)[0], kind="stable")
-    note = "Of the targets that were right on the clean graph, those that the attack turned, in all seeds."
+    note = "Of all seeds' targets that were right before, those that the attack turned."
     return Table(title, ["by", "band", *targets], 2, table.to_numpy().tolist(), [note])
 
 
