@@ -22,6 +22,7 @@ from tests.manual import DOCS, TASKS, working_in
 ROOT = Path(__file__).parents[1]
 ELSEWHERE = re.compile(r"my_|dataset=pyg|submitit|laptop/|--dashboard|--wandb|output_dir=kept")
 SMALL = {"train": {"epochs": 2}, "attack": {"steps": 1, "iterations": 1}, "defense": {"steps": 1}}
+SMALL["attack"]["rounds"] = 1
 SMALL["protocol"] = {"sizes": [0.1], "rates": [0.1], "orders": []}
 
 
