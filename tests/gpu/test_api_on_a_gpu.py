@@ -10,6 +10,8 @@ from fgnn.attacks import PRBCD, FeatureAttack, MetaPGD, RandomFlips, WorstInject
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.defenses import GNNGuard
+from fgnn.evaluation.auditing import controls, plan
+from fgnn.training.settings import Training
 
 pytestmark = pytest.mark.gpu
 
@@ -52,6 +54,7 @@ def test_real_valued_features_are_searched_on_the_gpu(attack, data, gpu):
 
 
 def test_an_audit_gives_the_clean_accuracy_of_the_cpu(data):
+    _, data = fgnn.holdout(data)
     model = fgnn.train(build, data, epochs=20)
     attacks = [FeatureAttack(epsilon=0.1, steps=2, white_box=True)]
     table = fgnn.audit(model, data, attacks=attacks).table
@@ -79,3 +82,15 @@ def test_a_stored_graph_is_found_although_sums_round_differently(output, data):
     model(data.x, data.edge_index)
     result = fgnn.attack(model, data, RandomFlips(1.0))
     assert not result.nodes.margin.round(3).equals(result.nodes.clean_margin.round(3))
+
+
+@pytest.mark.whole_controls
+def test_an_audit_chooses_and_poisons_its_controls_there(data, monkeypatch, brief_attacks):
+    monkeypatch.setattr(controls, "GRID", controls.GRID[:1])
+    monkeypatch.setattr(controls, "TRAINING", Training(epochs=2))
+    monkeypatch.setattr(plan, "POISON_STEPS", 1)
+    monkeypatch.setattr(plan, "SEEDS", 1)
+    monkeypatch.setattr(plan, "POISONED_SEEDS", 1)
+    large = data.clone().update({"x": 100 * data.x})
+    audit = fgnn.audit(fgnn.models.GCN, large, threats=["poisoning"], epochs=2, device="cuda")
+    assert set(audit.runs.status) == {"ok"}
