@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fgnn.graph.sparse import SparseMatrix
 
@@ -100,7 +100,39 @@ class Extended:
         return self.products[weight]
 
 
-Features = Tensor | SparseMatrix | Shifted | Masked | Extended
+@dataclass(frozen=True, eq=False)
+class Selected:
+    """Some `rows` of the `original` features, which may repeat, for a model that no longer learns.
+
+    `known` remembers what each of its layers makes of the original ones.
+    """
+
+    original: Features
+    rows: Tensor
+    known: dict[nn.Module, Tensor]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.original.shape[1]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.original.dtype
+
+    def to(self, device: torch.device) -> Selected:
+        return Selected(self.original.to(device), self.rows.to(device), {})
+
+    def to_dense(self) -> Tensor:
+        return dense(self.original).index_select(0, self.rows)
+
+    def through(self, layer: nn.Module) -> Tensor:
+        """The output of a `layer` that treats each node by itself."""
+        if layer not in self.known:
+            self.known[layer] = layer(self.original)
+        return self.known[layer].index_select(0, self.rows)
+
+
+Features = Tensor | SparseMatrix | Shifted | Masked | Extended | Selected
 
 
 def dense(x: Features) -> Tensor:

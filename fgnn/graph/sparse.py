@@ -199,6 +199,12 @@ class SparseMatrix:
         """1/√(row sum) for each row: [rows]."""
         return self.pattern.sum_rows(self.values).rsqrt()
 
+    @cached_property
+    def hollow_scale(self) -> Tensor:
+        """[rows, 1]: D^(-1/2), with D the row sums of M + I, for an M without a diagonal."""
+        sums = torch.segment_reduce(self.values, "sum", offsets=self.pattern.indptr, unsafe=True)
+        return (sums + 1).rsqrt().unsqueeze(1)
+
     def scaled_by_degrees(self) -> SparseMatrix:
         """D^(-1/2) M D^(-1/2), with D the row sums."""
         scale = self.inverse_root_sums()

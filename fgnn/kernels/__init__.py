@@ -26,6 +26,7 @@ __all__ = [
     "median_places",
     "name",
     "pagerank",
+    "robust_step",
     "soft_mean",
     "unroller",
     "use",
@@ -44,6 +45,27 @@ def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
         raise SettingError(f"A pattern of shape {pattern.shape} does not fit {len(x)} nodes.")
     pieces = x.split(MAX_WIDTH // 4, dim=1)
     return torch.stack([(tuned_for(x) or portable).entry_dots(pattern, x) for x in pieces]).sum(0)
+
+
+def robust_step(
+    edges: SparseMatrix,
+    scale: Tensor,
+    x: Tensor,
+    anchor: Tensor,
+    smoothing: float,
+    cutoff: float,
+    pull: float,
+    is_exact: bool = True,
+) -> Tensor:
+    """As `portable.robust_step`. Without a gradient, the CPU takes it in one pass."""
+    _check_shapes(edges, x)
+    arguments, path = (edges, scale, x, anchor, smoothing, cutoff, pull), tuned_for(x)
+    is_usual = scale.shape + anchor.shape == (edges.shape[0], *x.shape) and len(scale) == len(x)
+    is_usual &= edges.dtype == scale.dtype == x.dtype == anchor.dtype
+    if path and hasattr(path.kernels, "robust_step") and is_usual and not torch.is_grad_enabled():
+        out: Tensor = path.kernels.robust_step(*arguments)
+        return out
+    return portable.robust_step(*arguments, is_exact, aggregate, entry_dots)
 
 
 def masked_sums(mask: Tensor, weight: Tensor) -> Tensor:

@@ -172,3 +172,35 @@ def beltrami_flow(
     s_i, s_j = s.index_select(0, pattern.row), s.index_select(0, pattern.col)
     flow = gate * attention * faded_shares(adjacency, s_i * (s_i + s_j)).squeeze(1)
     return aggregate(adjacency.with_values(flow), x) - pattern.sum_rows(flow).unsqueeze(1) * x
+
+
+def robust_step(
+    edges: SparseMatrix,
+    scale: Tensor,
+    x: Tensor,
+    anchor: Tensor,
+    smoothing: float,
+    cutoff: float,
+    pull: float,
+    is_exact: bool = True,
+    multiply: Callable[[SparseMatrix, Tensor], Tensor] = aggregate,
+    dots: Callable[[Pattern, Tensor], Tensor] = entry_dots,
+) -> Tensor:
+    """One step of RUNG's aggregation, [nodes, width], with s the `scale` [nodes]:
+
+        W_ij = A_ij · max(0, 1/(2√(‖s_i x_i − s_j x_j‖² + smoothing)) − cutoff)
+        x_i ← (s_i Σ_j W_ij s_j x_j + pull·anchor_i) / (s_i² Σ_j W_ij + pull)
+
+    Unless it `is_exact`, no gradient passes through the distances.
+    """
+    pattern, scale = edges.pattern, scale.unsqueeze(1)
+    scaled = scale * x
+    with torch.set_grad_enabled(torch.is_grad_enabled() and is_exact):
+        lengths = scaled.square().sum(1)
+        squares = lengths.index_select(0, pattern.row) + lengths.index_select(0, pattern.col)
+        squares = squares.sub(dots(pattern, scaled), alpha=2).relu()
+        trust = (0.5 * (squares + smoothing).rsqrt() - cutoff).relu()
+    weights = trust * edges.values
+    neighbours = scale * multiply(edges.with_values(weights), scaled)
+    total = pattern.sum_rows(weights).unsqueeze(1) * scale.square()
+    return neighbours.add(anchor, alpha=pull) / (total + pull)

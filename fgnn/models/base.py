@@ -47,6 +47,15 @@ class GraphModel(nn.Module):
         """What training minimises for the training `nodes` and their `labels`, both [examples]."""
         return cross_entropy(logits_of(self, graph, nodes), labels)
 
+    @property
+    def reach(self) -> float | None:
+        """From how many hops away a node hears, or `inf`: then `Queries` can save work.
+
+        It is None if graphs side by side would not stay apart, or the model is not known to take
+        `Selected` features.
+        """
+        return None
+
     def unused_settings(self) -> list[str]:
         """Arguments that the others have left without effect. They may then be given as None."""
         return []

@@ -13,7 +13,7 @@ from fgnn.errors import DivergedError, SettingError, check_choice, check_integer
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.models.base import GraphModel, rows
 from fgnn.models.dropout import Dropout
-from fgnn.models.layers import Linear
+from fgnn.models.layers import Linear, nodewise
 from fgnn.solvers.grid import ORDINARY_METHODS
 from fgnn.solvers.integrate import Solver
 from fgnn.solvers.order import LearnedOrder
@@ -114,6 +114,10 @@ class ContinuousModel(GraphModel):
         """The `hidden` width of X."""
         return self._hidden
 
+    @property
+    def reach(self) -> float | None:
+        return None if self.solver.method == "dopri5" else math.inf  # it chooses one step for all
+
     def current_solver(self) -> Solver:
         """Return the solver to use now: `solver`, at the learned order if there is one."""
         return self.solver if self.order is None else self.solver.with_order(self.order())
@@ -163,7 +167,8 @@ class ContinuousModel(GraphModel):
         return {}
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        out: Tensor = self.decode(self.evolve(self.encode(graph.x), graph.adjacency, nodes))
+        x0 = nodewise(self.encode, graph.x)
+        out: Tensor = self.decode(self.evolve(x0, graph.adjacency, nodes))
         return out
 
     def diagnostics(self) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from fgnn.errors import check_integer, check_number
 from fgnn.graph import Graph
 from fgnn.models.base import GraphModel, rows
 from fgnn.models.dropout import Dropout
-from fgnn.models.layers import Linear
+from fgnn.models.layers import Linear, nodewise
 
 
 def perceptron(
@@ -39,8 +39,12 @@ class PolynomialFilter(GraphModel):
         check_integer("hops", hops, 1, 1000)
         self.mlp = perceptron(in_channels, hidden, out_channels, dropout, dropout)
 
+    @property
+    def reach(self) -> float | None:
+        return len(self.gamma) - 1
+
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        matrix, predictions = graph.normalised, self.mlp(graph.x)
+        matrix, predictions = graph.normalised, nodewise(self.mlp, graph.x)
         *others, last = self.gamma.unbind()
         out = last * predictions
         for gamma in reversed(others):  # Horner's scheme

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from fgnn import kernels
 from fgnn.graph import Features, Graph, SparseMatrix
-from fgnn.graph.features import Extended, Masked, Shifted
+from fgnn.graph.features import Extended, Masked, Selected, Shifted, dense
 from fgnn.limits import require_memory
 
 BYTES_PER_WEIGHT = 20  # with its gradient, Adam's two moments, and its best value so far
@@ -32,6 +32,8 @@ class Linear(nn.Module):
         self.bias = uniform(bound, out_channels) if bias else None
 
     def forward(self, x: Features) -> Tensor:
+        if isinstance(x, Selected):
+            return x.through(self)
         out = multiply(x, self.weight)
         return out if self.bias is None else out + self.bias
 
@@ -39,6 +41,12 @@ class Linear(nn.Module):
 def glorot_linear(in_channels: int, out_channels: int) -> Linear:
     """A linear map without a bias, with Glorot's uniform initialisation."""
     return Linear(in_channels, out_channels, False, math.sqrt(6 / (in_channels + out_channels)))
+
+
+def nodewise(layer: nn.Module, x: Features) -> Tensor:
+    """The output of a `layer` that treats each node by itself, which queries compute only once."""
+    out: Tensor = x.through(layer) if isinstance(x, Selected) else layer(x)
+    return out
 
 
 def multiply(x: Features, weight: Tensor) -> Tensor:
@@ -53,16 +61,22 @@ def multiply(x: Features, weight: Tensor) -> Tensor:
         )
     if isinstance(x, Extended):
         return torch.cat([x.original_product(weight, multiply), x.added @ weight])
-    return x @ weight
+    return dense(x) @ weight
 
 
 def propagate(graph: Graph, x: Tensor) -> Tensor:
     """Return GCN's propagation ÂX, with Â = D^(-1/2) (A + I) D^(-1/2)."""
-    if graph.operator is None:
+    adjacency = graph.adjacency
+    if graph.operator is not None:
+        scale = graph.inverse_root_degrees
+        scaled = scale * x
+        return scale * (graph.operator @ scaled + scaled)
+    if not isinstance(graph.x, Selected):
         return kernels.aggregate(graph.normalised, x)
-    scale = graph.inverse_root_degrees
+    # A query's graph is used once, so building Â would take longer than the product.
+    scale = adjacency.hollow_scale
     scaled = scale * x
-    return scale * (graph.operator @ scaled + scaled)
+    return kernels.aggregate(adjacency, scaled).add_(scaled).mul_(scale)
 
 
 def uniform(bound: float, *shape: int) -> nn.Parameter:

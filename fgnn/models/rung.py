@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
 from fgnn import kernels
@@ -10,6 +9,7 @@ from fgnn.errors import check_choice, check_integer, check_number
 from fgnn.graph import Graph, SparseMatrix
 from fgnn.models.base import GraphModel, rows
 from fgnn.models.gprgnn import perceptron
+from fgnn.models.layers import nodewise
 
 SMOOTHING = 0.01  # under the root of a distance, so that equal neighbours get a finite weight
 SOFT_SMOOTHING = 0.5  # for an attack, which the sharp peak of W at equal neighbours misleads
@@ -52,20 +52,13 @@ class RobustAggregation(nn.Module):
         """Become a smoother layer, on which the ensemble finds better flips than on this one."""
         self.smoothing = SOFT_SMOOTHING
 
-    def step(self, edges: SparseMatrix, x: Tensor, anchor: Tensor) -> Tensor:
-        """The next state [nodes, width] after `x`. `edges` is A, with no weight on its diagonal."""
-        pattern = edges.pattern
-        scale = (pattern.sum_rows(edges.values) + 1).rsqrt().unsqueeze(1)
-        scaled = scale * x
-        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.training):
-            lengths = scaled.square().sum(1)
-            squares = lengths.index_select(0, pattern.row) + lengths.index_select(0, pattern.col)
-            squares = squares.sub(kernels.entry_dots(pattern, scaled), alpha=2).relu()
-            trust = (0.5 * (squares + self.smoothing).rsqrt() - self.cutoff).relu()
-        weights = trust * edges.values
-        neighbours = scale * kernels.aggregate(edges.with_values(weights), scaled)
-        total = pattern.sum_rows(weights).unsqueeze(1) * scale.square()
-        return neighbours.add(anchor, alpha=self.pull) / (total + self.pull)
+    def step(self, edges: SparseMatrix, x: Tensor, anchor: Tensor, times: int = 1) -> Tensor:
+        """The state [nodes, width] so many steps after `x`. `edges` is A, with a diagonal of 0."""
+        constants = self.smoothing, self.cutoff, self.pull
+        scale = (edges.pattern.sum_rows(edges.values) + 1).rsqrt()
+        for _ in range(times):
+            x = kernels.robust_step(edges, scale, x, anchor, *constants, is_exact=not self.training)
+        return x
 
 
 class RUNG(GraphModel):
@@ -104,15 +97,16 @@ class RUNG(GraphModel):
         self.mlp = perceptron(in_channels, hidden, out_channels, 0, dropout)
         self.aggregation = RobustAggregation(gamma, lam, penalty)
 
+    @property
+    def reach(self) -> float | None:
+        return self.steps
+
     def unused_settings(self) -> list[str]:
         return ["gamma"] if self.penalty == "l1" else []
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        edges = without_loops(graph.adjacency)
-        state = anchor = self.mlp(graph.x)
-        for _ in range(self.steps):
-            state = self.aggregation.step(edges, state, anchor)
-        return rows(state, nodes)
+        edges, anchor = without_loops(graph.adjacency), nodewise(self.mlp, graph.x)
+        return rows(self.aggregation.step(edges, anchor, anchor, self.steps), nodes)
 
 
 def without_loops(adjacency: SparseMatrix) -> SparseMatrix:

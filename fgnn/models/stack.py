@@ -37,6 +37,10 @@ class Stack(GraphModel):
         self.before = Dropout(input_dropout, "input_dropout")
         self.between = nn.Sequential(activation, Dropout(dropout))
 
+    @property
+    def reach(self) -> float | None:
+        return len(self.layers)
+
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         first, *rest = self.layers
         x = first(self.before(graph.x), graph)

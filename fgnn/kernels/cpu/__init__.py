@@ -6,6 +6,7 @@ from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
 from fgnn.kernels.cpu.masked import masked_sums, masked_sums_backward
 from fgnn.kernels.cpu.pagerank import pagerank
 from fgnn.kernels.cpu.ranks import largest_places, median_places
+from fgnn.kernels.cpu.robust import robust_step
 from fgnn.kernels.cpu.soft_mean import soft_mean, soft_mean_backward
 from fgnn.kernels.cpu.unrolled import unroll
 
@@ -21,6 +22,7 @@ __all__ = [
     "masked_sums_backward",
     "median_places",
     "pagerank",
+    "robust_step",
     "soft_mean",
     "soft_mean_backward",
     "unroll",

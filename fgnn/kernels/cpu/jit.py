@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
 import torch
@@ -21,6 +21,9 @@ from fgnn.kernels.cpu.simd import Lanes
 Array = Any  # inside a kernel, a pointer to a tensor's elements in row-major order
 Arrays = tuple[Array, ...]
 Sizes = tuple[Lanes, ...]
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+HERE = Path(__file__).parent
 
 lanes = cache(Lanes)
 
@@ -84,18 +87,9 @@ class _Compiled:
         # Numba files its cache under the function's name, and notices neither `parallel` nor a
         # change to another module, such as simd.py. So the name carries both.
         loop = FunctionType(self._loop.__code__, self._loop.__globals__)
-        loop.__qualname__ += f"_{'parallel' if self._parallel else 'serial'}_{_source_digest()}"
+        loop.__qualname__ += f"_{'parallel' if self._parallel else 'serial'}_{_source_digest(HERE)}"
         options = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-        dispatcher = numba.njit(loop, parallel=self._parallel, **options)
-        try:
-            dispatcher.enable_caching()  # beside the source, or else in the user's cache folder
-        except RuntimeError:
-            warnings.warn(
-                "No folder can hold the compiled kernels, so each process compiles its own. "
-                "Point NUMBA_CACHE_DIR at a folder that you can write to.",
-                stacklevel=1,
-            )
-        return dispatcher
+        return _cached(numba.njit(loop, parallel=self._parallel, **options))
 
     def __call__(self, args: tuple[Any, ...]) -> None:
         kinds: list[object] = []
@@ -113,6 +107,24 @@ class _Compiled:
         if folder is None:
             return nullcontext()
         return FileLock(Path(folder) / f"{self._loop.__name__}.lock")
+
+
+def compiled(loop: Loop) -> Loop:
+    """A plain loop on NumPy arrays, which may call others of its own folder."""
+    loop.__qualname__ += f"_{_source_digest(Path(loop.__code__.co_filename).parent)}"
+    return cast(Loop, _cached(numba.njit(loop, error_model="numpy")))
+
+
+def _cached(dispatcher: Any) -> Any:
+    try:
+        dispatcher.enable_caching()  # beside the source, or else in the user's cache folder
+    except RuntimeError:
+        warnings.warn(
+            "No folder can hold the compiled kernels, so each process compiles its own. "
+            "Point NUMBA_CACHE_DIR at a folder that you can write to.",
+            stacklevel=1,
+        )
+    return dispatcher
 
 
 def _native_values(args: tuple[Any, ...], kinds: list[object], alive: list[Tensor]) -> Any:
@@ -152,7 +164,6 @@ def _start_threads() -> None:
 
 
 @cache
-def _source_digest() -> str:
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "portable.py"]
+def _source_digest(folder: Path) -> str:
+    sources = [*sorted(folder.glob("*.py")), HERE.parent / "portable.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
