@@ -162,7 +162,7 @@ def sandbox(
     attack: Attack, target: Target, seed: int
 ) -> Iterator[tuple[Target, np.random.Generator]]:
     """The arguments for calling `attack`. A foreign one gets a copy, and seeded global streams."""
-    rng = seeds.generator("attack", seed)
+    target, rng = replace(target, seed=seed), seeds.generator("attack", seed)
     if not is_foreign(type(attack)):
         yield target, rng
         return

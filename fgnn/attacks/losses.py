@@ -44,10 +44,3 @@ class MaskedCrossEntropy(MarginLoss):
             return super().of_nodes(logits)
         is_right = self.task.predictions(logits) == self.labels
         return cross_entropy(logits, self.labels, reduction="none") * is_right
-
-
-class SoftmaxMarginLoss(MarginLoss):
-    """The mean of the best rival's probability minus the label's, in softmax(logits · 2/τ)."""
-
-    def of_nodes(self, logits: Tensor) -> Tensor:
-        return -self.task.margins((2 * logits / self.temperature).softmax(1), self.labels)

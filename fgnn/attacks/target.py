@@ -35,6 +35,7 @@ class Target:
         stage: `evasion`, or `poisoning` if the victim will be trained anew on the attacked graph.
         task: What the victim predicts.
         victim_key: Differs between victims that differ. Without one, no attack on it is cached.
+        seed: The attack's, so that an ensemble can run other attacks as they would run alone.
         node_ids: As `Dataset.node_ids`.
         code: Stands for the code of a user's attack.
     """
@@ -51,6 +52,7 @@ class Target:
     stage: str = "evasion"
     task: Task = NODES
     victim_key: str | None = None
+    seed: int = 0
     node_ids: tuple[str, ...] = ()
     code: str = ""
 

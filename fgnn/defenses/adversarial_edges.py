@@ -9,13 +9,13 @@ from fgnn.attacks.modification.block import Ascent
 from fgnn.attacks.modification.objective import Objective
 from fgnn.console import progress
 from fgnn.defenses.base import Defense
+from fgnn.defenses.self_training import SelfTraining
 from fgnn.errors import NotApplicableError, check_choice, check_integer, check_number
-from fgnn.foreign import copy_of
 from fgnn.graph import Graph
 from fgnn.tasks.examples import Examples
 from fgnn.tasks.margins import as_logits, margins
 from fgnn.threats.limits import Limits
-from fgnn.training.loop import Epoch, History, predict, train
+from fgnn.training.loop import Epoch, History, train
 from fgnn.training.settings import Training
 from fgnn.training.victim import Victim
 
@@ -64,7 +64,7 @@ class AdversarialEdges(Defense):
         self, model: nn.Module, training: Examples, validation: Examples, settings: Training
     ) -> History:
         taught = (
-            _self_labelled(model, training, validation, settings)
+            SelfTraining().relabel(model, training, validation, settings)
             if self.self_training
             else training
         )
@@ -93,13 +93,3 @@ class AdversarialEdges(Defense):
 
 def tanh_margin(logits: Tensor, labels: Tensor) -> Tensor:
     return -margins(as_logits(logits), labels).tanh().mean()
-
-
-def _self_labelled(
-    model: nn.Module, training: Examples, validation: Examples, settings: Training
-) -> Examples:
-    """All nodes of the training graph, with their labels or else with a trained copy's guesses."""
-    teacher, graph = copy_of(model), training.graph
-    train(teacher, training, validation, settings)
-    labels = predict(teacher, graph).to(graph.device).index_put((training.nodes,), training.labels)
-    return Examples(graph, torch.arange(graph.num_nodes, device=graph.device), labels)

@@ -1,8 +1,6 @@
 """Sparse randomised smoothing: any model's majority vote over noisy copies of the graph."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +8,6 @@ from torch import Tensor, nn
 
 from fgnn.console import progress
 from fgnn.defenses.base import Defense
-from fgnn.defenses.gnnguard import Guarded
 from fgnn.defenses.noise import EdgeNoise, new_seed
 from fgnn.errors import (
     DivergedError,
@@ -21,11 +18,12 @@ from fgnn.errors import (
     check_number,
 )
 from fgnn.graph import Graph
-from fgnn.graph.features import Extended
+from fgnn.graph.changes import Edges
 from fgnn.limits import require_memory
-from fgnn.models import GraphModel, logits_of
+from fgnn.models import logits_of
 from fgnn.models.adapter import Adapter, adapted
 from fgnn.models.base import Wrapper, loss_of
+from fgnn.models.queries import Queries
 from fgnn.models.votes import ATTACK_DRAWS, averaged_draws
 from fgnn.tasks.margins import as_logits
 
@@ -123,12 +121,11 @@ class Smoothed(Wrapper):
     @torch.no_grad()
     def count_votes(self, graph: Graph, samples: int, nodes: Tensor | None = None) -> Tensor:
         """[nodes, classes]: how often the model predicts each class on so many noisy copies."""
-        graph, votes = self._with_shared_features(graph), None
         # Drawn first, or a model that sets PyTorch's seed would meet one copy again and again.
-        seeds = [new_seed() for _ in range(samples)]
-        with _frozen(self.model), progress("Smoothing", samples) as advance:
-            for done, seed in enumerate(seeds, 1):
-                logits = logits_of(self.model, self.settings.noise.sample(graph, seed), nodes)
+        seeds, votes = [new_seed() for _ in range(samples)], None
+        copies = (Edges.of(self.settings.noise.sample(graph, seed), 1.0) for seed in seeds)
+        with progress("Smoothing", samples) as advance:
+            for done, logits in enumerate(Queries(self.model, graph).on(copies, nodes), 1):
                 best, classes = logits.max(1, keepdim=True)
                 if not best.isfinite().all():  # NaN would pass for a vote
                     raise DivergedError("The model's output is not finite on a noisy graph.")
@@ -148,37 +145,15 @@ class Smoothed(Wrapper):
         return self.settings.noise.sample(graph, new_seed())
 
     def _mean(self, graph: Graph, nodes: Tensor | None, draws: int) -> Tensor:
-        """Gradients see fresh noise. Values see the same each time, so that they compare."""
-        seed = new_seed() if torch.is_grad_enabled() else 0
+        """Gradients see fresh noise. Values see the same until it is seeded anew, and so compare."""
+        seed = torch.initial_seed() % 2**62 if self.relaxed else 0
+        seed = new_seed() if torch.is_grad_enabled() else seed
         copies = (self.settings.noise.sample(graph, seed, draw, draws) for draw in range(draws))
         outputs = [as_logits(logits_of(self.model, copy, nodes)).log_softmax(1) for copy in copies]
         return torch.stack(outputs).logsumexp(0) - math.log(draws)
-
-    def _with_shared_features(self, graph: Graph) -> Graph:
-        """The noise leaves the features alone, so their product or dense form is made only once."""
-        if isinstance(self.model, Adapter):
-            is_plain = not isinstance(self.model.module, GraphModel)
-            return graph.with_features(graph.dense_x) if is_plain else graph
-        if isinstance(self.model, Guarded):  # it compares the features themselves
-            return graph
-        no_rows = graph.adjacency.values.new_empty(0, graph.num_features)
-        return graph.with_features(Extended(graph.x, no_rows, products={}))
 
 
 def smoothed_part(model: nn.Module) -> Smoothed | None:
     """`model`, or the module in its adapter, if that is smoothed."""
     module = model.module if isinstance(model, Adapter) else model
     return module if isinstance(module, Smoothed) else None
-
-
-@contextmanager
-def _frozen(model: nn.Module) -> Iterator[None]:
-    """`Extended` remembers only products with weights that need no gradient."""
-    trained = [
-        weight.requires_grad_(False) for weight in model.parameters() if weight.requires_grad
-    ]
-    try:
-        yield
-    finally:
-        for weight in trained:
-            weight.requires_grad_()

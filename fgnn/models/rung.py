@@ -12,7 +12,6 @@ from fgnn.models.gprgnn import perceptron
 from fgnn.models.layers import nodewise
 
 SMOOTHING = 0.01  # under the root of a distance, so that equal neighbours get a finite weight
-SOFT_SMOOTHING = 0.5  # for an attack, which the sharp peak of W at equal neighbours misleads
 
 
 class RobustAggregation(nn.Module):
@@ -39,7 +38,7 @@ class RobustAggregation(nn.Module):
         super().__init__()
         check_choice("penalty", penalty, ("mcp", "l1"))
         check_number("lam", lam, 0, 1, above=True, below=True)
-        self.pull, self.cutoff, self.smoothing = 1 / lam - 1, 0.0, SMOOTHING
+        self.pull, self.cutoff = 1 / lam - 1, 0.0
         if penalty == "mcp":
             check_number("gamma", gamma, above=True)
             self.cutoff = 1 / (2 * float(gamma or 1))
@@ -48,13 +47,9 @@ class RobustAggregation(nn.Module):
         edges = without_loops(Graph.from_edges(x, edge_index, edge_weight).adjacency)
         return self.step(edges, x, x) - x
 
-    def soften(self) -> None:
-        """Become a smoother layer, on which the ensemble finds better flips than on this one."""
-        self.smoothing = SOFT_SMOOTHING
-
     def step(self, edges: SparseMatrix, x: Tensor, anchor: Tensor, times: int = 1) -> Tensor:
         """The state [nodes, width] so many steps after `x`. `edges` is A, with a diagonal of 0."""
-        constants = self.smoothing, self.cutoff, self.pull
+        constants = SMOOTHING, self.cutoff, self.pull
         scale = (edges.pattern.sum_rows(edges.values) + 1).rsqrt()
         for _ in range(times):
             x = kernels.robust_step(edges, scale, x, anchor, *constants, is_exact=not self.training)

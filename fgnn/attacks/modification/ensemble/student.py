@@ -39,6 +39,10 @@ class Student(GraphModel):
         self.hops = nn.Parameter(torch.eye(HOPS)[0].clone())
         self.first, self.second = Linear(in_channels, 2 * HIDDEN), Linear(HIDDEN, 2 * out_channels)
 
+    @property
+    def reach(self) -> float | None:
+        return None if self.is_gated else HOPS + 1
+
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         matrix = self._propagation(graph)
         sent, own = self.first(graph.x).chunk(2, dim=1)

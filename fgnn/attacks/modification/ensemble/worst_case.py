@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
@@ -13,10 +14,8 @@ from fgnn.attacks.cache import cache_entry
 from fgnn.attacks.modification.block_attack import check_block
 from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
-from fgnn.attacks.modification.ensemble.ladder import Outcome, Scored
-from fgnn.attacks.modification.ensemble.members import Members, Rung
+from fgnn.attacks.modification.ensemble.ladder import Outcome, Rung, Scored
 from fgnn.attacks.modification.limited import LimitedAttack
-from fgnn.attacks.modification.meta_pgd import MetaPGD
 from fgnn.attacks.modification.objective import reads_edges
 from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import TargetedAttack
@@ -27,26 +26,34 @@ from fgnn.errors import DivergedError, SettingError
 from fgnn.graph.pairs import no_pairs
 from fgnn.threats.edges import Flips, apply_flips
 
+if TYPE_CHECKING:
+    from fgnn.attacks.modification.ensemble.evasion import Evading
+    from fgnn.attacks.modification.ensemble.poisoning import Poisoning
+
+SHARED_SETTINGS = "knows_labels", "target", "relative_to", "only", "controlled_nodes", "local_rate"
+CHOOSING_DRAWS = range(1, 5)  # of a random victim: neither the search's nor the final score's
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     """A fixed ensemble of attacks on the edges, with nothing to tune. The worst result stands.
 
-    It is for graphs what AutoAttack (Croce and Hein, 2020) is for images. Its members take the
-    victim's gradient, an imitation's, or none, and each is scored on the real defended model: as
-    it is under evasion, and trained anew under poisoning. A larger `rate` never leaves a higher
-    accuracy. The result's `perturbation` names the winning `member`, gives what all `members` left,
-    and has `flags` for the signs of a failed attack:
+    It is for graphs what AutoAttack (Croce and Hein, 2020) is for images. Its members search by the
+    victim's outputs, by its gradient, or on an imitation, and each is scored on the real defended
+    model: as it is under evasion, and trained anew under poisoning. Under evasion, a larger `rate`
+    never leaves a higher score. The result's `perturbation` names the winning `member`, gives what
+    all `members` left, and has `flags` for the signs of a failed attack:
 
         fgnn.attack(model, data, WorstCase(rate=0.1)).perturbation["member"]
 
-    It sees the victim, and by default the attacked nodes' labels. Without the labels, "accuracy"
-    here means agreement with the clean predictions.
+    It sees the victim, and by default the attacked nodes' labels. Without the labels, it scores
+    by the clean predictions. It keeps to the limits of `LimitedAttack`.
 
     With the targets of `TargetedAttack` in place of `rate`, each target meets Nettack, GR-BCD, a
     search without gradients and PR-BCD, until one of them has it misclassified.
     """
 
+    version = 2
     differentiates = ()
     retrains = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
@@ -67,51 +74,64 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if not self.has_targets:
-            check_block(self, target, 16 * self.allowance(target))
+            check_block(self, target, 8 * self.allowance(target))
         return super().resolve_settings(target)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         if self.has_targets:
             return self._at_targets(target, rng)
-        victim, seed = self.attacked_model(target, rng), int(rng.integers(2**63))
-        clean, nodes, budget = target.graph, self.targets(target), self.allowance(target)
-        if (labels := self.known_labels(target)) is None:
-            labels = target.task.predictions(target.outputs(clean)[nodes])
-
-        def score(pairs: Tensor) -> float:
-            outputs = target.outputs(apply_flips(clean, Flips(pairs), pairs.shape[1]))
-            return target.task.score(outputs[nodes], labels)
-
+        members = self._members(target, rng)
+        score = partial(_score, target, members.nodes, members.labels)
         scored = [Scored("none", score(no_pairs()), no_pairs())]
         # A filter may drop every edge that the trial has, and still let others pass.
-        if victim.edge_mask is None and not reads_edges(target.outputs, clean):
+        if members.victim.edge_mask is None and not reads_edges(target.outputs, target.graph):
             return Flips(no_pairs(), notes={"member": "none"})
-        poisoning, edges = target.stage == "poisoning", self.counted_edges(target)
-        transfer = MetaPGD(
-            0, white_box=False, knows_labels=self.knows_labels, target=self.target, iterations=60
-        )
-        members = Members(target, victim, nodes, labels, transfer, seed).of_protocol(poisoning)
-        below, outcome = 0, Outcome()
-        for rate, flips in ladder.rungs(edges, budget):
-            rung = Rung(rate, flips, ladder.worst(scored).pairs)
-            sizes = [size for size in ladder.grid(edges, poisoning) if size > below]
-            entry = cache_entry(replace(self, rate=rate), target, seed, "rung")
-            earlier_errors, below = outcome.errors, flips
-            outcome = _cached(entry, partial(ladder.climb, members, score, rung, sizes, seed))
+        edges, budget = self.counted_edges(target), self.allowance(target)
+        evades = target.stage == "evasion"
+
+        def climb(rung: Rung, below: int) -> Outcome:
+            found = ladder.climb(members.in_turn, score, rung, members.seed)
+            if evades and found.scored:
+                sets = ladder.worst(found.scored), ladder.worst(scored)
+                sizes = ladder.grid(edges, below, rung.flips)
+                found.scored += ladder.beginnings(*sets, sizes, score, members.candidates)
+            return found
+
+        rungs = ladder.rungs(edges, budget) if evades else ladder.poisoning_rungs(edges, self.rate)
+        top, outcome = 0, Outcome()
+        for rate, flips in rungs:
+            rung = Rung(rate, flips, ladder.worst(scored).pairs, scored[0].score)
+            entry = cache_entry(replace(self, rate=rate), target, members.seed, "rung")
+            earlier, outcome, top = outcome, _cached(entry, partial(climb, rung, top)), flips
             if not outcome.scored:
                 diverged = all(x.startswith("DivergedError") for x in outcome.errors.values())
                 kind = DivergedError if diverged else RuntimeError
                 raise kind(f"No member of the ensemble could run: {outcome.errors}")
-            outcome.errors |= earlier_errors
+            outcome.errors |= earlier.errors
+            outcome.queries += earlier.queries
             scored += outcome.scored
         worst = ladder.worst([x for x in scored if x.pairs.shape[1] <= budget])
         notes = {
             "member": worst.member,
-            "members": outcome.accuracies,
-            "members_budget": below,
-            "flags": flags(outcome, worst.pairs.shape[1], budget, worst.accuracy),
+            "members": outcome.scores,
+            "members_budget": top,
+            "queries": outcome.queries,
+            "flags": flags(outcome, top, evades and members.is_coarse),
         }
         return Flips(worst.pairs, notes=notes)
+
+    def _members(self, target: Target, rng: np.random.Generator) -> "Evading | Poisoning":
+        # They load Numba, which a run without this attack may not need.
+        from fgnn.attacks.modification.ensemble.evasion import Evading
+        from fgnn.attacks.modification.ensemble.poisoning import Poisoning
+
+        victim, nodes = self.attacked_model(target, rng), self.targets(target)
+        if (labels := self.known_labels(target)) is None:
+            labels = target.task.predictions(target.outputs(target.graph)[nodes])
+        known = target, victim, nodes, labels, self.limits(target), int(rng.integers(2**63))
+        if target.stage == "evasion":
+            return Evading(*known)
+        return Poisoning(*known, {name: getattr(self, name) for name in SHARED_SETTINGS})
 
     def _at_targets(self, target: Target, rng: np.random.Generator) -> Flips:
         victim, clean = self.attacked_model(target, rng), target.graph
@@ -124,6 +144,15 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         own_logits = surrogate.own_logits(clean.to(target.device))
         ensemble = NodeEnsemble(victim, target.outputs, labels, own_logits)
         return Flips(self.in_turn(target, rng, ensemble), notes=ensemble.notes())
+
+
+def _score(target: Target, nodes: Tensor, labels: Tensor, pairs: Tensor) -> float:
+    """What the flips `pairs` leave, by whole passes of the real model."""
+    assert target.victim is not None
+    graph = apply_flips(target.graph, Flips(pairs), pairs.shape[1])
+    victim = target.victim.refit(graph) if target.stage == "poisoning" else target.victim
+    draws = CHOOSING_DRAWS if target.victim.is_random(target.graph) else CHOOSING_DRAWS[:1]
+    return fmean(target.task.score(victim.outputs(graph, x)[nodes], labels) for x in draws)
 
 
 def _cached(entry: Entry, climb: Callable[[], Outcome]) -> Outcome:

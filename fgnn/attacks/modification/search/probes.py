@@ -15,6 +15,7 @@ from fgnn.data.similarity import similarities
 from fgnn.errors import DivergedError
 from fgnn.foreign import seeded
 from fgnn.graph.changes import Edges
+from fgnn.models.probes import is_same
 from fgnn.models.queries import Queries
 from fgnn.tasks import Task
 from fgnn.tasks.margins import are_probabilities, logarithm
@@ -59,6 +60,7 @@ class Prober:
         draws: For a victim that answers at random, of how many answers a query is the mean.
 
     Attributes:
+        is_random: Whether its answer depends on what it draws.
         seed: Fixes what such a victim draws, so that queries compare.
         passes: How many graphs the model has been given.
     """
@@ -70,17 +72,19 @@ class Prober:
         nodes: Tensor,
         labels: Tensor,
         task: Task,
-        draws: int = 0,
+        draws: int = 1,
     ) -> None:
-        self.candidates, self.task, self.draws = candidates, task, draws
+        self.candidates, self.task, self._draws = candidates, task, draws
         self.nodes, self.labels = nodes.cpu().numpy(), labels.cpu().numpy()
         self.places = np.full(candidates.nodes, -1)
         self.places[self.nodes] = np.arange(len(nodes))
         self.seed, self.passes, self._wanted = 0, 1, nodes.to(candidates.device)
         self._queries = Queries(victim if victim.defense else victim.model, candidates.graph)
         self.clean = Edges.of(candidates.graph, candidates.new_weight)
-        with seeded(self.seed):
+        with seeded(0):
             (outputs,) = self._queries.on([self.clean])
+        with seeded(1):
+            self.is_random = draws > 1 or not is_same(outputs, *self._queries.on([self.clean]))
         self._gives_probabilities = are_probabilities(outputs)
         self._harm = task.harm(torch.from_numpy(self._logits(outputs)[self.nodes]), labels.cpu())
 
@@ -115,8 +119,8 @@ class Prober:
     def _answers(
         self, ask: Callable[[list[Any]], Iterable[Tensor]], questions: list[Any]
     ) -> list[np.ndarray]:
-        self.passes += max(1, self.draws) * len(questions)
-        if not self.draws:
+        self.passes += self._draws * len(questions)
+        if not self.is_random:
             return list(map(self._logits, ask(questions)))
 
         def answer(question: Any, draw: int) -> np.ndarray:
@@ -124,7 +128,7 @@ class Prober:
                 (outputs,) = ask([question])
             return self._logits(outputs)
 
-        return [np.mean([answer(x, draw) for draw in range(self.draws)], 0) for x in questions]
+        return [np.mean([answer(x, draw) for draw in range(self._draws)], 0) for x in questions]
 
     def _logits(self, outputs: Tensor) -> np.ndarray:
         logits = (logarithm(outputs) if self._gives_probabilities else outputs).cpu().double()

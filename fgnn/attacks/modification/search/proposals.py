@@ -48,7 +48,7 @@ class View(NamedTuple):
 @compiled
 def propose(view: View, stakes: Stakes, kinds: Array, seed: int) -> tuple[Array, Array]:
     """A move of each of these `kinds`, which are rows of `KINDS`, and its guessed gain."""
-    np.random.seed(seed)  # noqa: NPY002 (Numba's own stream)
+    np.random.seed(seed)
     moves, guesses = np.full((len(kinds), 3), -1), np.zeros(len(kinds))
     scratch = np.empty((2, view.logits.shape[1]))
     for move in range(len(kinds)):
@@ -156,4 +156,4 @@ def _draw(view: View, source: int, node: int) -> int:
 
 @compiled
 def _below(limit: int) -> int:
-    return int(np.random.random() * limit)  # noqa: NPY002
+    return int(np.random.random() * limit)

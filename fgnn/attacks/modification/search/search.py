@@ -45,6 +45,7 @@ class Search:
 
     def run(self, start: Tensor, rounds: int) -> Tensor:
         """The best flips [2, flips] within so many `rounds` from `start`, the most useful first."""
+        self.prober.seed = int(self.rng.integers(2**62))
         best = state = self.prober.state(start.cpu().numpy())
         messages, to_beat = state.logits.copy(), state.score
         with progress("Annealing", rounds) as advance:
@@ -52,10 +53,10 @@ class Search:
                 vacant = self.budget - state.flips.shape[1]
                 filled = math.ceil(vacant / max(1, FILLING * rounds - done))
                 flips = self._round(state, messages, filled, done / max(1, rounds - 1))
-                if self.prober.draws:  # or the flips would come to fit one draw
+                if self.prober.is_random:  # or the flips would come to fit one draw
                     self.prober.seed = int(self.rng.integers(2**62))
                 state = self.prober.state(flips)
-                best = state if self.prober.draws else min(state, best, key=lambda x: x.score)
+                best = state if self.prober.is_random else min(state, best, key=lambda x: x.score)
                 advance(done + 1, f"round {done + 1} of {rounds}, leaving {best.score:.1%}")
                 if best.score == 0 or (done == PATIENCE and state.score > to_beat == best.score):
                     break
@@ -63,7 +64,7 @@ class Search:
 
     def _ranked(self, state: State) -> np.ndarray:
         """Its flips in an order whose beginnings are good too: the least useful are taken away."""
-        taken, enough = [], self.budget // 5  # the ladder has smaller budgets of its own
+        taken, enough = [], self.budget // 4  # the ladder has smaller budgets of its own
         while True:
             moves = _removals(self.rng.permutation(state.flips.shape[1]))
             gains = self._gains(state, self.prober.stakes(state, HOPE[1]), moves, APART[1])

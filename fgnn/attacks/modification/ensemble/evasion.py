@@ -1,0 +1,153 @@
+"""The ensemble's members under evasion. Each proposes flips, the most useful first."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fgnn.attacks.modification.block import Ascent, Block
+from fgnn.attacks.modification.candidates import Candidates
+from fgnn.attacks.modification.ensemble.ladder import Member, Outcome, Proposal, Rung, worst
+from fgnn.attacks.modification.ensemble.student import Student, distilled
+from fgnn.attacks.modification.objective import Objective
+from fgnn.attacks.modification.search.probes import Prober
+from fgnn.attacks.modification.search.search import Search
+from fgnn.attacks.target import Target
+from fgnn.foreign import seeded
+from fgnn.limits import raise_if_device_fault
+from fgnn.threats.limits import Limits
+from fgnn.training.victim import Victim
+
+WARM = 0.7  # the probability at which another attack's flips start
+ROUNDS, MOST_ROUNDS = 20, 500  # of the annealing, for the root of the flips
+LARGE = 50_000  # nodes and edges, beyond which a query tries so many moves that fewer will do
+DRAWS = 3  # of a victim that answers at random, for each query
+HONEST = 0.4  # of the annealing's harm, which the ascent does at least if the gradient is sound
+
+
+@dataclass(frozen=True)
+class Members:
+    """What the members know.
+
+    Attributes:
+        target: The clean data, and the victim as it is deployed.
+        victim: The victim as a gradient sees it, which is left as it is.
+        nodes: The attacked nodes.
+        labels: The classes that they are to lose.
+        limits: Those on the flips.
+        seed: Of what does not depend on the rung.
+    """
+
+    target: Target
+    victim: Victim
+    nodes: Tensor
+    labels: Tensor
+    limits: Limits
+    seed: int
+
+    def objective(self, victim: Victim) -> Objective:
+        """On a frozen copy, so that no member depends on what another has left in the model."""
+        clean, task = self.target.graph, self.target.task
+        frozen = victim.copy().freeze()
+        return Objective(frozen, clean, self.nodes, self.labels, task=task, limits=self.limits)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        clean = self.target.graph.to(self.victim.device)
+        return Candidates(clean, self.victim.edge_mask, self.limits)
+
+    @cached_property
+    def imitation(self) -> Student:
+        with seeded(self.seed):
+            return distilled(self.objective(self.victim))
+
+    @cached_property
+    def has_gradient(self) -> bool:
+        with seeded(self.seed):
+            objective = self.objective(self.victim)
+            try:
+                return bool(objective.gradient(Block.empty().with_keys(objective.draw(1000))).any())
+            except Exception as error:  # as when it calls numpy() on the weights, or refuses any
+                raise_if_device_fault(error)
+                return False
+
+    @cached_property
+    def is_coarse(self) -> bool:
+        """Whether the attacked nodes have only a few margins among them, as after rounding."""
+        with seeded(self.seed), torch.no_grad():
+            objective = self.objective(self.victim)
+            logits = objective.logits(objective.candidates.graph)[objective.nodes]
+        margins = self.target.task.margins(logits, objective.loss.labels)
+        return len(margins.unique()) < min(len(margins) / 4, 50)
+
+
+class Evading(Members):
+    """Those that attack the trained victim."""
+
+    def in_turn(self, rung: Rung, outcome: Outcome) -> Iterator[tuple[str, Member]]:
+        """Each with its name. Which one comes next depends on the `outcome` so far."""
+        if self.has_gradient:
+            yield "softened" if _softenable(self.victim.model) else "prbcd", self.ascent
+        yield "annealing", self.annealing
+        scores = outcome.scores
+        direct = scores.get("annealing", rung.clean)
+        by_gradient = scores.get("prbcd", scores.get("softened", rung.clean))
+        # Margins that mislead a gradient may mislead the annealing too.
+        if rung.clean - by_gradient <= HONEST * (rung.clean - direct) or self.is_coarse:
+            yield "student", self.student
+            if outcome.scored and worst(outcome.scored).member == "student":
+                yield "student_annealed", self.annealing
+
+    def ascent(self, rung: Rung) -> Proposal:
+        """Block ascent from the best flips so far, on the victim after any `soften` that it has.
+
+        It matters where a flip acts on the whole graph, as it may behind a filter.
+        """
+        victim = self.victim.copy()
+        for part in _softenable(victim):
+            part.soften()
+        objective = self.objective(victim)
+        start = Block.of(objective.candidates.keys(rung.best), WARM)
+        ascent = Ascent(120 if victim.defense else 30, max(5000, 8 * rung.flips))
+        return Proposal(objective.candidates.pairs(ascent.flips(objective, rung.flips, start)))
+
+    def annealing(self, rung: Rung) -> Proposal:
+        """The discrete search on the real victim, from the best flips so far."""
+        return self._anneal(self._prober, rung, rung.best)
+
+    def student(self, rung: Rung) -> Proposal:
+        """The same on a model that imitates the victim's answers."""
+        return self._anneal(self._student_prober, rung, rung.best[:, :0], share=0.5)
+
+    def _anneal(self, prober: Prober, rung: Rung, start: Tensor, share: float = 1) -> Proposal:
+        size = self.candidates.nodes + len(self.candidates.edges)
+        rounds = share * min(ROUNDS * math.sqrt(rung.flips), MOST_ROUNDS)
+        rounds *= min(1, LARGE / size) ** 0.5
+        before, rng = prober.passes, np.random.default_rng(int(torch.randint(2**62, ())))
+        start = self.candidates.pairs(self.candidates.keys(start))
+        pairs = Search(prober, rung.flips, rng).run(start, math.ceil(rounds))
+        return Proposal(pairs, queries=prober.passes - before)
+
+    @cached_property
+    def _prober(self) -> Prober:
+        deployed = self.target.victim
+        assert deployed is not None
+        # The candidates stand in for a filter that has a mask. Any other runs as it is deployed.
+        defense = deployed.defense if self.victim.defense else None
+        real = Victim(self.victim.model, defense).copy().freeze()
+        draws = DRAWS if deployed.is_random(self.target.graph) else 1
+        return Prober(real, self.candidates, self.nodes, self.labels, self.target.task, draws)
+
+    @cached_property
+    def _student_prober(self) -> Prober:
+        student = Victim(self.imitation).freeze()
+        return Prober(student, self.candidates, self.nodes, self.labels, self.target.task)
+
+
+def _softenable(model: nn.Module) -> list[Any]:
+    return [part for part in model.modules() if callable(getattr(type(part), "soften", None))]
