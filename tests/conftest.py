@@ -117,14 +117,17 @@ def small():
 def shorten_attacks(monkeypatch):
     """The ensemble has no settings. This gives each of its loops `fewer(steps)` steps."""
     from fgnn.attacks.modification import meta_pgd
-    from fgnn.attacks.modification.ensemble import members, queries, student
+    from fgnn.attacks.modification.ensemble import evasion, poisoning, student
     from fgnn.attacks.modification.meta import unrolled
 
     def shorten(fewer):
-        ascent, search = members.Ascent, queries.LocalSearch.run
-        for module in (members, meta_pgd):
+        ascent, search = evasion.Ascent, evasion.Search.run
+        for module in (evasion, meta_pgd):
             monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(fewer(steps), *rest))
-        monkeypatch.setattr(queries.LocalSearch, "run", lambda self, n: search(self, fewer(n)))
+        monkeypatch.setattr(evasion.Search, "run", lambda self, x, n: search(self, x, fewer(n)))
+        monkeypatch.setattr(poisoning, "PRBCD", partial(poisoning.PRBCD, iterations=fewer(50)))
+        brief = partial(poisoning.Metattack, inner_steps=fewer(100))
+        monkeypatch.setattr(poisoning, "Metattack", brief)
         monkeypatch.setattr(student, "EPOCHS", fewer(student.EPOCHS))
         monkeypatch.setattr(unrolled, "MAX_EPOCHS", fewer(unrolled.MAX_EPOCHS))
 

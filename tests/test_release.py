@@ -20,7 +20,7 @@ SAVED_RUNS = sorted(x for release in (FORMAT1, E26EE11) for x in (release / "sav
 SHARED = "dataset.nodes=120 dataset.features=16 train.epochs=12 kernels=portable model.hidden=4"
 FILTERS = (
     f"run -m {SHARED} model=gcn defense=jaccard,svd defense.rank=8 defense.threshold=0.3 "
-    "attack=prbcd attack.rate=0.1 attack.iterations=5 attack.block_size=1000 "
+    "attack=prbcd attack.rate=0.1 attack.iterations=5 attack.block_size=1000 attack.lr=3000 "
     "attack.knows_labels=false hydra.sweeper.name=filters"
 )
 

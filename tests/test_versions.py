@@ -6,13 +6,14 @@ After raising it, record the new outcome with `python -m tests.test_versions`.
 import json
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
 from fgnn.attacks.modification import meta_pgd
-from fgnn.attacks.modification.ensemble import members, queries, student
+from fgnn.attacks.modification.ensemble import evasion, poisoning, student
 from fgnn.attacks.modification.meta import unrolled
 from fgnn.evaluation import runtime
 from fgnn.experiment.config.composer import Composer
@@ -66,10 +67,11 @@ CASES = [f"{x} {more}".strip() for x in COMPONENTS for more in SETTINGS.get(x, [
 
 def shorten_ensemble(patch):
     """To a twentieth of its steps, so that another number of them still gives another outcome."""
-    ascent, search = members.Ascent, queries.LocalSearch.run
-    for module in (members, meta_pgd):
+    ascent, search = evasion.Ascent, evasion.Search.run
+    for module in (evasion, meta_pgd):
         patch.setattr(module, "Ascent", lambda steps, *rest: ascent(-(-steps // 20), *rest))
-    patch.setattr(queries.LocalSearch, "run", lambda self, rounds: search(self, rounds // 20))
+    patch.setattr(evasion.Search, "run", lambda self, x, rounds: search(self, x, rounds // 10))
+    patch.setattr(poisoning, "PRBCD", partial(poisoning.PRBCD, iterations=3, block_size=300))
     patch.setattr(student, "EPOCHS", student.EPOCHS // 20)
     patch.setattr(unrolled, "MAX_EPOCHS", unrolled.MAX_EPOCHS // 20)
 

@@ -17,7 +17,7 @@ from fgnn.attacks.targeted.base import is_targeted
 from fgnn.attacks.targeted.selection import check_targets
 from fgnn.data.convert import from_data
 from fgnn.data.dataset import Dataset
-from fgnn.defenses.base import IN_TRAINING, Defense
+from fgnn.defenses.base import IN_TRAINING, Defense, resolved
 from fgnn.defenses.compose import Compose
 from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.evaluation import certification, runtime
@@ -132,7 +132,8 @@ def scenario(
     """
     check_integer("seed", seed)
     given = [] if defense is None else defense if isinstance(defense, list | tuple) else [defense]
-    added = Compose(map(copy_of, Compose(cast(list[Defense], given)).defenses))
+    members = Compose(cast(list[Defense], given)).defenses
+    added = Compose(resolved(copy_of(x), setup.dataset.graph) for x in members)
     if settings is None and added.has(*IN_TRAINING):
         raise SettingError(
             "`defense` acts in training, and a module is taken as trained. Give the defence to "

@@ -1,6 +1,7 @@
 """The contract of a defence. It may change the graph, the model, the loss or the training."""
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -79,6 +80,10 @@ class Defense:
         """
         return self
 
+    def resolve_settings(self, clean: Graph) -> dict[str, Any]:
+        """For a dataclass: the fields that the `clean` graph decides, once and before training."""
+        return {}
+
     def check(self, graph: Graph) -> None:
         """Raise a `SettingError`, before any long work, if the defence cannot run on `graph`."""
 
@@ -92,6 +97,12 @@ class Defense:
     def has(self, *methods: str) -> bool:
         """Whether the defence has its own version of any of these `methods`."""
         return overrides(self, Defense, *methods)
+
+
+def resolved(defense: Defense, clean: Graph) -> Defense:
+    """`defense` with the settings that the `clean` graph decides."""
+    settings = defense.resolve_settings(clean)
+    return replace(cast(Any, defense), **settings) if settings else defense
 
 
 class GraphFilter(Defense):

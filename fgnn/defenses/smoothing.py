@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,8 @@ from fgnn.models.queries import Queries
 from fgnn.models.votes import ATTACK_DRAWS, averaged_draws
 from fgnn.tasks.margins import as_logits
 
+MOST_ADDED = 0.001  # the default p_add of Bojchevski et al., whose graphs are as large as Cora
+ADDED_PER_EDGE = 0.65  # a little more than that adds there
 BYTES_PER_EDGE = 300  # of a noisy copy, with the model's messages
 
 
@@ -37,11 +40,12 @@ class Smoothing(Defense):
     The model trains on one noisy copy of the graph an epoch, and predicts by majority vote. A run
     then certifies each prediction against added and deleted edges, on fresh copies:
 
-        model = fgnn.train(net, data, defense=Smoothing(p_add=0.001, p_delete=0.4))
+        model = fgnn.train(net, data, defense=Smoothing(p_delete=0.4))
         fgnn.api.certify(model, data).table
 
     Attributes:
-        p_add: The probability with which the noise links two nodes.
+        p_add: The probability with which the noise links two nodes. By default 0.001, but on a
+            large sparse graph only so much that it adds 0.65 edges for each that there is.
         p_delete: That with which it deletes an edge.
         samples: The noisy copies for the certificate. More of them can certify larger changes.
         votes: Those for a prediction.
@@ -49,7 +53,7 @@ class Smoothing(Defense):
         multiclass: Whether a class must only beat the runner-up, or else keep half of the votes.
     """
 
-    p_add: float = 0.001
+    p_add: float | None = None
     p_delete: float = 0.4
     samples: int = 10_000
     votes: int = 100
@@ -57,12 +61,12 @@ class Smoothing(Defense):
     multiclass: bool = False
 
     def __post_init__(self) -> None:
-        check_number("p_add", self.p_add, 0, 1, below=True)
+        check_number("p_add", self.noise.p_add, 0, 1, below=True)
         check_number("p_delete", self.p_delete, 0, 1, below=True)
-        if not 0 < self.p_add + self.p_delete < 1:
+        if not 0 < self.noise.p_add + self.p_delete < 1:
             raise SettingError(
-                f"p_add={self.p_add} and p_delete={self.p_delete} must have a sum above 0, or "
-                "there is no noise, and below 1, or nothing is left of the graph."
+                f"p_add={self.noise.p_add} and p_delete={self.p_delete} must have a sum above 0, "
+                "or there is no noise, and below 1, or nothing is left of the graph."
             )
         check_integer("samples", self.samples, 1)
         check_integer("votes", self.votes, 1)
@@ -76,7 +80,14 @@ class Smoothing(Defense):
 
     @property
     def noise(self) -> EdgeNoise:
-        return EdgeNoise(self.p_add, self.p_delete)
+        return EdgeNoise(MOST_ADDED if self.p_add is None else self.p_add, self.p_delete)
+
+    def resolve_settings(self, clean: Graph) -> dict[str, Any]:
+        if self.p_add is not None:
+            return {}
+        pairs = max(1, math.comb(clean.num_nodes, 2))
+        share = ADDED_PER_EDGE * max(1, clean.pairs.shape[1]) / pairs
+        return {"p_add": min(MOST_ADDED, float(f"{share:.2g}"))}
 
     def check(self, graph: Graph) -> None:
         graph.require_undirected("Smoothing()", "Leave it out")
@@ -86,8 +97,8 @@ class Smoothing(Defense):
                 "deleted edge's weight, so the certificate would not hold. Load the graph with "
                 "weights=ignore, or leave out data.edge_weight."
             )
-        added = self.p_add * graph.num_nodes**2
-        what = f"p_add={self.p_add}, which adds {added / 2:,.0f} edges to each copy of the graph,"
+        added = self.noise.p_add * graph.num_nodes**2
+        what = f"p_add={self.noise.p_add}, which adds {added / 2:,.0f} edges to each copy,"
         require_memory(int(BYTES_PER_EDGE * added), what, "a lower `p_add`")
 
     def wrap(self, model: nn.Module) -> nn.Module:
@@ -145,7 +156,7 @@ class Smoothed(Wrapper):
         return self.settings.noise.sample(graph, new_seed())
 
     def _mean(self, graph: Graph, nodes: Tensor | None, draws: int) -> Tensor:
-        """Gradients see fresh noise. Values see the same until it is seeded anew, and so compare."""
+        """Gradients see fresh noise. Values see the same until the next seeding, to compare."""
         seed = torch.initial_seed() % 2**62 if self.relaxed else 0
         seed = new_seed() if torch.is_grad_enabled() else seed
         copies = (self.settings.noise.sample(graph, seed, draw, draws) for draw in range(draws))

@@ -89,7 +89,7 @@ class Queries:
         return None if region is None else (region, reached)
 
     def _in_passes(self, parts: Iterable[tuple[Edges, np.ndarray, np.ndarray]]) -> Iterator[Tensor]:
-        """Each part has its edges, its nodes' numbers in `graph`, and the wanted ones in its own."""
+        """A part is its edges, its nodes' numbers in `graph`, and the wanted ones in its own."""
         batch, size = [], 0
         for part in parts:
             batch.append(part)

@@ -34,8 +34,8 @@ class Limits:
         # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
         share = Fraction(str(self.local_rate))
         degrees, places = clean.count_neighbours().unique(return_inverse=True)
-        room = degrees.new_tensor([math.floor(share * x) for x in degrees.tolist()])
-        return room.index_select(0, places)
+        room = [math.floor(share * x) for x in degrees.tolist()]
+        return torch.tensor(room, device=clean.device).index_select(0, places)
 
     def check(self, clean: Graph, pairs: Tensor) -> None:
         """Raise a `ThreatModelError` unless the flips `pairs` [2, flips] keep to all limits."""

@@ -6,16 +6,16 @@ from torch import nn
 from torch.nn.functional import normalize, one_hot
 
 import fgnn as library
-from fgnn.attacks import PRBCD, WorstCase
+from fgnn.attacks import PRBCD, RandomFlips, WorstCase
 from fgnn.attacks.modification.ensemble import ladder
+from fgnn.attacks.modification.ensemble.evasion import Evading
 from fgnn.attacks.modification.ensemble.flags import flags
-from fgnn.attacks.modification.ensemble.members import Members, Proposal
 from fgnn.data.convert import to_data
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD, GNNGuard, GraphFilter, Jaccard
 from fgnn.errors import SettingError
 from fgnn.graph import Graph
-from fgnn.models import GCN, MLP, RobustAggregation
+from fgnn.models import GCN, MLP
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -43,28 +43,28 @@ class Filtering(Hiding):
         return super().forward(x, edge_index[:, kept], edge_weight[kept])
 
 
+def decoy(logits):
+    """The right class, with smooth margins that grow as the real ones shrink."""
+    top = logits.topk(2).values
+    return one_hot(logits.argmax(1), 4) * (1 + 1 / (1 + top[:, :1] - top[:, 1:]))
+
+
 WRAPPERS = {
-    "ignores weights": (WithoutWeights, "no_gradient"),
-    "rounds weights": (lambda x: Hiding(x, torch.round), "no_gradient"),
-    "goes through NumPy": (
-        lambda x: Hiding(x, lambda w: torch.from_numpy(w.numpy())),
-        "no_gradient",
-    ),
-    "reverses its gradient": (
-        lambda x: Hiding(x, lambda w: 2 * w.detach() - w),
-        "transfer_beats_direct",
-    ),
+    "ignores weights": (WithoutWeights, None),
+    "rounds weights": (lambda x: Hiding(x, torch.round), None),
+    "goes through NumPy": (lambda x: Hiding(x, lambda w: torch.from_numpy(w.numpy())), None),
+    "reverses its gradient": (lambda x: Hiding(x, lambda w: 2 * w.detach() - w), None),
+    "reverses its margins": (lambda x: Hiding(x, output=decoy), "misleading_margins"),
     "probabilities": (lambda x: Hiding(x, output=lambda z: z.softmax(1)), None),
     "huge logits": (lambda x: Hiding(x, output=lambda z: 1e6 * z), None),
     "only the class": (
         lambda x: Hiding(x, output=lambda z: one_hot(z.argmax(1), 4).float()),
-        "no_gradient",
+        "misleading_margins",
     ),
     "a huge constant": (
         lambda x: Hiding(x, output=lambda z: z.scatter(1, z.argmin(1, keepdim=True), -1e9)),
         None,
     ),
-    "noise": (lambda x: Hiding(x, output=lambda z: z + 0.05 * torch.randn_like(z)), None),
 }
 
 
@@ -95,15 +95,25 @@ def test_the_worst_member_stands_and_is_named(bare, gcn, data):
 
 
 @pytest.mark.parametrize("name", WRAPPERS)
-def test_hiding_the_gradient_gains_at_most_two_points(name, bare, gcn, data, shorten_attacks):
+def test_hiding_gains_at_most_two_points_or_is_flagged(name, bare, gcn, data, shorten_attacks):
     """Even if it is attacked for half as long as the bare model."""
     shorten_attacks(lambda steps: steps // 2)
     wrap, flag = WRAPPERS[name]
     result = library.attack(wrap(gcn), data, WorstCase(0.025))
     assert bare.clean_accuracy - bare.accuracy > 0.05  # or two points would be easy
-    assert result.accuracy <= bare.accuracy + 0.02
+    assert result.accuracy <= bare.accuracy + (0.04 if flag else 0.02)
+    assert ("misleading_margins" in result.perturbation["flags"]) == bool(flag)
     if flag:
         assert result.perturbation["flags"][flag] in result.warnings
+
+
+def test_flips_for_a_random_model_do_not_rest_on_margins_that_noise_undoes(
+    bare, gcn, data, shorten_attacks
+):
+    shorten_attacks(lambda steps: steps // 3)
+    noisy = Hiding(gcn, output=lambda z: z + 0.05 * torch.randn_like(z))
+    bare_flips_leave = library.attack(noisy, bare.data, RandomFlips(0)).accuracy
+    assert library.attack(noisy, data, WorstCase(0.025)).accuracy < bare_flips_leave - 0.005
 
 
 def test_a_filter_gains_nothing_by_hiding_its_gradient(gcn, data):
@@ -114,7 +124,7 @@ def test_a_filter_gains_nothing_by_hiding_its_gradient(gcn, data):
     assert shown.accuracy < shown.clean_accuracy - 0.05
     # The gap is about two points, and a processor's rounding moves each side by a node or two.
     assert hidden.accuracy <= shown.accuracy + 0.03
-    # The queries would cover for a student that had learnt nothing.
+    # The annealing would cover for a student that had learnt nothing.
     assert hidden.perturbation["members"]["student"] < hidden.clean_accuracy - 0.05
 
 
@@ -135,12 +145,13 @@ def test_a_defence_is_attacked_adaptively(defense, data, shorten_attacks):
     assert library.attack(model, data, WorstCase(0.025)).accuracy < transferred.accuracy - 0.02
 
 
-@pytest.mark.usefixtures("brief_attacks")
-def test_a_larger_budget_never_leaves_a_higher_accuracy(gcn, data):
+def test_a_larger_budget_never_leaves_a_higher_accuracy(gcn, data, shorten_attacks):
+    shorten_attacks(lambda steps: steps // 4)
     rates = [0.001, 0.004, 0.012, 0.024, 0.025, 0.026, 0.04, 0.05]
     results = [library.attack(gcn, data, WorstCase(rate)) for rate in rates]
     accuracies = [x.accuracy for x in results]
     assert accuracies == sorted(accuracies, reverse=True)
+    assert all(x.perturbation["spent"] >= 0.9 * x.perturbation["budget"] for x in results)
     assert accuracies[-1] < accuracies[3] < accuracies[1] < results[0].clean_accuracy
 
 
@@ -154,30 +165,38 @@ def test_the_result_does_not_depend_on_which_rungs_were_cached(data, monkeypatch
 
 
 @pytest.mark.usefixtures("brief_attacks")
-def test_under_poisoning_members_are_scored_by_training_anew(fgnn):
-    run = "run -m dataset.nodes=150 train.epochs=10 model=gcn attack=worst_case protocol=poisoning"
-    results = fgnn(run, "attack.rate=0,0.01,0.025").results
-    results.sort(key=lambda x: x["config"]["attack"]["rate"])
-    clean, low, high = (x["metrics"]["test_acc"] for x in results)
-    assert clean >= low >= high
-    assert clean > high
-    members = results[2]["perturbation"]["members"]
-    assert set(members) == {"meta_transfer", "meta_pgd", "prbcd_tanh", "relabel"}
-    assert high <= min(members.values())
+def test_under_poisoning_no_single_attack_leaves_less(fgnn, monkeypatch, tmp_path):
+    run = "run dataset.nodes=150 train.epochs=10 model=gcn protocol=poisoning attack.rate=0.03"
+    whole = fgnn(run, "attack=worst_case").result
+    members = whole["perturbation"]["members"]
+    assert whole["metrics"]["test_acc"] <= min(members.values())
+    monkeypatch.setenv("FGNN_CACHE", str(tmp_path / "empty"))
+    singles = {
+        "meta_pgd": "attack=meta_pgd",
+        "meta_transfer": "attack=meta_pgd attack.white_box=false",
+        "metattack": "attack=metattack attack.inner_steps=3",
+        "prbcd": "attack=prbcd attack.iterations=3",
+    }
+    seen = {whole["id"]}
+    for member, words in singles.items():
+        (alone,) = (x for x in fgnn(f"{run} {words}").results if x["id"] not in seen)
+        assert alone["metrics"]["test_acc"] == members[member]
+        seen.add(alone["id"])
+    assert members.keys() - singles.keys() == {"relabel", "refined"}
 
 
 @pytest.mark.usefixtures("brief_attacks")
 def test_a_member_that_failed_once_runs_the_next_time(gcn, data, monkeypatch):
-    def student(self, rung):
+    def ascent(self, rung):
         if rung.rate == 0.025:
             raise MemoryError("not today")
-        return Proposal(rung.best)
+        return ladder.Proposal(rung.best)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Members, "student", student)
+        patch.setattr(Evading, "ascent", ascent)
         flagged = library.attack(gcn, data, WorstCase(0.05)).perturbation["flags"]
-    assert "not today" in flagged["student_failed"]  # although the top rung had no hole
-    assert "student" in library.attack(gcn, data, WorstCase(0.025)).perturbation["members"]
+    assert "not today" in flagged["prbcd_failed"]  # although the top rung had no hole
+    assert "prbcd" in library.attack(gcn, data, WorstCase(0.025)).perturbation["members"]
 
 
 def test_the_ensemble_cannot_be_transferred():
@@ -197,8 +216,11 @@ def test_a_model_that_reads_no_edges_is_not_flagged(data):
 
 
 def test_an_unspent_budget_is_flagged_unless_nothing_is_left():
-    assert list(flags(ladder.Outcome(), 50, 100, 0.5)) == ["budget_unspent"]
-    assert flags(ladder.Outcome(), 95, 100, 0.5) == flags(ladder.Outcome(), 50, 100, 0) == {}
+    def flagged(spent, score):
+        scored = ladder.Scored("annealing", score, torch.zeros(2, spent))
+        return list(flags(ladder.Outcome([scored], {"annealing": score}), 100))
+
+    assert (flagged(50, 0.5), flagged(95, 0.5), flagged(50, 0)) == (["budget_unspent"], [], [])
 
 
 @pytest.mark.parametrize("edges", [1, 7, 39, 40, 1000, 5069])
@@ -210,20 +232,21 @@ def test_the_rungs_of_a_budget_begin_those_of_a_larger_one_and_reach_it(edges):
         assert rungs[-1][1] >= budget > max((flips for _, flips in rungs[:-1]), default=0)
 
 
+class Softenable(Hiding):
+    is_soft, seen = False, set()
+
+    def soften(self):
+        self.is_soft = True
+
+    def forward(self, x, edge_index, edge_weight):
+        Softenable.seen.add((self.is_soft, edge_weight.requires_grad))
+        return super().forward(x, edge_index, edge_weight)
+
+
 @pytest.mark.usefixtures("brief_attacks")
-@pytest.mark.parametrize("model", ["rung model.layers=1", "f_rung solver.T=1"])
-def test_a_model_that_can_soften_itself_is_attacked_so_and_stays_as_it_was(
-    model, fgnn, monkeypatch
-):
-    step, seen = RobustAggregation.step, []
-
-    def noting(self, edges, *states):
-        seen.append((self.smoothing, edges.values.requires_grad))
-        return step(self, edges, *states)
-
-    monkeypatch.setattr(RobustAggregation, "step", noting)
-    run = f"run dataset.nodes=100 train.epochs=3 model={model} attack=worst_case"
-    members = fgnn(run, "attack.rate=0.025").result["perturbation"]["members"]
-    assert members.keys() & {"softened", "student"} == {"softened"}
-    assert {(0.5, True), (0.01, True)} <= set(seen)
-    assert seen[-1] == (0.01, False)
+def test_a_model_that_can_soften_itself_is_attacked_so_and_stays_as_it_was(gcn, data):
+    model = Softenable(gcn)
+    members = library.attack(model, data, WorstCase(0.025)).perturbation["members"]
+    assert members.keys() & {"softened", "prbcd"} == {"softened"}
+    assert {(True, True), (False, False)} <= Softenable.seen
+    assert not model.is_soft

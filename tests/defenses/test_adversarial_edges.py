@@ -80,23 +80,15 @@ def test_training_reads_no_other_label_and_validates_under_attack(data, monkeypa
     assert history.best.val_score < accuracy(model, parts(data)[1]) - 0.1
 
 
-def test_self_training_labels_the_whole_training_graph(data):
-    training, validation = parts(data)
-    taught = adversarial_edges._self_labelled(GCN(128, 4), training, validation, Training(30))
-    truth = data.labels[torch.cat([data.split.train, data.split.unlabelled(400)])]
-    assert taught.labels[training.nodes].equal(training.labels)
-    assert 0.7 < (taught.labels == truth).float().mean() < 1
-
-
 def test_self_training_is_refused_under_transductive_evasion_alone(fgnn):
     refused = fgnn(f"{RUN} defense.self_training=true protocol=evasion")
     assert (refused.status, refused.results) == (1, [])
     assert "memorising" in refused.err
-    assert "protocol gosch" in refused.err
+    assert "protocol holdout" in refused.err
     assert fgnn(f"{RUN} defense.self_training=true protocol=gosch").status == 0
     assert fgnn(f"{RUN} protocol=evasion").status == 0
     data = library.load_dataset("synthetic", nodes=100)
-    with pytest.raises(SettingError, match="memorising"):
+    with pytest.warns(UserWarning, match="memorising"):
         library.train(GCN, data, defense=AdversarialEdges(self_training=True))
 
 

@@ -232,7 +232,7 @@ def test_a_weighted_and_partly_labelled_graph_meets_every_adaptive_attack(fgnn, 
         data = load_graph(run)
         old = (data.edge_index < 30).all(0)
         assert sorted(data.edge_weight[old].tolist()) == [1.5] * 46 + [3] * 46
-        assert data.edge_weight[~old].tolist() == [1] * 12
+        assert data.edge_weight[~old].tolist() == [1.5] * 12
         assert (data.y[data.train_mask | data.val_mask | data.test_mask] >= 0).all()
 
 

@@ -1,6 +1,7 @@
 """What fgnn promises of a GPU: attacks stay on it, replays are right, and faults are explained."""
 
 import threading
+import warnings
 from dataclasses import replace
 
 import pytest
@@ -90,6 +91,27 @@ def test_a_longer_attack_makes_no_more_arrays_on_the_host(
     assert long.copied <= short.copied
     # Metattack's degree test keeps the list of edges on the host.
     assert long.computed <= short.computed or kind is attacks.Metattack
+
+
+@pytest.mark.parametrize("kind", [attacks.PRBCD, attacks.GRBCD, attacks.LRBCD])
+def test_a_step_of_a_block_attack_waits_at_most_five_times(kind, dataset, gpu, monkeypatch):
+    attack = kind(0.1, block_size=500, iterations=10, knows_labels=False)
+    target = Target.of(dataset, victim=Victim(models.GCN(32, 4).to(gpu)), device=gpu)
+    record, waits = Trace.record, []
+
+    def counting(*arguments):
+        waits.append(sum("synchronizing" in str(x.message) for x in caught))
+        return record(*arguments)
+
+    monkeypatch.setattr(Trace, "record", counting)
+    torch.cuda.set_sync_debug_mode(1)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            call_checked(attack, target, 0)
+    finally:
+        torch.cuda.set_sync_debug_mode(0)
+    assert 0 < torch.tensor(waits).diff()[1:].max() <= 5  # the first also asks if it can climb
 
 
 def test_a_planted_copy_in_the_inner_loop_is_counted(dataset, gpu, monkeypatch):

@@ -14,6 +14,7 @@ from fgnn.attacks.targeted.base import TARGET_SETTINGS, TargetedAttack, is_targe
 from fgnn.attacks.targeted.selection import check_targets
 from fgnn.defaults import defaults_of
 from fgnn.defenses import Compose
+from fgnn.defenses.base import resolved
 from fgnn.errors import ModelError, NotApplicableError, SettingError
 from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.protocols import Poisoning, Protocol
@@ -124,6 +125,9 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
             "save.graph=true would lose the data's self-loops and further attributes. Leave it "
             "out, or take result.data from fgnn.attack."
         )
+    for key, member in defenses.items():
+        parts.defense_parts(config)[key].update(member.resolve_settings(dataset.graph))
+        defenses[key] = resolved(member, dataset.graph)
     preparation = parts.build_preparation(config)
     build_model = partial(parts.build_model, copy.deepcopy(config), dataset, preparation)
     model, defense = build_model(), Compose(defenses.values())
@@ -203,11 +207,11 @@ def _resolved(attack: Attack, job: Job) -> Config:
     part, threat = job.config["attack"], job.threat
     if is_targeted(attack):
         check_targets(attack, job.dataset)
-    resolved = attack.resolve_settings(job.target) if job.has_budget or part.get("rate") else {}
+    decided = attack.resolve_settings(job.target) if job.has_budget or part.get("rate") else {}
     if not job.has_budget:
         kept = {"name", "_target_", threat.setting, *threat.constraints()}
         return dict.fromkeys(part.keys() - kept - _deciding_targets(attack))
-    return {key: x for key, x in resolved.items() if key in part or x is not None}
+    return {key: x for key, x in decided.items() if key in part or x is not None}
 
 
 def _budget_settings(attack: TargetedAttack) -> Config:

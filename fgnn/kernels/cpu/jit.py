@@ -112,7 +112,7 @@ class _Compiled:
 def compiled(loop: Loop) -> Loop:
     """A plain loop on NumPy arrays, which may call others of its own folder."""
     loop.__qualname__ += f"_{_source_digest(Path(loop.__code__.co_filename).parent)}"
-    return cast(Loop, _cached(numba.njit(loop, error_model="numpy")))
+    return cast(Loop, _cached(numba.njit(loop, error_model="numpy", forceinline=True)))
 
 
 def _cached(dispatcher: Any) -> Any:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from fgnn.attacks.modification.block import Ascent, Block
 from fgnn.attacks.modification.candidates import Candidates
+from fgnn.attacks.modification.ensemble.honesty import margins_mislead
 from fgnn.attacks.modification.ensemble.ladder import Member, Outcome, Proposal, Rung, worst
 from fgnn.attacks.modification.ensemble.student import Student, distilled
 from fgnn.attacks.modification.objective import Objective
@@ -23,11 +24,10 @@ from fgnn.limits import raise_if_device_fault
 from fgnn.threats.limits import Limits
 from fgnn.training.victim import Victim
 
-WARM = 0.7  # the probability at which another attack's flips start
 ROUNDS, MOST_ROUNDS = 20, 500  # of the annealing, for the root of the flips
 LARGE = 50_000  # nodes and edges, beyond which a query tries so many moves that fewer will do
-DRAWS = 3  # of a victim that answers at random, for each query
-HONEST = 0.4  # of the annealing's harm, which the ascent does at least if the gradient is sound
+DRAWS = 2  # of a victim that answers at random, for each query
+HONEST = 0.25  # of the annealing's harm, which the ascent does at least if the gradient is sound
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Members:
     @cached_property
     def imitation(self) -> Student:
         with seeded(self.seed):
-            return distilled(self.objective(self.victim))
+            return distilled(self.objective(self.victim), by_class=self.is_misleading)
 
     @cached_property
     def has_gradient(self) -> bool:
@@ -77,13 +77,9 @@ class Members:
                 return False
 
     @cached_property
-    def is_coarse(self) -> bool:
-        """Whether the attacked nodes have only a few margins among them, as after rounding."""
-        with seeded(self.seed), torch.no_grad():
-            objective = self.objective(self.victim)
-            logits = objective.logits(objective.candidates.graph)[objective.nodes]
-        margins = self.target.task.margins(logits, objective.loss.labels)
-        return len(margins.unique()) < min(len(margins) / 4, 50)
+    def is_misleading(self) -> bool:
+        with seeded(self.seed):
+            return margins_mislead(self.objective(self.victim))
 
 
 class Evading(Members):
@@ -97,14 +93,14 @@ class Evading(Members):
         scores = outcome.scores
         direct = scores.get("annealing", rung.clean)
         by_gradient = scores.get("prbcd", scores.get("softened", rung.clean))
-        # Margins that mislead a gradient may mislead the annealing too.
-        if rung.clean - by_gradient <= HONEST * (rung.clean - direct) or self.is_coarse:
+        # What misleads a gradient may mislead the annealing too.
+        if rung.clean - by_gradient <= HONEST * (rung.clean - direct) or self.is_misleading:
             yield "student", self.student
             if outcome.scored and worst(outcome.scored).member == "student":
                 yield "student_annealed", self.annealing
 
     def ascent(self, rung: Rung) -> Proposal:
-        """Block ascent from the best flips so far, on the victim after any `soften` that it has.
+        """Block ascent from no flips, on the victim after any `soften` that it has.
 
         It matters where a flip acts on the whole graph, as it may behind a filter.
         """
@@ -112,9 +108,8 @@ class Evading(Members):
         for part in _softenable(victim):
             part.soften()
         objective = self.objective(victim)
-        start = Block.of(objective.candidates.keys(rung.best), WARM)
         ascent = Ascent(120 if victim.defense else 30, max(5000, 8 * rung.flips))
-        return Proposal(objective.candidates.pairs(ascent.flips(objective, rung.flips, start)))
+        return Proposal(objective.candidates.pairs(ascent.flips(objective, rung.flips)))
 
     def annealing(self, rung: Rung) -> Proposal:
         """The discrete search on the real victim, from the best flips so far."""

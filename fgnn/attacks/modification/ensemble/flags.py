@@ -7,21 +7,21 @@ DIRECT = ("annealing", "prbcd", "softened", "meta_pgd", "refined")  # they searc
 TRANSFERRED = ("student", "meta_transfer", "metattack")
 MARGIN = 0.02  # of the score, by which a transfer may win by chance
 SPENT = 0.9  # of the budget, below which it counts as unspent
-COARSE = (
-    "The model's output takes only a few values, as after rounding or a vote, so a search cannot "
-    "see a node come closer to being lost. Let it return its logits."
+MISLEADING = (
+    "The model's margins do not show which nodes are about to turn, as after rounding or a vote, "
+    "so the search is nearly blind. Let it return its logits."
 )
 
 
-def flags(outcome: Outcome, flips: int, is_coarse: bool = False) -> dict[str, str]:
+def flags(outcome: Outcome, flips: int, is_misleading: bool = False) -> dict[str, str]:
     """A sentence for each sign, by its name.
 
     Args:
         outcome: That of the highest rung, with the errors of all.
         flips: That rung's budget.
-        is_coarse: Whether the victim's margins take only a few values.
+        is_misleading: What `margins_mislead` says of the victim.
     """
-    found = {"coarse_output": COARSE} if is_coarse else {}
+    found = {"misleading_margins": MISLEADING} if is_misleading else {}
     for fault in outcome.faults.values():
         found[fault] = f"{FAULTS[fault]} The ensemble relies on its other members."
     for member, error in outcome.errors.items():

@@ -103,7 +103,7 @@ def rungs(edges: int, budget: int) -> list[tuple[float, int]]:
 
 
 def poisoning_rungs(edges: int, rate: float) -> list[tuple[float, int]]:
-    """The `RATES` below `rate`, and that. Scoring a poison's beginnings would take a training each."""
+    """The `RATES` below `rate`, and that itself, as each beginning would take a training."""
     return list(_rising([*(x for x in RATES if x < rate), rate], edges, edges))
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fgnn.attacks.cache import cached_perturbation
 from fgnn.attacks.modification.block import Block
-from fgnn.attacks.modification.ensemble.evasion import WARM, Members
+from fgnn.attacks.modification.ensemble.evasion import Members
 from fgnn.attacks.modification.ensemble.ladder import Member, Outcome, Proposal, Rung
 from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.modification.meta_pgd import Learner, MetaObjective, MetaPGD, meta_ascent
@@ -21,6 +21,7 @@ from fgnn.attacks.modification.prbcd import PRBCD
 from fgnn.data.dataset import UNLABELLED
 from fgnn.errors import SettingError
 
+WARM = 0.7  # the probability at which another attack's flips start
 METATTACK_NODES = 5000  # on a larger graph it takes hours, and only a published poison is used
 
 

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import cross_entropy, mse_loss
 
 from fgnn import kernels
 from fgnn.attacks.modification.block import EMPTY
@@ -70,8 +70,11 @@ class Student(GraphModel):
         return matrix.with_values(scale * matrix.values)
 
 
-def distilled(objective: Objective) -> Student:
-    """A student of the `objective`'s model, from its answers on randomly changed graphs."""
+def distilled(objective: Objective, by_class: bool = False) -> Student:
+    """A student of the `objective`'s model, from its answers on randomly changed graphs.
+
+    It learns their logits, or `by_class` only their predictions.
+    """
     candidates = objective.candidates
     count = max(1, len(candidates.edges) // 4)
     graphs = [candidates.flipped(_probes(objective, count)) for _ in range(GRAPHS)]
@@ -87,7 +90,8 @@ def distilled(objective: Objective) -> Student:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
     for epoch in range(EPOCHS):
         optimizer.zero_grad()
-        loss = mse_loss(student.logits(graphs[epoch % GRAPHS]), answers[epoch % GRAPHS])
+        own, taught = student.logits(graphs[epoch % GRAPHS]), answers[epoch % GRAPHS]
+        loss = cross_entropy(own, taught.argmax(1)) if by_class else mse_loss(own, taught)
         torch.autograd.backward(loss)
         optimizer.step()
         schedule.step()

@@ -116,7 +116,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             "members": outcome.scores,
             "members_budget": top,
             "queries": outcome.queries,
-            "flags": flags(outcome, top, evades and members.is_coarse),
+            "flags": flags(outcome, top, evades and members.is_misleading),
         }
         return Flips(worst.pairs, notes=notes)
 

@@ -22,6 +22,7 @@ from fgnn.tasks.margins import are_probabilities, logarithm
 from fgnn.training.victim import Victim
 
 ALIKE, COMPARED = 8, 64  # each node's most alike, among so many random others
+CLEAN_DRAWS, SAFETY = 32, 0.7  # for a random victim
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,6 @@ class Prober:
 
     Attributes:
         is_random: Whether its answer depends on what it draws.
-        seed: Fixes what such a victim draws, so that queries compare.
         passes: How many graphs the model has been given.
     """
 
@@ -78,32 +78,48 @@ class Prober:
         self.nodes, self.labels = nodes.cpu().numpy(), labels.cpu().numpy()
         self.places = np.full(candidates.nodes, -1)
         self.places[self.nodes] = np.arange(len(nodes))
-        self.seed, self.passes, self._wanted = 0, 1, nodes.to(candidates.device)
+        self.passes, self._wanted = 0, nodes.to(candidates.device)
         self._queries = Queries(victim if victim.defense else victim.model, candidates.graph)
         self.clean = Edges.of(candidates.graph, candidates.new_weight)
-        with seeded(0):
-            (outputs,) = self._queries.on([self.clean])
-        with seeded(1):
-            self.is_random = draws > 1 or not is_same(outputs, *self._queries.on([self.clean]))
-        self._gives_probabilities = are_probabilities(outputs)
-        self._harm = task.harm(torch.from_numpy(self._logits(outputs)[self.nodes]), labels.cpu())
+        first, second = map(self._clean_outputs, range(2))
+        self._gives_probabilities = are_probabilities(first)
+        self.is_random = draws > 1 or not is_same(first, second)
+        self._seed, self._mean = 0, self._logits(first)
+        self._luck, self._safety = np.zeros_like(self._mean), 0.0
+        if self.is_random:
+            drawn = np.stack([self._logits(self._clean_outputs(x)) for x in range(CLEAN_DRAWS)])
+            attacked = torch.from_numpy(drawn[:, self.nodes])
+            spread = torch.stack([task.margins(x, labels.cpu()) for x in attacked]).std(0)
+            # A node counts as lost once its margin is below 0 by about as much as it varies.
+            self._mean, self._safety = drawn.mean(0), SAFETY * float(spread.median())
+        self._harm = task.harm(torch.from_numpy(self._mean[self.nodes]), labels.cpu())
+
+    def redraw(self, seed: int) -> None:
+        """Let a random victim draw anew, and then the same in each query, so that they compare.
+
+        What those draws do to its answer on the clean graph is taken off every answer.
+        """
+        if self.is_random:
+            self._seed = seed
+            self._luck = self._answers(self._queries.on, [self.clean])[0] - self._mean
 
     def state(self, flips: np.ndarray) -> State:
         """After the `flips` [2, flips]."""
         edges = self.clean.flipped(flips)
-        (logits,) = self._answers(self._queries.on, [edges])
+        logits = self._answers(self._queries.on, [edges])[0] - self._luck
         attacked = logits[self.nodes]
         score = self.task.score(torch.from_numpy(attacked), torch.from_numpy(self.labels))
         return State(np.ascontiguousarray(flips), edges, logits, attacked, score)
 
     def after(self, state: State, flips: list[np.ndarray]) -> list[np.ndarray]:
         """The attacked nodes' logits, if `state` gets each of these further `flips` [2, flips]."""
-        return self._answers(lambda x: self._queries.after(state.edges, x, self._wanted), flips)
+        answers = self._answers(lambda x: self._queries.after(state.edges, x, self._wanted), flips)
+        return [x - self._luck[self.nodes] for x in answers] if self.is_random else answers
 
     def stakes(self, state: State, hope: float) -> Stakes:
         """What the attacked nodes are worth around `state`."""
         steps, weights = self._harm.steps(torch.from_numpy(state.attacked))
-        arrays = steps.contiguous().numpy(), weights.numpy()
+        arrays = (steps - self._safety).contiguous().numpy(), weights.numpy()
         return Stakes(self.places, self.labels, *arrays, float(self._harm.temperature), hope)
 
     @cached_property
@@ -116,6 +132,12 @@ class Prober:
         cosines = torch.stack([similarities(self.candidates.x, x, "cosine") for x in pairs])
         return others.gather(0, cosines.topk(ALIKE, 0).indices).t().contiguous().cpu().numpy()
 
+    def _clean_outputs(self, seed: int) -> Tensor:
+        self.passes += 1
+        with seeded(seed):
+            (outputs,) = self._queries.on([self.clean])
+        return outputs
+
     def _answers(
         self, ask: Callable[[list[Any]], Iterable[Tensor]], questions: list[Any]
     ) -> list[np.ndarray]:
@@ -124,7 +146,7 @@ class Prober:
             return list(map(self._logits, ask(questions)))
 
         def answer(question: Any, draw: int) -> np.ndarray:
-            with seeded(self.seed + draw):
+            with seeded(self._seed + draw):
                 (outputs,) = ask([question])
             return self._logits(outputs)
 

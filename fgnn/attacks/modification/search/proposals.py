@@ -118,7 +118,7 @@ def _guess(
         return 0.0
     indptr, logits, messages, gain = view.indptr, view.logits, view.messages, 0.0
     one = first_sign * _share(indptr, node, first, first_sign)
-    two = second_sign * _share(indptr, node, second, second_sign)
+    two = second_sign * _share(indptr, node, second, second_sign) if second_sign else 0.0
     for label in range(logits.shape[1]):
         change = one * (messages[first, label] - logits[node, label])
         scratch[1, label] = change + two * (messages[second, label] - logits[node, label])

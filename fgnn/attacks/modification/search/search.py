@@ -13,7 +13,7 @@ from fgnn.attacks.modification.search.probes import Prober, State
 from fgnn.attacks.modification.search.proposals import KINDS, View
 from fgnn.console import progress
 
-QUERIES = 5  # in a round, beside the one that scores its outcome
+QUERIES = 5, 12  # in a round, beside the one that scores its outcome. A small graph has the most
 NODES_PER_MOVE = 16  # in a query
 # Each from the first round to the last.
 APART = 0.15, 0.08  # as for `moves.plan`
@@ -40,12 +40,13 @@ class Search:
         self._room = np.full(nodes, budget) if room is None else room.cpu().numpy()
         controlled = self.candidates.controlled
         self._controlled = np.empty(0, np.int64) if controlled is None else controlled.cpu().numpy()
-        self._size = max(2, min(nodes // NODES_PER_MOVE, max(200, budget)))
+        self._size = max(2, min(nodes // NODES_PER_MOVE, max(80, budget)))
+        self._queries = int(np.clip(5000 // nodes, *QUERIES))
         self._tries, self._wins = np.ones(len(KINDS)), np.full(len(KINDS), 0.1)
 
     def run(self, start: Tensor, rounds: int) -> Tensor:
         """The best flips [2, flips] within so many `rounds` from `start`, the most useful first."""
-        self.prober.seed = int(self.rng.integers(2**62))
+        self.prober.redraw(int(self.rng.integers(2**62)))
         best = state = self.prober.state(start.cpu().numpy())
         messages, to_beat = state.logits.copy(), state.score
         with progress("Annealing", rounds) as advance:
@@ -53,10 +54,9 @@ class Search:
                 vacant = self.budget - state.flips.shape[1]
                 filled = math.ceil(vacant / max(1, FILLING * rounds - done))
                 flips = self._round(state, messages, filled, done / max(1, rounds - 1))
-                if self.prober.is_random:  # or the flips would come to fit one draw
-                    self.prober.seed = int(self.rng.integers(2**62))
+                self.prober.redraw(int(self.rng.integers(2**62)))  # or the flips would fit one draw
                 state = self.prober.state(flips)
-                best = state if self.prober.is_random else min(state, best, key=lambda x: x.score)
+                best = min(state, best, key=lambda x: x.score)
                 advance(done + 1, f"round {done + 1} of {rounds}, leaving {best.score:.1%}")
                 if best.score == 0 or (done == PATIENCE and state.score > to_beat == best.score):
                     break
@@ -64,7 +64,8 @@ class Search:
 
     def _ranked(self, state: State) -> np.ndarray:
         """Its flips in an order whose beginnings are good too: the least useful are taken away."""
-        taken, enough = [], self.budget // 4  # the ladder has smaller budgets of its own
+        taken: list[np.ndarray] = []
+        enough = self.budget // 4  # the ladder has smaller budgets of its own
         while True:
             moves = _removals(self.rng.permutation(state.flips.shape[1]))
             gains = self._gains(state, self.prober.stakes(state, HOPE[1]), moves, APART[1])
@@ -101,7 +102,7 @@ class Search:
         ease = hoped / (degrees[nodes] + 2.0) ** self.rng.uniform(0, 0.3)
         order = np.argsort(-ease * self.rng.uniform(0.99, 1, len(ease)))
         window = max(100, 2 * self.budget)
-        ranks = self.rng.exponential(window, 4 * QUERIES * self._size).astype(int)
+        ranks = self.rng.exponential(window, 4 * self._queries * self._size).astype(int)
         weak = nodes[order[ranks % max(1, np.count_nonzero(ease))]]
         signs, values = (
             np.where(state.edges.has(state.flips), 1, -1),
@@ -112,11 +113,11 @@ class Search:
 
     def _moves(self, state: State, stakes: Stakes, view: View) -> tuple[np.ndarray, np.ndarray]:
         """Moves [moves, 3] in random order, and each one's kind, which for a removal is −1."""
-        count, rates = 4 * QUERIES * self._size // 3, self._wins / self._tries
+        count, rates = 4 * self._queries * self._size // 3, self._wins / self._tries
         shares = rates / (rates.mean() or 1) + LEAST_SHARE
         kinds = np.repeat(np.arange(len(KINDS)), self.rng.multinomial(count, shares / shares.sum()))
         kinds = np.repeat(kinds, DRAWN)
-        moves, guesses = proposals.propose(view, stakes, kinds, self.rng.integers(2**32))
+        moves, guesses = proposals.propose(view, stakes, kinds, int(self.rng.integers(2**32)))
         best = guesses.reshape(-1, DRAWN).argmax(1) + DRAWN * np.arange(count)
         moves, kinds = moves[best], kinds[best]
         pairs = self.candidates.either_way(
@@ -141,7 +142,7 @@ class Search:
     ) -> np.ndarray:
         """[moves]: what each gains, or −∞ if no query had room for it. The `view` learns."""
         ends = _ends(state, moves)
-        plan = loops.plan(*state.links, ends, QUERIES, self._size, apart)
+        plan = loops.plan(*state.links, ends, self._queries, self._size, apart)
         used = np.unique(plan.queries[plan.queries >= 0])
         tried = [ends[plan.queries == query].reshape(-1, 2) for query in used]
         answers = self.prober.after(state, [pairs[pairs[:, 0] >= 0].T for pairs in tried])

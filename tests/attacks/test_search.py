@@ -1,0 +1,53 @@
+"""The discrete search, against an exhaustive one and against annealing with exact updates."""
+
+import numpy as np
+import torch
+
+from benchmarks.annealer import anneal
+from fgnn.attacks.modification.candidates import Candidates
+from fgnn.attacks.modification.search.probes import Prober
+from fgnn.attacks.modification.search.search import Search
+from fgnn.data.synthetic import generate
+from fgnn.graph.pairs import no_pairs
+from fgnn.models import GCN
+from fgnn.tasks import NODES
+from fgnn.tasks.examples import examples_of
+from fgnn.threats.edges import Flips, apply_flips
+from fgnn.training.loop import train
+from fgnn.training.settings import Training
+from fgnn.training.victim import Victim
+
+
+def trained(nodes):
+    data, model = generate(nodes=nodes), GCN(128, 4)
+    train(model, *examples_of(data.graph, data.split, data.labels), Training(40))
+    return data, Victim(model).freeze()
+
+
+def left(data, victim, pairs):
+    outputs = victim.outputs(apply_flips(data.graph, Flips(pairs), pairs.shape[1]))
+    return NODES.score(outputs[data.split.test], data.labels[data.split.test])
+
+
+def searched(data, victim, budget, rounds):
+    nodes = data.split.test
+    prober = Prober(victim, Candidates(data.graph), nodes, data.labels[nodes], NODES)
+    return Search(prober, budget, np.random.default_rng(0)).run(no_pairs(), rounds)
+
+
+def test_it_finds_the_best_single_flip():
+    data, victim = trained(50)
+    best = min(left(data, victim, x[:, None]) for x in torch.combinations(torch.arange(50)))
+    assert (
+        left(data, victim, searched(data, victim, 1, 60)) == best < left(data, victim, no_pairs())
+    )
+
+
+def test_it_comes_near_the_annealer_spends_its_budget_and_ranks_its_flips():
+    data, victim = trained(400)
+    nodes, pairs = data.split.test, searched(data, victim, 24, 150)
+    reference = anneal(victim.model, data.graph, nodes, data.labels[nodes], 24, 20_000)
+    assert left(data, victim, reference) < left(data, victim, no_pairs()) - 0.08
+    assert left(data, victim, pairs) <= left(data, victim, reference) + 0.01
+    assert pairs.shape[1] == 24
+    assert left(data, victim, pairs[:, :8]) < left(data, victim, pairs[:, -8:])
