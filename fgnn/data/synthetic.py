@@ -27,6 +27,7 @@ def generate(
     signal: float = 0.3,
     graph_seed: int = 0,
     split_seed: int = 0,
+    noise: float = 0.0,
 ) -> Dataset:
     """Generate a graph whose nodes tend to link, and to share words, within their class.
 
@@ -40,6 +41,7 @@ def generate(
         signal: The chance that a draw is from the node's class and not from the whole vocabulary.
         graph_seed: Seeds the labels, edges and features.
         split_seed: Seeds the stratified 10/10/80 split.
+        noise: The standard deviation of Gaussian noise, which makes the features real and dense.
     """
     check_integer("classes", classes, 2)
     check_integer("words", words, 1)
@@ -49,6 +51,7 @@ def generate(
     check_integer("features", features, classes, 10**6)
     check_number("homophily", homophily, 0, 1)
     check_number("signal", signal, 0, 1)
+    check_number("noise", noise)
     check_integer("graph_seed", graph_seed)
 
     what = f"A graph with nodes={nodes} and edges={edges}"
@@ -60,6 +63,9 @@ def generate(
     pairs = _draw_edges(labels, inside, True, rng), _draw_edges(labels, edges - inside, False, rng)
     x = _draw_words(labels, features, words, signal, rng)
     graph = to_graph(x, torch.cat(pairs, dim=1))
+    if noise:
+        drawn = torch.from_numpy(rng.standard_normal(x.shape, np.float32))
+        graph = graph.with_features(graph.dense_x + noise * drawn)
     y = torch.from_numpy(labels)
     return Dataset(graph, y, stratified_split(y, split_seed), generated=True)
 
