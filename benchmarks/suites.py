@@ -164,6 +164,47 @@ def prbcd(options: Namespace) -> Rows:
         ]
 
 
+def queries(options: Namespace) -> Rows:
+    """A query of the ensemble on Cora, against building the graph for a whole pass."""
+    from benchmarks.search import query_seconds
+    from fgnn.models import APPNP, GAT, GCN, RUNG
+
+    yield ["model", "whole pass ms", "query ms", "faster by"]
+    for kind in (GCN, RUNG, APPNP, GAT):
+        whole, cheap = query_seconds(kind, options.rounds)
+        yield [kind.__name__, ms(whole), f"{cheap * 1e3:.2f}", f"{whole / cheap:.1f}×"]
+
+
+def annealer(options: Namespace) -> Rows:
+    """What the ensemble leaves of a GCN, against annealing with exact updates."""
+    from benchmarks.search import against_annealer
+
+    yield ["graph", "flips", "clean", "annealer", "ensemble", "annealer's moves"]
+    cases = {"cora": [0.001, 0.05, 0.1], "citeseer": [0.05], "pubmed": [0.005]}
+    for name, rates in cases.items():
+        for flips, *accuracies, moves in against_annealer(name, rates):
+            yield [name, str(flips), *(f"{x:.1%}" for x in accuracies), str(moves)]
+
+
+def eva(options: Namespace) -> Rows:
+    """The ensemble on Cora-ML with hidden test nodes, as a mean of five splits."""
+    from benchmarks.search import on_evas_split
+
+    yield ["rate", "clean", "ensemble", "most queries"]
+    rates = [0.02, 0.05, 0.1, 0.15]
+    for rate, *splits in zip(rates, *(on_evas_split(x, rates) for x in range(5)), strict=True):
+        *accuracies, counts = zip(*splits, strict=True)
+        yield [f"{rate:.0%}", *(f"{statistics.fmean(x):.1%}" for x in accuracies), str(max(counts))]
+
+
+def large_ensemble(options: Namespace) -> Rows:
+    """The ensemble at 1% on 170,000 generated nodes, on one thread."""
+    found = json.loads(python("-m", "benchmarks.search"))
+    yield ["flips", "clean", "ensemble", "seconds", "peak MB"]
+    accuracies = (f"{found[key]:.1%}" for key in ("clean", "accuracy"))
+    yield [str(found["spent"]), *accuracies, f"{found['seconds']:.0f}", f"{found['peak']:.0f}"]
+
+
 def large_attack(options: Namespace) -> Rows:
     """Exact Metattack on Pubmed, on one thread."""
     measured = json.loads(python("-m", "benchmarks.structure"))
@@ -253,7 +294,7 @@ def copy_results(folder: Path, count: int) -> None:
 
 _ALL = (
     *(epochs, layers, robust_models, threads, scale, inference, solver),
-    *(attacks, prbcd, large_attack, nettack, smoothing),
+    *(attacks, prbcd, queries, annealer, eva, large_ensemble, large_attack, nettack, smoothing),
     *(injection, attack_memory, commands, growth),
 )
 SUITES = {suite.__name__: suite for suite in _ALL}

@@ -71,6 +71,10 @@ class RGCN(GraphModel):
         self.second = GaussianLayer(hidden, out_channels)
         self.dropout, self.penalty = Dropout(dropout), penalty
 
+    @property
+    def reach(self) -> float | None:
+        return 2
+
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         x = self.dropout(graph.x)
         second = self.second(*map(self.dropout, propagate_gaussians(graph, *self.first(x, x))))

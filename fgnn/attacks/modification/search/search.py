@@ -18,11 +18,11 @@ NODES_PER_MOVE = 16  # in a query
 # Each from the first round to the last.
 APART = 0.15, 0.08  # as for `moves.plan`
 TEMPERATURE = 0.07, 0.01  # in lost nodes
-HOPE = 0.6, 0.3  # as in `Stakes`
+HOPE = 0.9, 0.6  # as in `Stakes`
 REMOVALS = 0.15  # their share of the moves
 DRAWN = 5  # a proposal is the best guess among so many
 FILLING = 0.1  # the share of the rounds over which the budget is filled
-PATIENCE = 40  # the rounds after which it gives up, if none has beaten the start
+PATIENCE = 15  # the rounds after which it gives up, if none has beaten the start
 LEAST_SHARE, MEMORY = 0.3, 0.95  # of an even share, which each kind of move keeps; of its record
 PRUNED = 0.08  # the share of the flips that one round of the ranking takes away
 
@@ -58,7 +58,9 @@ class Search:
                 state = self.prober.state(flips)
                 best = min(state, best, key=lambda x: x.score)
                 advance(done + 1, f"round {done + 1} of {rounds}, leaving {best.score:.1%}")
-                if best.score == 0 or (done == PATIENCE and state.score > to_beat == best.score):
+                if done == PATIENCE and state.score > to_beat == best.score:
+                    return start.cpu()  # as where a flip acts on the whole graph
+                if best.score == 0:
                     break
         return torch.from_numpy(self._ranked(best))
 
