@@ -187,7 +187,7 @@ def test_under_poisoning_no_single_attack_leaves_less(fgnn, monkeypatch, tmp_pat
 
 @pytest.mark.usefixtures("brief_attacks")
 def test_a_member_that_failed_once_runs_the_next_time(gcn, data, monkeypatch):
-    def ascent(self, rung):
+    def ascent(self, rung, steps):
         if rung.rate == 0.025:
             raise MemoryError("not today")
         return ladder.Proposal(rung.best)

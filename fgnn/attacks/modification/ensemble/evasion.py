@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,10 @@ from fgnn.training.victim import Victim
 ROUNDS, MOST_ROUNDS = 20, 500  # of the annealing, for the root of the flips
 LARGE = 50_000  # nodes and edges, beyond which a query tries so many moves that fewer will do
 DRAWS = 2  # of a victim that answers at random, for each query
-HONEST = 0.25  # of the annealing's harm, which the ascent does at least if the gradient is sound
+STEPS = 30  # of the first ascent
+# Shares of the annealing's harm. An ascent that does more is worth more steps, and one that does
+# less has been misled.
+CLOSE, HONEST = 0.9, 0.25
 
 
 @dataclass(frozen=True)
@@ -87,33 +90,36 @@ class Evading(Members):
 
     def in_turn(self, rung: Rung, outcome: Outcome) -> Iterator[tuple[str, Member]]:
         """Each with its name. Which one comes next depends on the `outcome` so far."""
+        scores, climbed = outcome.scores, "softened" if _softenable(self.victim.model) else "prbcd"
         if self.has_gradient:
-            yield "softened" if _softenable(self.victim.model) else "prbcd", self.ascent
-        yield "annealing", self.annealing
-        scores = outcome.scores
-        direct = scores.get("annealing", rung.clean)
-        by_gradient = scores.get("prbcd", scores.get("softened", rung.clean))
+            yield climbed, partial(self.ascent, steps=STEPS)
+        # Behind a filter without a mask, a flip may act on the whole graph, and a query is slow.
+        if not (self.has_gradient and self.victim.defense):
+            yield "annealing", partial(self.annealing, start=rung.best)
+        by_gradient, annealed = (
+            rung.clean - scores.get(x, rung.clean) for x in (climbed, "annealing")
+        )
+        if self.has_gradient and by_gradient > CLOSE * annealed:
+            yield "prbcd_long", partial(self.ascent, steps=4 * STEPS)
+            yield "polished", self.annealing
         # What misleads a gradient may mislead the annealing too.
-        if rung.clean - by_gradient <= HONEST * (rung.clean - direct) or self.is_misleading:
+        harm = rung.clean - min(scores.values(), default=rung.clean)
+        if by_gradient <= HONEST * harm or self.is_misleading:
             yield "student", self.student
             if outcome.scored and worst(outcome.scored).member == "student":
-                yield "student_annealed", self.annealing
+                yield "student_polished", self.annealing
 
-    def ascent(self, rung: Rung) -> Proposal:
-        """Block ascent from no flips, on the victim after any `soften` that it has.
-
-        It matters where a flip acts on the whole graph, as it may behind a filter.
-        """
+    def ascent(self, rung: Rung, steps: int) -> Proposal:
+        """Block ascent from no flips, on the victim after any `soften` that it has."""
         victim = self.victim.copy()
         for part in _softenable(victim):
             part.soften()
-        objective = self.objective(victim)
-        ascent = Ascent(120 if victim.defense else 30, max(5000, 8 * rung.flips))
+        objective, ascent = self.objective(victim), Ascent(steps, max(5000, 8 * rung.flips))
         return Proposal(objective.candidates.pairs(ascent.flips(objective, rung.flips)))
 
-    def annealing(self, rung: Rung) -> Proposal:
-        """The discrete search on the real victim, from the best flips so far."""
-        return self._anneal(self._prober, rung, rung.best)
+    def annealing(self, rung: Rung, start: Tensor | None = None) -> Proposal:
+        """The discrete search on the real victim, by default from the best flips so far."""
+        return self._anneal(self._prober, rung, rung.best if start is None else start)
 
     def student(self, rung: Rung) -> Proposal:
         """The same on a model that imitates the victim's answers."""

@@ -3,7 +3,7 @@
 from fgnn.attacks.modification.ensemble.ladder import Outcome
 from fgnn.attacks.modification.objective import FAULTS
 
-DIRECT = ("annealing", "prbcd", "softened", "meta_pgd", "refined")  # they search on the victim
+DIRECT = ("annealing", "prbcd", "softened", "prbcd_long", "polished", "meta_pgd", "refined")
 TRANSFERRED = ("student", "meta_transfer", "metattack")
 MARGIN = 0.02  # of the score, by which a transfer may win by chance
 SPENT = 0.9  # of the budget, below which it counts as unspent
