@@ -1,36 +1,38 @@
 """How long an audit will take, from the time of one pass of each model."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 
 from fgnn.attacks import MetaPGD
 from fgnn.evaluation.auditing import controls
 from fgnn.evaluation.scenario import Scenario
 
-# About how many forward passes each takes as long as, measured for a GCN on Cora.
-EPOCH, SEARCH, META_STEP = 2, 3000, 300
+# About how many forward passes each takes as long as, fitted to GCN and RUNG on Cora. Most of a
+# search goes into the attacker's own models, and so is counted in passes of a GCN.
+EPOCH, META_STEP, SEARCH, SEARCH_OF_GCN = 2, 200, 700, 3000
 
 
-def estimate(own: Scenario, runs: Iterable[tuple[str, Scenario]]) -> str:
+def estimate(own: Scenario, runs: list[tuple[str, Scenario]]) -> str:
     """A sentence on the `runs`, each with its model's role. `own` is one of the audited model."""
-    runs = list(runs)
-    passes = {True: 0, False: 0}
-    for role, job in runs:
-        passes[role == "audited"] += _passes(job)
     gcn = replace(own, recipe=controls.recipe_of(controls.GRID[-1], own.dataset, own.recipe))
-    model, others = (passes[x] * _seconds(y) for x, y in ((True, own), (False, gcn)))
+    own_pass, gcn_pass = _seconds(own), _seconds(gcn)
+    model = sum(_cost(job, own_pass, gcn_pass) for role, job in runs if role == "audited")
+    others = sum(_cost(job, gcn_pass, gcn_pass) for role, job in runs if role != "audited")
+    chosen_for = {(x.stage, type(x.attack)): x for role, x in runs if role == "gcn"}
+    others += len(controls.GRID) * sum(_cost(x, gcn_pass, gcn_pass) for x in chosen_for.values())
     return (
         f"The audit has {len(runs)} runs to do. On one core, expect roughly {_rounded(model)} for "
         f"the model, and {_rounded(others)} for controls that are not in the cache."
     )
 
 
-def _passes(job: Scenario) -> int:
-    training = EPOCH * job.recipe.training.epochs if job.recipe.training else 0
+def _cost(job: Scenario, own_pass: float, gcn_pass: float) -> float:
+    """In seconds, from those of one pass of its model and of a GCN."""
+    training = EPOCH * job.recipe.training.epochs * own_pass if job.recipe.training else 0
     if isinstance(job.attack, MetaPGD):
-        return training + META_STEP * job.attack.iterations * job.attack.white_box
-    return SEARCH if job.attack else training
+        searched = own_pass if job.attack.white_box else gcn_pass
+        return training + META_STEP * job.attack.iterations * searched
+    return SEARCH * own_pass + SEARCH_OF_GCN * gcn_pass if job.attack else training
 
 
 def _seconds(job: Scenario) -> float:
@@ -39,9 +41,9 @@ def _seconds(job: Scenario) -> float:
     victim = recipe.victim(recipe.new_model().to(recipe.device))
     graph = victim.defend(job.dataset.graph).to(recipe.device)
     for _ in range(3):
-        start = time.perf_counter()
+        start = time.process_time()
         recipe.task.outputs(victim.model.eval(), graph).sum().item()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
