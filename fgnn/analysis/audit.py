@@ -255,11 +255,12 @@ def _facts(run: Run) -> dict[str, Any]:
     notes = run.record.get("perturbation", {})
     reads_edges = notes.get("reads_edges", run.status == "ok" and role_of(run) != "floor")
     exposure = notes.get("exposure", "") if _can_decide(run) else "protocol"
-    if exposure == "trained" and "model.checkpoint" in run.settings:
-        exposure = "checkpoint"
+    if "model.checkpoint" in run.settings:
+        exposure = " ".join("checkpoint" if x == "trained" else x for x in exposure.split())
+    is_limited = run.threat["kind"] == "edges" and bool(run.threat["constraints"])
     return {
         "flags": " ".join(run.flags),
-        "is_ensemble": "member" in notes,
+        "is_ensemble": "member" in notes and run.sees_test_labels and not is_limited,
         "reads_edges": bool(reads_edges),
         "is_one_training": bool(notes.get("is_one_training")),
         "exposure": exposure,

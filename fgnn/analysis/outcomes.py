@@ -7,14 +7,14 @@ targets has one row. Scores are in %.
     model, role           A label; and `audited`, `gcn`, `floor` or `control`
     threat, stage         The first is `clean` without an attack
     attack, kind, budget  A label; `adaptive`, `transferred` or `random`; and its size
-    is_ensemble           Whether the attack has several members, one of them without gradients
+    is_ensemble           Whether the attack is one, knows the labels, and may flip any edge
     changes_features      Whether the attack does, and so can harm a model that reads no edge
     seed, split_seed, targets    The last is the seed that drew the targets
     status, flags         The second has the names of the signs that the attack has failed
     metric, constant      The score's name, and what a constant answer gets
     clean, value          The score before the attack and under it. NaN without a result
     reads_edges, is_one_training    Of the model
-    exposure              What of it the attack may not reach: a key of `EXPOSURES`, or empty
+    exposure              What of it the attack may not reach: keys of `EXPOSURES`
     node, clean_share, share        The target, and its `shares` in the two scores
 """
 
@@ -39,9 +39,18 @@ EXPOSURES = {
     "audit it with trained_on=training.",
     "checkpoint": "Its checkpoint may have seen the targets, and so remember its answers for them. "
     "Leave out model.checkpoint, or train that under protocol=holdout.",
-    "pretrained": "It answers well before any training, so its builder may bring what it has "
-    "learnt of the targets. Let it build fresh weights, or train that part on the first graph of "
-    "fgnn.holdout(data), and give trained_on.",
+    "pretrained": "Its builder gives the same weights for every seed, or a model that answers well "
+    "untrained, so it may bring what it has learnt of the targets. Let it draw fresh weights, with "
+    "no torch.manual_seed, or train that part on the first graph of fgnn.holdout(data), and give "
+    "trained_on.",
+    "attribute": "It reads an attribute of the nodes beside x, which no attack changes and no "
+    "control gets. Put that into data.x, or derive it from the graph in `transform`.",
+    "random": "It answers at random, which undoes a finely aimed attack but stops no attacker who "
+    "asks again. Let it answer alike each time, or use the defence smoothing.",
+    "new_edges": "`new_edges` limits the attack on it, and not that on the controls. Leave that "
+    "out, so that the attacker chooses what an added edge carries.",
+    "repeated_edges": "The data repeats many edges, so an added one counts less for it "
+    "than for the controls. Give data.coalesce().",
     "per_node": "It has parameters for each node, which keep what the clean graph has taught them "
     "of the targets. Let it compute all from the features and the edges.",
     "own_training": "Its defence or teacher acts in training, which the poison does not follow, so "
@@ -49,6 +58,7 @@ EXPOSURES = {
     "protocol": "This protocol cannot show a lead: the GCN is untuned, and under evasion the model "
     "was trained with the attacked nodes in its graph. Run +sweeps=audit.",
 }
+_OF_ADDED_EDGES = {"new_edges", "repeated_edges"}  # no concern under an attack on the features
 
 
 @dataclass(frozen=True)
@@ -190,7 +200,9 @@ def _decide(frame: pd.DataFrame, own: pd.DataFrame, level: float) -> Outcome:
     if gcn is None or (first := gcn if reads_edges else floor) is None:
         return _without_result("GCN" if gcn is None else "the floor")
     obstacles = dict(_obstacles(gcn))
-    barred = {code: EXPOSURES[code] for code in own.exposure.unique() if code}
+    codes = set(" ".join(own.exposure.unique()).split())
+    codes -= _OF_ADDED_EDGES if own.threat.iloc[0].startswith("features") else set()
+    barred = {code: text for code, text in EXPOSURES.items() if code in codes}
     compared = [first, *(against("control") if reads_edges else [])]
     found = [_judge(x, obstacles, barred, floor) for x in compared]
     order = [LESS, UNDECIDED, SAME, MORE]
@@ -237,6 +249,8 @@ def _judge(
     if pair.attacked.is_positive and pair.loss.is_negative:
         doubts = (doubts | barred) or _single_attack(pair) or _no_gain_from_edges(floor, pair)
         text = "It keeps more under attack, and loses less."
+        if _is_poisoned(pair.runs[0]):
+            text += " The poison is a short search by its gradient: confirm this with WorstCase."
         return pair.outcome(UNDECIDED, doubts) if doubts else pair.outcome(MORE, {"lead": text})
     if not (pair.attacked.mean > 0 and doubts):  # of the others, only a missing attack matters
         both = doubts | dict(_failed_attacks(pair, 1))
@@ -313,8 +327,8 @@ def _single_attack(pair: _Comparison) -> dict[str, str]:
     if set(runs.budget[runs.is_ensemble]) == set(pair.budgets):
         return {}
     text = (
-        "It has met only single attacks, which a misleading gradient defeats. Add WorstCase, "
-        "BitFlips, WorstShift or WorstInjection at each budget, or leave the attacks to the audit."
+        "It has met only single attacks, or limited ones. Add WorstCase, BitFlips, WorstShift or "
+        "WorstInjection at each budget, with the labels and no limits, or leave out `attacks`."
     )
     return {"single_attack": text}
 

@@ -204,6 +204,10 @@ def _with_unseen_tests(dataset: Dataset, data: Data, trained_on: Data) -> Datase
     if not torch.isin(seen := seen.cpu(), ids).all():
         raise SettingError(f"`trained_on` has nodes that data has not. {remedy}")
     test = dataset.split.test
+    if not torch.isin((~torch.isin(ids, seen)).nonzero().flatten(), test).all():
+        raise SettingError(
+            f"`trained_on` lacks other nodes than test nodes, as a mini-batch would. {remedy}"
+        )
     if not len(unseen := test[~torch.isin(ids[test], seen)]):
         raise SettingError(
             f"`trained_on` has all test nodes, so none is new to the model. {remedy}"

@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
+from torch_geometric.data import Data
 from torch_geometric.nn import APPNP, MLP, GCNConv
 
 import fgnn as package
@@ -149,6 +150,76 @@ def test_a_builder_cannot_smuggle_what_it_has_learnt(data, gcn):
         assert audit.outcomes["edges"].gap is not None
 
 
+class Smoothed(Net):
+    def forward(self, x, edge_index, smooth):
+        return super().forward(x + smooth, edge_index)
+
+
+class Weighted(Net):
+    def forward(self, x, edge_index, edge_attr):
+        return super().forward(x, edge_index, edge_attr)
+
+
+class Noisy(Net):
+    def forward(self, x, edge_index):
+        logits = super().forward(x, edge_index)
+        return logits + 0.05 * torch.randn_like(logits)
+
+
+class Encoded(Net):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.register_buffer("encoder", torch.arange(256.0).view(16, 16).sin())
+
+    def forward(self, x, edge_index):
+        return super().forward(x @ self.encoder, edge_index)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "new_edges", "expected"),
+    [
+        (Smoothed, lambda x: {"smooth": APPNP(2, 0.2)(x.x, x.edge_index)}, None, "attribute"),
+        (Net, lambda x: {"smooth": x.x.clone()}, None, None),
+        (Weighted, lambda x: {"edge_attr": torch.ones(x.num_edges)}, {"edge_attr": 0}, "new_edges"),
+        (Weighted, lambda x: {"edge_attr": torch.ones(x.num_edges)}, {"edge_attr": 1}, None),
+        (Net, lambda x: {"edge_index": x.edge_index.repeat(1, 2)}, None, "repeated_edges"),
+        (Noisy, lambda x: {}, None, "random"),
+        (Encoded, lambda x: {}, None, "pretrained"),
+    ],
+)
+def test_what_the_attack_does_not_reach_is_found(
+    model, fields, new_edges, expected, data, monkeypatch
+):
+    monkeypatch.setattr(plan, "steps", lambda *_: [plan.Step("audited", "evasion", None, 0, 0)])
+    given = data.clone().update(fields(data))
+    (result,) = package.audit(model, given, new_edges=new_edges, epochs=5).results
+    assert result["perturbation"].get("exposure") == expected
+
+
+def test_a_limited_or_blind_ensemble_does_not_count_as_one(data, gcn, monkeypatch, brief_attacks):
+    limits = [{}, {"only": "deletions"}, {"knows_labels": False}]
+    attacks = [WorstCase(0.003, **x) for x in limits]
+    steps = [plan.Step("audited", "evasion", x, 0, 0) for x in attacks]
+    monkeypatch.setattr(plan, "steps", lambda *_: steps)
+    runs = package.audit(gcn, data, attacks=attacks).frame.drop_duplicates("run")
+    assert (len(runs), runs.is_ensemble.sum()) == (3, 1)
+
+
+def test_the_control_takes_edge_weights_in_any_unit(data):
+    plain = from_data(data).graph
+    uneven = plain.with_weights(1.0 + plain.edge_index.sum(0) % 7)
+    gcn = GCN(16, 4).eval()
+    blind = replace(controls.GRID[0], reads_weights=False)
+    heavy = plain.with_weights(100 * plain.adjacency.values)
+    for graph, setting in ((heavy, controls.GRID[0]), (uneven, blind)):
+        scaled = controls.ScaledGCN(graph, 4, setting).eval()
+        scaled.load_state_dict(gcn.state_dict())
+        torch.testing.assert_close(scaled.logits(graph), gcn.logits(plain))
+    assert edges(
+        GCN, data.clone().update({"edge_weight": torch.full((data.num_edges,), 100.0)}), epochs=5
+    ).control_scores == pytest.approx(edges(GCN, data, epochs=5).control_scores, abs=4)
+
+
 def test_a_poison_that_cannot_reach_the_training_gives_no_lead(data, gcn, monkeypatch):
     monkeypatch.setattr(plan, "default_attacks", lambda *_: [RandomFlips(0.1)])
     poisoned = partial(package.audit, data=data, threats=["poisoning"], seeds=[0], epochs=5)
@@ -164,6 +235,7 @@ def test_a_poison_that_cannot_reach_the_training_gives_no_lead(data, gcn, monkey
     [
         (lambda data: {"trained_on": data}, "no n_id"),
         (lambda data: {"trained_on": data.clone().update({"n_id": torch.arange(300)})}, "all test"),
+        (lambda data: {"trained_on": Data(n_id=torch.arange(9), num_nodes=9)}, "mini-batch"),
         (lambda data: {"threats": ["poisoning"]}, "comes trained"),
         (lambda data: {"threats": ["edge"]}, "edges"),
         (lambda data: {"threats": "edges"}, "a list"),

@@ -1,5 +1,6 @@
 """The audit's GCN. Nothing that the user has set for their own model reaches it."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,9 +38,11 @@ class Setting:
     hidden: int
     dropout: float
     weight_decay: float
+    reads_weights: bool = True
 
     def __str__(self) -> str:
-        return f"width {self.hidden}, dropout {self.dropout}, decay {self.weight_decay:g}"
+        text = f"width {self.hidden}, dropout {self.dropout}, decay {self.weight_decay:g}"
+        return text if self.reads_weights else f"{text}, no edge weights"
 
 
 # Kipf and Welling's, a wider one with less decay and with more, and that of Mujkanovic et al.
@@ -51,20 +54,34 @@ GRID = (
 )
 
 
-class StandardisedGCN(GCN):
-    """A GCN for features in any unit: it standardises each by its mean and spread in `x`."""
+class ScaledGCN(GCN):
+    """A GCN for features and edge weights in any unit, which it takes from the `clean` graph.
 
-    mean: Tensor
-    spread: Tensor
+    Features of an unusual scale are standardised. The median edge weighs as much as a self-loop, or
+    every edge does if the `setting` reads no weights.
+    """
 
-    def __init__(self, x: Tensor, out_channels: int, hidden: int, dropout: float) -> None:
-        super().__init__(x.shape[1], out_channels, hidden, dropout=dropout)
-        spread, mean = torch.std_mean(x, dim=0)
+    mean: Tensor | None
+    spread: Tensor | None
+
+    def __init__(self, clean: Graph, out_channels: int, setting: Setting) -> None:
+        super().__init__(clean.num_features, out_channels, setting.hidden, dropout=setting.dropout)
+        spread = mean = None
+        if not _has_usual_features(clean):
+            spread, mean = torch.std_mean(clean.dense_x, dim=0)
+            spread = spread.where(spread > 0, 1)
         self.register_buffer("mean", mean)
-        self.register_buffer("spread", spread.where(spread > 0, 1))
+        self.register_buffer("spread", spread)
+        weights = clean.adjacency.values[clean.adjacency.values > 0]
+        unit = torch.median if setting.reads_weights else torch.min
+        self.unit = float(unit(weights)) if len(weights) else 1.0
+        self.heaviest = math.inf if setting.reads_weights else 1.0
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        return super().logits(graph.with_features((graph.dense_x - self.mean) / self.spread), nodes)
+        if self.mean is not None and self.spread is not None:
+            graph = graph.with_features((graph.dense_x - self.mean) / self.spread)
+        weights = (graph.adjacency.values / self.unit).clamp(max=self.heaviest)
+        return super().logits(graph.with_weights(weights), nodes)
 
 
 def tuned_gcn(job: Scenario) -> tuple[str, Scenario]:
@@ -80,10 +97,13 @@ def tuned_gcn(job: Scenario) -> tuple[str, Scenario]:
     attack = plan.default_attacks(threat if threat in plan.THREATS else "edges", dataset)[0]
     trial = Scenario(dataset=dataset, recipe=replace(job.recipe, seed=0), stage=job.stage)
     seen = fingerprint(*graph_tensors(dataset.graph), dataset.labels, *vars(dataset.split).values())
-    key = [seen, job.recipe.task.describe(), attack, GRID, TRAINING]
+    grid = list(GRID)
+    if len(dataset.graph.adjacency.values.unique()) > 1:  # a GCN may do better without them
+        grid += [replace(x, reads_weights=False) for x in GRID]
+    key = [seen, job.recipe.task.describe(), attack, grid, TRAINING]
     entry = Entry("models/controls", key)
-    scores = entry.get(lambda: {"scores": np.array([_score(x, trial, attack) for x in GRID])})
-    best = GRID[int(scores["scores"].argmax())]
+    scores = entry.get(lambda: {"scores": np.array([_score(x, trial, attack) for x in grid])})
+    best = grid[int(scores["scores"].argmax())]
     return str(best), replace(job, recipe=recipe_of(best, job.dataset, job.recipe))
 
 
@@ -107,12 +127,10 @@ def _score(setting: Setting, job: Scenario, attack: Attack) -> float:
 
 def recipe_of(setting: Setting, dataset: Dataset, like: Recipe) -> Recipe:
     """It takes only the seed, the device and the task from `like`."""
-    graph, sizes = dataset.graph, (dataset.num_classes, setting.hidden)
-    values = [x for x in feature_tensors(graph.x) if x.is_floating_point() and x.numel()]
-    largest = max((float(x.abs().max()) for x in values), default=1)
-    build: Callable[[], GCN] = partial(GCN, graph.num_features, *sizes, dropout=setting.dropout)
-    if not USUAL_SCALE[0] <= largest <= USUAL_SCALE[1]:
-        build = partial(StandardisedGCN, graph.dense_x, *sizes, setting.dropout)
+    graph, classes = dataset.graph, dataset.num_classes
+    build: Callable[[], GCN] = partial(ScaledGCN, graph, classes, setting)
+    if _has_usual_features(graph) and not graph.is_weighted:
+        build = partial(GCN, graph.num_features, classes, setting.hidden, dropout=setting.dropout)
     return Recipe(
         build=lambda: build().to(graph.x.dtype),
         training=replace(TRAINING, weight_decay=setting.weight_decay),
@@ -124,3 +142,9 @@ def recipe_of(setting: Setting, dataset: Dataset, like: Recipe) -> Recipe:
         task=like.task,
         title="Training a control",
     )
+
+
+def _has_usual_features(graph: Graph) -> bool:
+    values = [x for x in feature_tensors(graph.x) if x.is_floating_point() and x.numel()]
+    largest = max((float(x.abs().max()) for x in values), default=1)
+    return USUAL_SCALE[0] <= largest <= USUAL_SCALE[1]

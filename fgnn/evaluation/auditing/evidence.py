@@ -1,25 +1,20 @@
 """What a run of an audit records beside its scores: of the model, and of what the attack did."""
 
-from contextlib import suppress
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from fgnn.data.dataset import UNLABELLED
-from fgnn.defenses.base import IN_TRAINING
 from fgnn.errors import DivergedError
 from fgnn.evaluation import compatibility
+from fgnn.evaluation.auditing.exposure import exposures
 from fgnn.evaluation.outcome import Findings, Outcome
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import node_columns
 from fgnn.graph import Graph
 from fgnn.graph.attributes import padded
 from fgnn.models import probes
-from fgnn.training.teaching import taught_part
 from fgnn.training.victim import Victim
 
-FRESH_MODELS = 3  # one may answer well by chance
 MAX_NEIGHBOURS = 16  # that a drawing has room for
 
 
@@ -35,8 +30,8 @@ def of_model(job: Scenario, victim: Victim, is_audited: bool, is_unseen: bool) -
     notes: dict[str, object] = {"reads_edges": reads_edges}
     if is_audited:
         notes["is_one_training"] = job.recipe.training is None or compatibility.sets_own_seed(job)
-        if exposure := _exposure(job, victim, clean, is_unseen):
-            notes["exposure"] = exposure
+        if found := dict.fromkeys(exposures(job, victim, clean, is_unseen)):
+            notes["exposure"] = " ".join(found)
     return Findings({f"num_{name}": x for name, x in sizes.items()}, perturbation=notes)
 
 
@@ -45,36 +40,6 @@ def _differs(victim: Victim, graph: Graph, clean: Tensor) -> bool:
         return not victim.outputs(graph).equal(clean)
     except (DivergedError, RuntimeError, IndexError):  # it needs the edges that have gone
         return True
-
-
-def _exposure(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> str | None:
-    """What of the victim the attack may not reach, such as answers that it knows by heart."""
-    graph = job.dataset.graph
-    if job.stage == "evasion" and (
-        not job.dataset.inductive or compatibility.has_node_parameters(victim.model, graph)
-    ):
-        return "per_node"
-    is_taught = taught_part(victim.model) is not None
-    if job.stage == "poisoning" and (is_taught or job.recipe.defense.has(*IN_TRAINING)):
-        return "own_training"
-    if is_unseen:
-        return None
-    if job.recipe.training is None:
-        return "trained"
-    return "pretrained" if _answers_untrained(job, clean) else None
-
-
-def _answers_untrained(job: Scenario, clean: Tensor) -> bool:
-    """Whether fresh models get over half of the way from a constant answer to the trained one."""
-    nodes, task = job.dataset.split.test, job.recipe.task
-    labels, outputs = job.dataset.labels[nodes], clean[nodes]
-    constant = torch.zeros_like(outputs).index_fill(1, labels.mode().values, 1)
-    low, high = task.score(constant, labels), task.score(outputs, labels)
-    with suppress(DivergedError):
-        recipes = (replace(job.recipe, seed=seed) for seed in range(FRESH_MODELS))
-        fresh = (x.victim(x.new_model().to(x.device)).outputs(job.dataset.graph) for x in recipes)
-        return high > low and all(task.score(x[nodes], labels) > (low + high) / 2 for x in fresh)
-    return False
 
 
 def of_attack(job: Scenario, outcome: Outcome) -> Findings:

@@ -1,0 +1,100 @@
+"""What of a model the attacks do not reach, so that it could seem more robust than it is."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from fgnn.defenses.base import IN_TRAINING
+from fgnn.errors import DivergedError
+from fgnn.evaluation import compatibility
+from fgnn.evaluation.scenario import Scenario
+from fgnn.graph import Graph
+from fgnn.graph.attributes import LABELS
+from fgnn.models import probes
+from fgnn.models.base import has_foreign_parts
+from fgnn.training.teaching import taught_part
+from fgnn.training.victim import Victim
+
+FRESH_MODELS = 3  # one may answer well by chance
+REPEATS = 0.1  # the share of the listed edges that may repeat another
+
+
+def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> Iterator[str]:
+    """The code of each, which `fgnn.analysis.outcomes` explains.
+
+    Args:
+        job: The run.
+        victim: Its trained model.
+        clean: That one's outputs on the clean graph.
+        is_unseen: Whether all that came trained is known not to have seen the targets.
+    """
+    graph, recipe = job.dataset.graph, job.recipe
+    if job.stage == "poisoning":
+        if taught_part(victim.model) is not None or recipe.defense.has(*IN_TRAINING):
+            yield "own_training"
+    elif not job.dataset.inductive or compatibility.has_node_parameters(victim.model, graph):
+        yield "per_node"
+    if not is_unseen and recipe.training is None:
+        yield "trained"
+    elif not is_unseen and (_has_fixed_weights(job) or _answers_untrained(job, clean)):
+        yield "pretrained"
+    if victim.is_random(graph):
+        yield "random"
+    if graph.attributes is not None:
+        yield from _of_attributes(victim.model, graph.to(victim.device))
+
+
+def _of_attributes(model: nn.Module, graph: Graph) -> Iterator[str]:
+    """fgnn's controls read only the features and the weights, and each pair of nodes once."""
+    own = graph.attributes
+    assert own is not None
+    if own.states_weight:
+        yield "new_edges"
+    if not has_foreign_parts(model):
+        return
+    tensors = {k: x for k, x in (own.nodes | own.others).items() if isinstance(x, Tensor)}
+    others = (k for k, x in tensors.items() if k not in (*LABELS, "x") and _varies(x))
+    if any(probes.reads(model, graph, own.without(name)) for name in others):
+        yield "attribute"
+    if own.edge_index is None:
+        return
+    is_real = own.edge_index[0] != own.edge_index[1]
+    stated = (x for x in own.edge_features if x not in own.unstated)
+    limiting = (x for x in stated if (own.edges[x][is_real] != own.new_edges[x]).any())
+    if any(probes.reads(model, graph, own.without(name)) for name in limiting):
+        yield "new_edges"
+    if graph.edge_index.shape[1] < (1 - REPEATS) * int(is_real.sum()):
+        yield "repeated_edges"
+
+
+def _varies(x: Tensor) -> bool:
+    """Whether it tells one row from another, as the `batch` of a single graph does not."""
+    return x.layout != torch.strided or (x.dim() > 0 and bool((x != x[:1]).any()))
+
+
+def _has_fixed_weights(job: Scenario) -> bool:
+    """Whether two seeds build the same matrix, and that is more than a mask or the identity."""
+    first, second = (replace(job.recipe, seed=seed).new_model() for seed in (0, 1))
+    held = ([*model.parameters(), *model.buffers()] for model in (first, second))
+    return has_foreign_parts(first) and any(
+        x.dim() > 1 and x.layout == torch.strided and x.equal(y) and len(x.unique()) > 2
+        for x, y in zip(*held, strict=False)
+        if not is_lazy(x)
+    )
+
+
+def _answers_untrained(job: Scenario, clean: Tensor) -> bool:
+    """Whether fresh models get over half of the way from a constant answer to the trained one."""
+    nodes, task = job.dataset.split.test, job.recipe.task
+    labels, outputs = job.dataset.labels[nodes], clean[nodes]
+    constant = torch.zeros_like(outputs).index_fill(1, labels.mode().values, 1)
+    low, high = task.score(constant, labels), task.score(outputs, labels)
+    with suppress(DivergedError):
+        recipes = (replace(job.recipe, seed=seed) for seed in range(FRESH_MODELS))
+        fresh = (x.victim(x.new_model().to(x.device)).outputs(job.dataset.graph) for x in recipes)
+        return high > low and all(task.score(x[nodes], labels) > (low + high) / 2 for x in fresh)
+    return False
