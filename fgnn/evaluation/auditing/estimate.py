@@ -1,6 +1,7 @@
 """How long an audit will take, from the time of one pass of each model."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fgnn.attacks import MetaPGD
@@ -12,7 +13,7 @@ from fgnn.evaluation.scenario import Scenario
 EPOCH, META_STEP, SEARCH, SEARCH_OF_GCN = 2, 200, 700, 3000
 
 
-def estimate(own: Scenario, runs: list[tuple[str, Scenario]]) -> str:
+def estimate(own: Scenario, runs: Sequence[tuple[str, Scenario]]) -> str:
     """A sentence on the `runs`, each with its model's role. `own` is one of the audited model."""
     gcn = replace(own, recipe=controls.recipe_of(controls.GRID[-1], own.dataset, own.recipe))
     own_pass, gcn_pass = _seconds(own), _seconds(gcn)
