@@ -32,7 +32,7 @@ def test_ascent_matches_autograd_on_a_complete_weighted_graph(loss, step, weight
     relaxed, s = RelaxedGraph(dataset.graph, budget), torch.zeros_like(a)
     for _ in range(4):
         relaxed.ascend(objective, step)
-        weights = (a + torch.where(a > 0, -a, 1) * s.requires_grad_()).repeat(2)
+        weights = (a + torch.where(a > 0, -a, a[a > 0].median()) * s.requires_grad_()).repeat(2)
         graph = Graph.from_edges(dataset.graph.x, torch.cat([pairs, pairs.flip(0)], 1), weights)
         s = (s + step * torch.autograd.grad(objective(graph), s)[0]).detach()
         low, high = 0, s.max()

@@ -29,43 +29,49 @@ class _RecordingAdjacency:
 
     matrix: Tensor
     degrees: Tensor
+    unit: float  # the weight for which an entry of 1 stands
     products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
     def __matmul__(self, x: Tensor) -> Tensor:
         out: Tensor = _SymmetricProduct.apply(self.matrix, x)  # type: ignore[no-untyped-call]
         self.products.append((x, out))
-        return out
+        return self.unit * out
 
     def to(self, device: torch.device) -> "_RecordingAdjacency":
-        return _RecordingAdjacency(self.matrix.to(device), self.degrees.to(device))
+        return _RecordingAdjacency(self.matrix.to(device), self.degrees.to(device), self.unit)
 
 
 class RelaxedGraph:
     """The continuous relaxation of edge flips (Xu et al., 2019).
 
-    The adjacency is A′ = A⊙(1 − s) on the edges and s elsewhere. The flip probabilities s start at
-    0, and their sum over the pairs stays within `budget`.
+    The adjacency is A′ = A⊙(1 − s) on the edges and s elsewhere, in units of a new edge's weight.
+    The flip probabilities s start at 0, and their sum over the pairs stays within `budget`.
     """
 
     def __init__(self, clean: Graph, budget: int) -> None:
         self._clean, self._budget = clean, budget
-        self._edges, self._weights = tuple(clean.edge_index), clean.adjacency.values
-        self._matrix = clean.adjacency.to_dense()
-        self._degrees = self._matrix.sum(1)
+        self._unit = clean.new_weight
+        self._edges, self._weights = tuple(clean.edge_index), clean.adjacency.values / self._unit
+        self._matrix = clean.adjacency.with_values(self._weights).to_dense()
+        self._degrees = self._unit * self._matrix.sum(1)
         self._shift = 0.0
 
     @property
     def graph(self) -> Graph:
         """A′, for models that take a factored adjacency."""
-        return replace(self._clean, operator=_RecordingAdjacency(self._matrix, self._degrees))
+        return replace(
+            self._clean, operator=_RecordingAdjacency(self._matrix, self._degrees, self._unit)
+        )
 
     def ascend(self, loss: Callable[[Graph], Tensor], step: float) -> None:
         """s ← Π(s + step·∇loss). Π shifts and clips s into the box and the budget."""
-        recorded = _RecordingAdjacency(self._matrix, self._degrees.clone().requires_grad_())
+        recorded = _RecordingAdjacency(
+            self._matrix, self._degrees.clone().requires_grad_(), self._unit
+        )
         value = loss(replace(self._clean, operator=recorded))
         inputs, outputs = zip(*recorded.products, strict=True)
         grad_degrees, *grad_outputs = torch.autograd.grad(value, [recorded.degrees, *outputs])
-        left = torch.cat([grad_degrees[:, None], *grad_outputs], dim=1)
+        left = torch.cat([self._unit * grad_degrees[:, None], *grad_outputs], dim=1)
         right = torch.cat([torch.ones_like(left[:, :1]), *inputs], dim=1).detach()
         both = torch.cat([left, right], dim=1), torch.cat([right.t(), left.t()])  # symmetrised
         before = self._matrix[self._edges]
@@ -80,7 +86,7 @@ class RelaxedGraph:
         self._shift = _find_shift(self._matrix, 2 * self._budget, self._shift / 2)
         self._matrix.sub_(self._shift).clamp_(0, 1)
         self._to_adjacency()
-        self._degrees = self._matrix.sum(1)
+        self._degrees = self._unit * self._matrix.sum(1)
 
     def flip_probabilities(self) -> tuple[Tensor, Tensor]:
         """The pairs [2, pairs] whose flip probability s is above 0, and those probabilities."""
