@@ -22,7 +22,7 @@ class MarginLoss:
     def __init__(
         self, clean_logits: Tensor, labels: Tensor | None = None, task: Task = NODES
     ) -> None:
-        labels = task.predictions(clean_logits) if labels is None else labels
+        labels = task.guessed_labels(clean_logits) if labels is None else labels
         self.task, self.harm = task, task.harm(clean_logits, labels.to(clean_logits.device))
         self.labels, self.temperature = self.harm.labels, self.harm.temperature
 

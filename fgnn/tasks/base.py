@@ -32,6 +32,10 @@ class Task:
         """[items]: the labels that the `outputs` stand for."""
         raise NotImplementedError
 
+    def guessed_labels(self, outputs: Tensor) -> Tensor:
+        """[items]: what an attacker without the labels takes for them."""
+        return self.predictions(outputs)
+
     def margins(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """[items]: positive where the prediction is right. Attacks lower them."""
         raise NotImplementedError

@@ -13,6 +13,8 @@ from fgnn.tasks.base import Task
 from fgnn.tasks.harm import Harm, RankHarm, balanced_weights
 from fgnn.tasks.margins import margins
 
+RARE = 0.1  # the share that is guessed for a class which is never predicted
+
 
 @dataclass(frozen=True)
 class NodeClassification(Task):
@@ -34,6 +36,14 @@ class NodeClassification(Task):
 
     def predictions(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(1)
+
+    def guessed_labels(self, outputs: Tensor) -> Tensor:
+        predicted = self.predictions(outputs)
+        if self.metric != "auc" or len(predicted.unique()) > 1:
+            return predicted
+        # A detector may rank well and still flag nobody. An AUC needs both classes.
+        doubtful = margins(outputs, predicted).argsort()[: max(1, int(RARE * len(predicted)))]
+        return predicted.index_put((doubtful,), 1 - predicted[doubtful])
 
     def margins(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return margins(outputs, labels)

@@ -56,6 +56,7 @@ def test_an_attack_keeps_to_all_limits_and_still_flips(name, only, gcn, data):
     assert change.unique().tolist() == ([0, 1] if only == "additions" else [-1, 0])
     assert not change[others][:, others].any()
     assert (change.abs().sum(1) <= adjacency(data).sum(1) // 2).all()
+    assert "budget_unspent" not in result.perturbation.get("flags", {})
     assert result.threat["constraints"].items() >= {"only": only, "controlled_nodes": 15}.items()
 
 
@@ -160,3 +161,14 @@ def test_an_attack_lowers_the_auc_more_if_it_aims_at_it(build, shorten_attacks):
         library.attack(model, fraud, build(0.025), metric=x) for x in ("auc", "accuracy")
     )
     assert auc.score == auc.auc < accuracy.auc - 0.05
+
+
+@pytest.mark.usefixtures("brief_attacks")
+def test_without_labels_the_auc_of_a_detector_that_flags_nobody_still_falls(data):
+    fraud = data.clone()
+    fraud.y = (fraud.y == 0).long()
+    model = library.train(GCN, fraud, epochs=30, metric="auc")
+    model.layers[-1].bias.data[0] += 30
+    result = library.attack(model, fraud, WorstCase(0.025, knows_labels=False), metric="auc")
+    assert result.nodes.clean_prediction.sum() == 0
+    assert result.score < result.clean_score - 0.02

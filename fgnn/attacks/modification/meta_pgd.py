@@ -167,7 +167,7 @@ class MetaPGD(LimitedAttack, ModelAttack):
             if (labels := self.known_labels(target)) is None:
                 with victim.frozen():
                     logits = victim.logits(target.graph.to(victim.device))
-                labels = target.task.predictions(logits).cpu()[nodes]
+                labels = target.task.guessed_labels(logits.cpu()[nodes])
             objective = MetaObjective(learner, target, nodes, labels, self.limits(target))
             keys = self._ascent(target).flips(objective, self.allowance(target))
         notes = objective.trace.notes(victim, target.graph)

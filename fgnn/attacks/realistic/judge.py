@@ -58,7 +58,7 @@ class Judge:
         self.clean_logits = self.logits(clean)
         self.is_random = not is_same(other, self.clean_logits)
         reference = self.clean_logits[targets]
-        self.labels = task.predictions(reference) if labels is None else labels.to(clean.device)
+        self.labels = task.guessed_labels(reference) if labels is None else labels.to(clean.device)
         self.soft_harm = task.harm(reference, self.labels)
         self.harm = task.harm(reference / (1 if self.is_random else SHARPNESS), self.labels)
 

@@ -2,6 +2,7 @@
 
 from fgnn.attacks.modification.ensemble.ladder import Outcome
 from fgnn.attacks.modification.objective import FAULTS
+from fgnn.threats.limits import NO_LIMITS, Limits
 
 DIRECT = ("annealing", "prbcd", "softened", "prbcd_long", "polished", "meta_pgd", "refined")
 TRANSFERRED = ("student", "meta_transfer", "metattack")
@@ -13,13 +14,16 @@ MISLEADING = (
 )
 
 
-def flags(outcome: Outcome, flips: int, is_misleading: bool = False) -> dict[str, str]:
+def flags(
+    outcome: Outcome, flips: int, is_misleading: bool = False, limits: Limits = NO_LIMITS
+) -> dict[str, str]:
     """A sentence for each sign, by its name.
 
     Args:
         outcome: That of the highest rung, with the errors of all.
         flips: That rung's budget.
         is_misleading: What `margins_mislead` says of the victim.
+        limits: Those on the flips, which may leave too few to spend the budget.
     """
     found = {"misleading_margins": MISLEADING} if is_misleading else {}
     for fault in outcome.faults.values():
@@ -40,7 +44,8 @@ def flags(outcome: Outcome, flips: int, is_misleading: bool = False) -> dict[str
             "be lower."
         )
     spent = max((x.pairs.shape[1] for x in outcome.scored), default=0)
-    if spent < SPENT * flips and min(outcome.scores.values(), default=1) > 0:
+    has_room = min(outcome.scores.values(), default=1) > 0 and not limits.describe()
+    if spent < SPENT * flips and has_room:
         found["budget_unspent"] = (
             f"No member found a use for more than {spent:,} of {flips:,} flips."
         )

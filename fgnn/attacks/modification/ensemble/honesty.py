@@ -6,8 +6,9 @@ from fgnn.attacks.modification.block import EMPTY
 from fgnn.attacks.modification.objective import Objective
 from fgnn.tasks.auc import roc_auc
 
-TRIALS, ENOUGH = 6, 20  # graphs with random flips; changed answers, on which a judgement can rest
+TRIALS, ENOUGH = 6, 10  # graphs with random flips; turned nodes, on which a judgement can rest
 LEAST_AUC = 0.75  # with which a small margin must foretell a changed answer
+ERROR = 0.5  # over the root of the turned nodes: about twice the standard error of that AUC
 
 
 @torch.no_grad()
@@ -23,7 +24,7 @@ def margins_mislead(objective: Objective) -> bool:
     flips = (EMPTY.with_keys(candidates.draw(count)).keys for _ in range(TRIALS))
     answers = (task.predictions(objective.logits(candidates.flipped(keys))) for keys in flips)
     stayed = torch.cat([answer == predicted for answer in answers])
-    if (~stayed).sum() < ENOUGH:
+    if (turned := int((~stayed).view(TRIALS, -1).any(0).sum())) < ENOUGH:
         return False
     foretold = torch.stack([torch.zeros_like(margins), margins], 1).repeat(TRIALS, 1)
-    return bool(roc_auc(foretold, stayed) < LEAST_AUC)
+    return bool(roc_auc(foretold, stayed) + ERROR / turned**0.5 < LEAST_AUC)

@@ -1,5 +1,6 @@
 """The worst case over a fixed ensemble of attacks on the edges."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +25,7 @@ from fgnn.attacks.targeted.linear import trained_surrogate
 from fgnn.cache import Entry
 from fgnn.errors import DivergedError, SettingError
 from fgnn.graph.pairs import no_pairs
+from fgnn.models.probes import is_same
 from fgnn.threats.edges import Flips, apply_flips
 
 if TYPE_CHECKING:
@@ -81,8 +83,10 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         if self.has_targets:
             return self._at_targets(target, rng)
         members = self._members(target, rng)
-        score = partial(_score, target, members.nodes, members.labels)
+        score = _scorer(target, members.nodes, members.labels)
         scored = [Scored("none", score(no_pairs()), no_pairs())]
+        if math.isnan(scored[0].score):
+            raise SettingError("The attacked nodes are all of one class, so they have no ROC AUC.")
         # A filter may drop every edge that the trial has, and still let others pass.
         if members.victim.edge_mask is None and not reads_edges(target.outputs, target.graph):
             return Flips(no_pairs(), notes={"member": "none"})
@@ -116,7 +120,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             "members": outcome.scores,
             "members_budget": top,
             "queries": outcome.queries,
-            "flags": flags(outcome, top, evades and members.is_misleading),
+            "flags": flags(outcome, top, evades and members.is_misleading, members.limits),
         }
         return Flips(worst.pairs, notes=notes)
 
@@ -127,7 +131,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
 
         victim, nodes = self.attacked_model(target, rng), self.targets(target)
         if (labels := self.known_labels(target)) is None:
-            labels = target.task.predictions(target.outputs(target.graph)[nodes])
+            labels = target.task.guessed_labels(target.outputs(target.graph)[nodes])
         known = target, victim, nodes, labels, self.limits(target), int(rng.integers(2**63))
         if target.stage == "evasion":
             return Evading(*known)
@@ -146,13 +150,20 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         return Flips(self.in_turn(target, rng, ensemble), notes=ensemble.notes())
 
 
-def _score(target: Target, nodes: Tensor, labels: Tensor, pairs: Tensor) -> float:
-    """What the flips `pairs` leave, by whole passes of the real model."""
-    assert target.victim is not None
-    graph = apply_flips(target.graph, Flips(pairs), pairs.shape[1])
-    victim = target.victim.refit(graph) if target.stage == "poisoning" else target.victim
-    draws = CHOOSING_DRAWS if target.victim.is_random(target.graph) else CHOOSING_DRAWS[:1]
-    return fmean(target.task.score(victim.outputs(graph, x)[nodes], labels) for x in draws)
+def _scorer(target: Target, nodes: Tensor, labels: Tensor) -> Callable[[Tensor], float]:
+    """A function from flips to the score that they leave, by whole passes of the real model."""
+    trained = target.victim
+    assert trained is not None
+    draws = CHOOSING_DRAWS  # a vote varies too, though it is scored only once
+    if is_same(*(trained.outputs(target.graph, x) for x in draws[:2])):
+        draws = draws if trained.is_random(target.graph) else draws[:1]
+
+    def score(pairs: Tensor) -> float:
+        graph = apply_flips(target.graph, Flips(pairs), pairs.shape[1])
+        victim = trained.refit(graph) if target.stage == "poisoning" else trained
+        return fmean(target.task.score(victim.outputs(graph, x)[nodes], labels) for x in draws)
+
+    return score
 
 
 def _cached(entry: Entry, climb: Callable[[], Outcome]) -> Outcome:

@@ -22,7 +22,8 @@ from fgnn.tasks.margins import are_probabilities, logarithm
 from fgnn.training.victim import Victim
 
 ALIKE, COMPARED = 8, 64  # each node's most alike, among so many random others
-CLEAN_DRAWS, SAFETY = 32, 0.7  # for a random victim
+CLEAN_DRAWS = 32  # of a random victim
+NORMAL = torch.special.ndtri((torch.arange(8) + 0.5) / 8)  # quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +86,12 @@ class Prober:
         self._gives_probabilities = are_probabilities(first)
         self.is_random = draws > 1 or not is_same(first, second)
         self._seed, self._mean = 0, self._logits(first)
-        self._luck, self._safety = np.zeros_like(self._mean), 0.0
+        self._luck, self._spread = np.zeros_like(self._mean), 0.0
         if self.is_random:
             drawn = np.stack([self._logits(self._clean_outputs(x)) for x in range(CLEAN_DRAWS)])
             attacked = torch.from_numpy(drawn[:, self.nodes])
             spread = torch.stack([task.margins(x, labels.cpu()) for x in attacked]).std(0)
-            # A node counts as lost once its margin is below 0 by about as much as it varies.
-            self._mean, self._safety = drawn.mean(0), SAFETY * float(spread.median())
+            self._mean, self._spread = drawn.mean(0), float(spread.median())
         self._harm = task.harm(torch.from_numpy(self._mean[self.nodes]), labels.cpu())
 
     def redraw(self, seed: int) -> None:
@@ -119,7 +119,9 @@ class Prober:
     def stakes(self, state: State, hope: float) -> Stakes:
         """What the attacked nodes are worth around `state`."""
         steps, weights = self._harm.steps(torch.from_numpy(state.attacked))
-        arrays = (steps - self._safety).contiguous().numpy(), weights.numpy()
+        if self.is_random and steps.shape[1] == 1:  # a node is lost in a share of the draws
+            steps = steps + self._spread * NORMAL
+        arrays = steps.contiguous().numpy(), weights.numpy()
         return Stakes(self.places, self.labels, *arrays, float(self._harm.temperature), hope)
 
     @cached_property

@@ -56,7 +56,8 @@ class Search:
                 flips = self._round(state, messages, filled, done / max(1, rounds - 1))
                 self.prober.redraw(int(self.rng.integers(2**62)))  # or the flips would fit one draw
                 state = self.prober.state(flips)
-                best = min(state, best, key=lambda x: x.score)
+                is_better = state.score <= best.score or self.prober.is_random  # then by luck
+                best = state if is_better else best
                 advance(done + 1, f"round {done + 1} of {rounds}, leaving {best.score:.1%}")
                 if done == PATIENCE and state.score > to_beat == best.score:
                     return start.cpu()  # as where a flip acts on the whole graph
