@@ -128,7 +128,7 @@ class Evading(Members):
     def _anneal(self, prober: Prober, rung: Rung, start: Tensor, share: float = 1) -> Proposal:
         size = self.candidates.nodes + len(self.candidates.edges)
         rounds = share * min(ROUNDS * math.sqrt(rung.flips), MOST_ROUNDS)
-        rounds *= min(1, LARGE / size) ** 0.5
+        rounds *= min(1, LARGE / size) ** 0.75
         before, rng = prober.passes, np.random.default_rng(int(torch.randint(2**62, ())))
         start = self.candidates.pairs(self.candidates.keys(start))
         pairs = Search(prober, rung.flips, rng).run(start, math.ceil(rounds))

@@ -21,6 +21,7 @@ from fgnn.foreign import seeded
 from fgnn.limits import raise_if_device_fault
 
 RATES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)
+MANY_EDGES = 100_000  # then 1% is a rung too, as the way on to 2.5% is long
 FEWEST = 2  # flips, on a rung below those rates
 FINENESS = 32  # a size of the grid is at most 1/32 above the last
 
@@ -94,9 +95,9 @@ class Outcome:
 def rungs(edges: int, budget: int) -> list[tuple[float, int]]:
     """Under evasion: the rates and their numbers of flips, up to the first that reaches `budget`.
 
-    Below the `RATES`, each is a quarter of the next.
+    Below the fixed rates, each is a quarter of the next.
     """
-    rates = list(RATES)
+    rates = [0.01, *RATES] if edges > MANY_EDGES else list(RATES)
     while rates[0] / 4 * edges >= FEWEST:
         rates.insert(0, rates[0] / 4)
     return list(_rising(rates, edges, budget))
