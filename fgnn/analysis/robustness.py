@@ -19,7 +19,8 @@ def from_clean(attacked: pd.DataFrame) -> pd.DataFrame:
 
     Several attacked graphs give their mean. Attacks that do not apply stay, without a value.
     """
-    starts = attacked.assign(budget=0.0, value=attacked.clean)
+    clean = attacked.clean.mask(attacked.status == "not applicable")
+    starts = attacked.assign(budget=0.0, value=clean)
     return average(pd.concat([starts, attacked], ignore_index=True), [*CELL, "attack", *SEEDS])
 
 

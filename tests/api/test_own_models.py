@@ -542,6 +542,7 @@ def test_a_trained_module_needs_only_its_test_nodes(missing, brief_surrogates):
 
 
 def test_an_error_in_every_member_of_the_ensemble_is_no_divergence(data, monkeypatch):
-    monkeypatch.setattr("fgnn.attacks.modification.ensemble.members.Objective", None)
+    for name in ("Ascent", "Search"):
+        monkeypatch.setattr(f"fgnn.attacks.modification.ensemble.evasion.{name}", None)
     runs = package.audit(package.models.GCN, data, attacks=[WorstCase()], seeds=[0], epochs=2).runs
     assert set(runs.status) == {"ok", "failed"}

@@ -19,7 +19,7 @@ from fgnn.data.matrices import to_scipy
 from fgnn.data.splits import stratified_split
 from fgnn.data.synthetic import generate
 from fgnn.defenses import SVD
-from fgnn.errors import NotApplicableError, SettingError
+from fgnn.errors import NotApplicableError
 from fgnn.graph.pairs import no_pairs
 from fgnn.threats.edges import apply_flips
 
@@ -51,8 +51,9 @@ def flips_of(attack, dataset):
 def assert_only_flips_differ(attack, dataset):
     flips, clean = flips_of(attack, dataset), dataset.graph.adjacency.to_dense()
     attacked = apply_flips(dataset.graph, flips, attack.budget(dataset.graph))
+    median = clean[clean > 0].median()
     for i, j in flips.pairs.T:
-        clean[i, j] = clean[j, i] = float(clean[i, j] == 0)
+        clean[i, j] = clean[j, i] = 0 if clean[i, j] else median
     assert flips.pairs.shape[1] > 0
     assert torch.equal(attacked.adjacency.to_dense(), clean)
 
@@ -96,9 +97,8 @@ def test_metattack_scores_a_deletion_by_the_weight_that_it_removes():
     assert found.T.tolist() == [[2, 3], [0, 2], [0, 1]]
 
 
-def test_metattack_refuses_features_on_which_its_surrogate_diverges():
-    with pytest.raises(SettingError, match="scale=columns"):
-        flips_of(OWN[0], awkward(torch.randn(40, 6) + 50))
+def test_metattack_takes_features_with_a_large_offset():
+    assert_only_flips_differ(OWN[0], awkward(torch.randn(40, 6) + 50))
 
 
 @pytest.mark.parametrize("method", METHODS)

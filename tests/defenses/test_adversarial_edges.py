@@ -89,7 +89,7 @@ def test_self_training_is_refused_under_transductive_evasion_alone(fgnn):
     assert fgnn(f"{RUN} protocol=evasion").status == 0
     data = library.load_dataset("synthetic", nodes=100)
     with pytest.warns(UserWarning, match="memorising"):
-        library.train(GCN, data, defense=AdversarialEdges(self_training=True))
+        library.train(GCN, data, defense=AdversarialEdges(self_training=True, steps=1), epochs=1)
 
 
 def test_attacks_share_one_training(fgnn, monkeypatch):

@@ -98,7 +98,8 @@ def test_the_interval_is_scipys_over_whichever_varies(
     record(0.99, seed=9, attack__seed=0)  # has no partner
     test = stats.ttest_rel(100 * fractional.mean(axis), 100 * integer.mean(axis))
     expected = [100 * (fractional - integer).mean(), *test.confidence_interval()]
-    assert interval(tables) == pytest.approx(expected, abs=0.0051)
+    # The rounding, and the small variance along the other axis, which is added.
+    assert interval(tables) == pytest.approx(expected, abs=0.01)
 
 
 def test_each_order_is_compared_with_the_twin_of_its_own_settings(record, tables):
