@@ -78,11 +78,16 @@ class EdgeFlips(FlipThreat):
         return super().describe() | {"unit": unit}
 
 
+def check_shape(flips: Tensor) -> None:
+    """Raise a `ThreatModelError` unless `flips` are integers [2, flips]."""
+    if flips.dim() != 2 or len(flips) != 2 or flips.is_floating_point():
+        raise ThreatModelError(f"Flips must be integers [2, flips], not {list(flips.shape)}.")
+
+
 def apply_flips(graph: Graph, flips: Flips, budget: int) -> Graph:
     """The attacked graph, whose new edges have its `new_weight`. The flips are checked here."""
     n, pairs = graph.num_nodes, flips.pairs.to(graph.device)
-    if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
-        raise ThreatModelError(f"Flips must be integers [2, flips], not {list(pairs.shape)}.")
+    check_shape(pairs)
     if ((pairs < 0) | (pairs >= n)).any():
         raise ThreatModelError(f"The attack names a node outside 0 to {n - 1}.")
     if (pairs[0] == pairs[1]).any():

@@ -12,6 +12,7 @@ from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
 from fgnn.graph.rows import rows_of, with_rows
 from fgnn.threats.base import ThreatModel
+from fgnn.threats.edges import check_shape
 from fgnn.threats.encoding import Bits, Columns
 
 NORMS = {"linf": torch.inf, "l2": 2}
@@ -74,8 +75,7 @@ class FeatureFlips(ThreatModel):
 
     def apply(self, graph: Graph, perturbation: FlippedBits) -> Graph:
         entries = perturbation.entries
-        if entries.dim() != 2 or len(entries) != 2 or entries.is_floating_point():
-            raise ThreatModelError(f"Flips must be integers [2, flips], not {list(entries.shape)}.")
+        check_shape(entries)
         node, column = entries
         if not torch.isin(node, self.targets).all():
             raise ThreatModelError("The attack flips a bit of a node that is not attacked.")

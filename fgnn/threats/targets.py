@@ -9,7 +9,7 @@ from torch import Tensor
 from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
 from fgnn.graph.pairs import pair_keys
-from fgnn.threats.edges import Flips, FlipThreat, apply_flips
+from fgnn.threats.edges import Flips, FlipThreat, apply_flips, check_shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +74,7 @@ class TargetedFlips:
 
     def __post_init__(self) -> None:
         pairs, nodes = self.pairs, self.targets.nodes
-        if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
-            raise ThreatModelError(f"Flips must be integers [2, flips], not {list(pairs.shape)}.")
+        check_shape(pairs)
         if strays := pairs[0][~torch.isin(pairs[0], nodes)].tolist():
             raise ThreatModelError(
                 f"A flip must start at a target, and one starts at node {strays[0]}."

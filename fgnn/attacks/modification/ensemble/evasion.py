@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fgnn.attacks.modification.block import Ascent, Block
+from fgnn.attacks.modification.block import EMPTY, Ascent
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.ensemble.honesty import margins_mislead
 from fgnn.attacks.modification.ensemble.ladder import Member, Outcome, Proposal, Rung, worst
@@ -74,7 +74,7 @@ class Members:
         with seeded(self.seed):
             objective = self.objective(self.victim)
             try:
-                return bool(objective.gradient(Block.empty().with_keys(objective.draw(1000))).any())
+                return bool(objective.gradient(EMPTY.with_keys(objective.draw(1000))).any())
             except Exception as error:  # as when it calls numpy() on the weights, or refuses any
                 raise_if_device_fault(error)
                 return False
