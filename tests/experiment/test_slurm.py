@@ -1,6 +1,9 @@
-"""What is asked of Slurm, on stand-ins for its commands. docs/clusters.md has a real one."""
+"""What is asked of Slurm, on stand-ins for its commands and, if installed, on a real one."""
 
+import json
 import os
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -8,7 +11,9 @@ from submitit.helpers import DelayedSubmission
 
 from fgnn.experiment.run import runner
 from fgnn.experiment.sweep import execution, launching, submission, worker
+from fgnn.storage import ROOT
 
+ONE_NODE = ROOT / "scripts/one_node_slurm.sh"
 SWEEP = "run -m dataset.nodes=200 model=mlp seed=range(7) hydra/launcher=submitit_slurm"
 
 
@@ -92,3 +97,38 @@ def test_a_requeued_job_repeats_no_run_and_if_warned_puts_the_interrupted_one_la
         shard()
     (shard.checkpoint().function if warned else shard)()
     assert tried == expected
+
+
+needs_slurm = pytest.mark.skipif(
+    not shutil.which("slurmd") or os.geteuid() != 0, reason="needs Slurm's daemons, and root"
+)
+
+
+@needs_slurm
+def test_a_sweep_on_a_real_slurm_gives_the_serial_results(fgnn, tmp_path):
+    sweep = "run -m dataset.nodes=200 model=gcn train.epochs=5 kernels=portable seed=0,1,2"
+    keys = f"hydra/launcher=submitit_slurm hydra.sweeper.max_jobs=1 output_dir={tmp_path}/slurm"
+    command = [sys.executable, "-m", "fgnn", *sweep.split(), *keys.split(), "device=cpu"]
+    done = subprocess.run([ONE_NODE, *command], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    results = [json.loads(x.read_text()) for x in (tmp_path / "slurm").rglob("result.json")]
+    serial = {x["id"]: x["metrics"]["test_acc"] for x in fgnn(sweep).results}
+    assert {x["id"]: x["metrics"]["test_acc"] for x in results} == serial
+    assert len(serial) == 3
+
+
+@needs_slurm
+def test_the_script_gives_its_commands_status_and_leaves_no_files():
+    command = ["sh", "-c", "srun printenv SLURM_CONF; exit 7"]
+    done = subprocess.run([ONE_NODE, *command], capture_output=True, text=True, timeout=120)
+    folder, name = os.path.split(done.stdout.strip())
+    assert (done.returncode, name, os.path.exists(folder)) == (7, "slurm.conf", False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"), [([], "give the command"), (["sinfo"], "Install slurmctld")]
+)
+def test_the_script_says_what_it_lacks(arguments, remedy, tmp_path):
+    command = [shutil.which("bash"), ONE_NODE, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env={"PATH": str(tmp_path)})
+    assert (done.returncode, remedy in done.stderr) == (2, True)
