@@ -42,6 +42,7 @@ SETTINGS = {
     "attack=worst_shift": ("dataset.noise=0.1 attack.radius=1 attack.rounds=10",),
     "defense=adversarial_edges": ("defense.steps=2 defense.block_size=300",),
     "defense=adversarial_training": ("defense.steps=2 defense.edges=3",),
+    "defense=gpr_gae": ("defense.width=4 defense.epochs=3",),
     "defense=jaccard": ("defense.threshold=0.4",),
     "defense=smoothing": ("defense.samples=20 defense.votes=5",),
     "defense=svd": ("defense.rank=5",),

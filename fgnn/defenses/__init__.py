@@ -5,12 +5,14 @@ from fgnn.defenses.adversarial_edges import AdversarialEdges
 from fgnn.defenses.base import Defense, GraphFilter
 from fgnn.defenses.compose import Compose
 from fgnn.defenses.gnnguard import GNNGuard
+from fgnn.defenses.gpr_gae import GPRGAE
 from fgnn.defenses.jaccard import Jaccard
 from fgnn.defenses.self_training import SelfTraining
 from fgnn.defenses.smoothing import Smoothing
 from fgnn.defenses.svd import SVD
 
 __all__ = [
+    "GPRGAE",
     "SVD",
     "AdversarialEdges",
     "AdversarialTraining",

@@ -13,6 +13,8 @@ from fgnn.models.mlp import MLP
 from fgnn.models.rgcn import RGCN
 from fgnn.models.rung import RUNG, RobustAggregation
 from fgnn.models.sage import GraphSAGE
+from fgnn.models.sgformer import SGFormer
+from fgnn.models.sign import SIGN
 from fgnn.models.soft_median import SoftMedianGDC
 from fgnn.models.st_sparse import STSparseGCN
 from fgnn.models.taught_mlp import TaughtMLP
@@ -26,6 +28,7 @@ __all__ = [
     "MLP",
     "RGCN",
     "RUNG",
+    "SIGN",
     "ContinuousModel",
     "FractionalGNN",
     "GraphBel",
@@ -33,6 +36,7 @@ __all__ = [
     "GraphModel",
     "GraphSAGE",
     "RobustAggregation",
+    "SGFormer",
     "STSparseGCN",
     "SoftMedianGDC",
     "TaughtMLP",

@@ -29,6 +29,8 @@ MODELS = {
     "rung": "RUNG",
     "soft_median_gdc": "Soft Median GDC",
     "gprgnn": "GPRGNN",
+    "sgformer": "SGFormer",
+    "sign": "SIGN",
     "appnp": "APPNP",
     "gat": "GAT",
     "gcn": "GCN",

@@ -21,6 +21,7 @@ MODELS = {
     **dict.fromkeys(
         ["appnp model.hops=2", "gprgnn model.hops=2", "rung model.layers=2"], "captured"
     ),
+    **dict.fromkeys(["sign", "sgformer"], "captured"),
     **dict.fromkeys([f"f_rung {SHORT}", f"rung_ode {SHORT}"], "not tried"),
     **{f"f_{x} {SHORT}": "captured" for x in ("grand", "graphbel", "graphcon")},
     **{f"{x} {SHORT} solver=predictor": "captured" for x in ("grand", "graphbel", "graphcon")},
@@ -58,6 +59,7 @@ DEFENSES += [
     f"adversarial_training defense.steps=1 defense.{x}" for x in ("edges=2", "attack=features")
 ]
 ON_EDGES = "adversarial_edges defense.steps=1 defense.block_size=100"
+PURIFIED = "gpr_gae defense.width=4 defense.hops=2 defense.epochs=2 defense.steps=2"
 SMOOTHING = "smoothing defense.p_add=0.01 defense.samples=10 defense.votes=3"
 
 
@@ -74,7 +76,11 @@ def finished(done, gpu):
     [
         ("model", MODELS, ["taught_mlp"]),
         ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer", "worst_shift"]),
-        ("defense", [*DEFENSES, ON_EDGES, SMOOTHING], ["none", "custom", "self_training"]),
+        (
+            "defense",
+            [*DEFENSES, ON_EDGES, PURIFIED, SMOOTHING],
+            ["none", "custom", "self_training"],
+        ),
     ],
 )
 def test_no_shipped_part_is_left_out(group, cases, elsewhere):
@@ -112,6 +118,11 @@ def test_a_smoothed_model_is_attacked_and_certified(attack, fgnn, gpu):
 
 def test_adversarial_training_on_the_edges_runs(fgnn, gpu):
     assert finished(fgnn(f"{RUN} model=gcn defense={ON_EDGES}"), gpu)["metrics"]["epochs"] == 6
+
+
+def test_a_purifier_trains_and_meets_a_white_box_attack(fgnn, gpu):
+    done = fgnn(f"{RUN} model=gcn defense={PURIFIED} protocol=holdout attack=prbcd {BLOCK}")
+    assert finished(done, gpu)["perturbation"]["spent"] > 0
 
 
 @pytest.mark.parametrize("victim", ["taught_mlp", "gcn defense=self_training"])

@@ -26,6 +26,8 @@ WITH_EDGES = {
     "appnp": models.APPNP,
     "gprgnn": models.GPRGNN,
     "rung": models.RUNG,
+    "sign": models.SIGN,
+    "sgformer": models.SGFormer,
     "st_sparse_gcn": partial(models.STSparseGCN, hidden=16, alpha=0.5),
 }
 # Node 5 is isolated, and edge 0 is the only one that reaches node 4.

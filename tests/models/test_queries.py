@@ -21,6 +21,8 @@ MODELS = {
     "sage": lambda: models.GraphSAGE(5, 3),
     "appnp": lambda: models.APPNP(5, 3, hops=3),
     "rung": lambda: models.RUNG(5, 3, layers=3),
+    "sign": lambda: models.SIGN(5, 3),
+    "sgformer": lambda: models.SGFormer(5, 3),
     "rgcn": lambda: models.RGCN(5, 3),
     "f_grand": lambda: models.GRAND(5, 3, Solver(0.6, 2, 1)),
     "dopri5": lambda: models.GRAND(5, 3, Solver(1, 1, 1, "dopri5")),

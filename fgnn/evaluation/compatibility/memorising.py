@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from torch import nn
 
-from fgnn.defenses import SelfTraining
+from fgnn.defenses import GPRGAE, SelfTraining
 from fgnn.errors import NotApplicableError
 from fgnn.evaluation.compatibility.naming import name_of
 from fgnn.evaluation.compatibility.stored import has_node_parameters, review
@@ -19,7 +19,7 @@ from fgnn.models.base import device_of
 from fgnn.training.teaching import taught_part
 
 _MEMORISING = (
-    "Self-training learns the teacher's answers for the test nodes on the clean graph, and by "
+    "{} for the test nodes on the clean graph, and by "
     "memorising them a model can seem robust against any evasion. Hide those nodes in training, "
     "with the protocol holdout or fgnn.holdout."
 )
@@ -31,24 +31,27 @@ class NeedsAllNodesError(NotApplicableError):
 
 def check_self_training(job: Scenario, model: nn.Module) -> None:
     """For a `model` that is trained on the data of `job`, now or by an earlier run."""
-    if job.has_budget and _learns_test_answers(job, model):
-        raise NotApplicableError(_MEMORISING)
+    if job.has_budget and (learning := _memorises(job, model)):
+        raise NotApplicableError(_MEMORISING.format(learning))
 
 
 def warn_of_self_training(job: Scenario, model: nn.Module) -> Iterator[str]:
     """Without an attack its score is sound, but the model may be attacked later."""
-    if job.recipe.training and _learns_test_answers(job, model):
-        yield _MEMORISING
+    if job.recipe.training and (learning := _memorises(job, model)):
+        yield _MEMORISING.format(learning)
 
 
-def _learns_test_answers(job: Scenario, model: nn.Module) -> bool:
-    """Under poisoning it does no harm, as the teacher has read the attacked graph."""
-    self_trains = taught_part(model) is not None or any(
-        isinstance(x, SelfTraining) or getattr(x, "self_training", None) is True
-        for x in job.recipe.defense.defenses
-    )
+def _memorises(job: Scenario, model: nn.Module) -> str | None:
+    """What learns what of the test nodes. Under poisoning it would learn the attacked graph."""
     sees_test_nodes = len(job.dataset.split.test) > 0 and not job.dataset.inductive
-    return self_trains and sees_test_nodes and job.stage == "evasion"
+    if not (sees_test_nodes and job.stage == "evasion"):
+        return None
+    defenses = job.recipe.defense.defenses
+    if taught_part(model) is not None or any(
+        isinstance(x, SelfTraining) or getattr(x, "self_training", None) is True for x in defenses
+    ):
+        return "Self-training learns the teacher's answers"
+    return "GPR-GAE learns the edges" if any(isinstance(x, GPRGAE) for x in defenses) else None
 
 
 def check_takes_fewer_nodes(model: nn.Module, job: Scenario) -> None:

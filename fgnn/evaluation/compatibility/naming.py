@@ -3,6 +3,7 @@
 from torch import nn
 
 from fgnn.defenses.gnnguard import Guarded
+from fgnn.defenses.gpr_gae import Purified
 from fgnn.defenses.smoothing import Smoothed
 from fgnn.models.adapter import unwrapped
 from fgnn.models.prepared import unprepared
@@ -15,6 +16,6 @@ def name_of(model: nn.Module) -> str:
 
 def undefended(model: nn.Module) -> nn.Module:
     module = unwrapped(model)
-    while isinstance(module, Guarded | Smoothed):
+    while isinstance(module, Guarded | Purified | Smoothed):
         module = unwrapped(module.model)
     return module

@@ -1,0 +1,2 @@
+name: gpr_gae
+_target_: fgnn.defenses.GPRGAE

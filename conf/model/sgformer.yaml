@@ -1,0 +1,2 @@
+name: sgformer
+_target_: fgnn.models.SGFormer

@@ -1,0 +1,2 @@
+name: sign
+_target_: fgnn.models.SIGN
