@@ -46,6 +46,7 @@ SETTINGS = {
     "defense=jaccard": ("defense.threshold=0.4",),
     "defense=smoothing": ("defense.samples=20 defense.votes=5",),
     "defense=svd": ("defense.rank=5",),
+    "model=fallback_mlp": ("model.threshold=0.29",),
     "model=f_custom": ("model.field._target_=fgnn.models.RobustAggregation",),
     "protocol=bound": (
         "model=f_grand protocol.sizes=[0.1] protocol.rates=[0.1] protocol.orders=[]",

@@ -2,6 +2,7 @@
 
 from fgnn.models.base import GraphModel, logits_of
 from fgnn.models.continuous import ContinuousModel
+from fgnn.models.fallback import FallbackMLP
 from fgnn.models.fractional import FractionalGNN
 from fgnn.models.gat import GAT
 from fgnn.models.gcn import GCN
@@ -30,6 +31,7 @@ __all__ = [
     "RUNG",
     "SIGN",
     "ContinuousModel",
+    "FallbackMLP",
     "FractionalGNN",
     "GraphBel",
     "GraphCON",

@@ -1,11 +1,20 @@
 """An MLP that learns from a GCN, and so gains from the graph without reading an edge."""
 
+from torch import nn
+
 from fgnn.errors import check_integer
 from fgnn.models.gcn import GCN
 from fgnn.models.mlp import MLP
 
 
-class TaughtMLP(MLP):
+class Taught(nn.Module):
+    """A model whose teacher labels the rest of the training graph before it is trained."""
+
+    def new_teacher(self) -> nn.Module:
+        raise NotImplementedError
+
+
+class TaughtMLP(Taught, MLP):
     """An MLP that is also trained on a GCN's labels for the unlabelled nodes of the training graph.
 
     fgnn's training does the teaching, with the same settings for both, and then drops the GCN. In

@@ -37,6 +37,7 @@ MODELS = {
     "rgcn": "RGCN",
     "st_sparse_gcn": "ST-SparseGCN",
     "sage": "GraphSAGE",
+    "fallback_mlp": "Fallback MLP",
     "taught_mlp": "Taught MLP",
     "mlp": "MLP",
 }

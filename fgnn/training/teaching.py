@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from fgnn.errors import DivergedError
-from fgnn.models import TaughtMLP
 from fgnn.models.adapter import adapted
 from fgnn.models.base import device_of
 from fgnn.models.prepared import Prepared, prepared
+from fgnn.models.taught_mlp import Taught
 from fgnn.tasks.examples import Examples
 from fgnn.training.loop import train
 from fgnn.training.settings import Training
@@ -46,9 +46,9 @@ def _pseudo_labels(outputs: Tensor, validation: Examples) -> Tensor:
     return torch.zeros_like(order).index_fill(0, order[:flagged], 1)
 
 
-def taught_part(model: nn.Module) -> TaughtMLP | None:
+def taught_part(model: nn.Module) -> Taught | None:
     """The part of `model` that brings a teacher of its own, whatever has been put around it."""
-    return next((x for x in model.modules() if isinstance(x, TaughtMLP)), None)
+    return next((x for x in model.modules() if isinstance(x, Taught)), None)
 
 
 def own_teacher(model: nn.Module) -> nn.Module | None:

@@ -74,7 +74,7 @@ def finished(done, gpu):
 @pytest.mark.parametrize(
     ("group", "cases", "elsewhere"),
     [
-        ("model", MODELS, ["taught_mlp"]),
+        ("model", MODELS, ["taught_mlp", "fallback_mlp"]),
         ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer", "worst_shift"]),
         (
             "defense",
@@ -125,7 +125,7 @@ def test_a_purifier_trains_and_meets_a_white_box_attack(fgnn, gpu):
     assert finished(done, gpu)["perturbation"]["spent"] > 0
 
 
-@pytest.mark.parametrize("victim", ["taught_mlp", "gcn defense=self_training"])
+@pytest.mark.parametrize("victim", ["taught_mlp", "fallback_mlp", "gcn defense=self_training"])
 def test_self_training_runs_without_the_targets(victim, fgnn, gpu):
     done = fgnn(f"{RUN} model={victim} protocol=holdout attack=random dataset.classes=2 metric=auc")
     assert 0 <= finished(done, gpu)["metrics"]["test_auc"] <= 1

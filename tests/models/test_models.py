@@ -26,6 +26,7 @@ WITH_EDGES = {
     "appnp": models.APPNP,
     "gprgnn": models.GPRGNN,
     "rung": models.RUNG,
+    "fallback_mlp": partial(models.FallbackMLP, threshold=1, members=2),
     "sign": models.SIGN,
     "sgformer": models.SGFormer,
     "st_sparse_gcn": partial(models.STSparseGCN, hidden=16, alpha=0.5),

@@ -21,6 +21,7 @@ MODELS = {
     "sage": lambda: models.GraphSAGE(5, 3),
     "appnp": lambda: models.APPNP(5, 3, hops=3),
     "rung": lambda: models.RUNG(5, 3, layers=3),
+    "fallback_mlp": lambda: models.FallbackMLP(5, 3, threshold=0.37),
     "sign": lambda: models.SIGN(5, 3),
     "sgformer": lambda: models.SGFormer(5, 3),
     "rgcn": lambda: models.RGCN(5, 3),
