@@ -9,11 +9,15 @@ PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 FAST := tests/analysis tests/data tests/models tests/solvers tests/training tests/test_graph.py \
 	tests/attacks/test_flips.py tests/experiment/test_spelling.py tests/report/test_verdicts.py
 
-.PHONY: run lint check test test-cpu test-simulated-gpu test-gpu test-versions test-oldest test-newest bench
+.PHONY: run docs lint check test test-cpu test-simulated-gpu test-gpu test-versions test-oldest test-newest bench
 
 # The quickstart sweep, offline.
 run: .venv/.runtime
 	$(BIN)/python run.py +sweeps=quickstart wandb.mode=offline
+
+# The manual as a site. A broken link or anchor fails it. To read it: python3 -m http.server -d site
+docs: .venv/.docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -24,7 +28,7 @@ lint: .venv/.dev
 check: lint
 	$(PYTEST) $(PARALLEL) -m "not real_data" $(FAST)
 
-test: lint
+test: lint docs
 	$(MAKE) --jobs 2 test-cpu test-simulated-gpu
 
 test-cpu: .venv/.dev
@@ -66,4 +70,10 @@ bench: .venv/.dev
 
 .venv/.dev: .venv/.runtime
 	$(INSTALL) --editable ".[dev]"
+	touch $@
+
+# The docstrings are read from the source, so the site needs neither fgnn nor PyTorch installed.
+.venv/.docs: docs/requirements.txt constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) --requirement docs/requirements.txt
 	touch $@

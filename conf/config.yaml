@@ -1,4 +1,4 @@
-# Later entries win, and the command line wins over all. docs/configuration.md has every key.
+# Later entries win, and the command line wins over all. See docs/configuration.md.
 # A file names a class and says what differs. Defaults are in the class; for train, in Training.
 defaults:
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# What smoothing certifies for each model, and whether a lower order certifies more. See docs/nodes.md.
+# What smoothing certifies for each model, and whether a lower order certifies more. See docs/results/nodes.md.
 hydra:
   mode: MULTIRUN
   sweeper:

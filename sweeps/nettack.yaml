@@ -1,5 +1,5 @@
 # @package _global_
-# Single nodes under Nettack, and under an attack that is made for each model. See docs/nodes.md.
+# Single nodes under Nettack, and under an attack that is made for each model. See docs/results/nodes.md.
 hydra:
   mode: MULTIRUN
   sweeper:

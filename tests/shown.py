@@ -17,10 +17,6 @@ def shown(root):
     names = set(re.findall(r"(?<![\w/.])fgnn(?:\.\w+)+", text))
     for module, members in re.findall(r"^from (fgnn[\w.]*) import (.+)", text, re.MULTILINE):
         names |= {f"{module}.{member}" for member in members.split(", ")}
-    for package, cells in re.findall(r"\| `(fgnn\.\w+)` \| (.*)", text):  # a package, and its calls
-        names |= {f"{package}.{x}" for x in re.findall(r"`(\w+\.\w+)[`(]", cells)}
-    api = (root / "docs/python.md").read_text().partition("## Arguments")[0]
-    names |= {f"fgnn.{x}" for x in re.findall(r"^\| `([\w.]+)\(", api, re.MULTILINE)}
     commands = re.findall(r"fgnn (report|table|data|flips)\b([^`\n#]*)", text.replace("\\\n", " "))
     return {
         "names": sorted(names),

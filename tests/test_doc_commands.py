@@ -15,7 +15,7 @@ from fgnn import cli
 from fgnn.attacks import surrogate
 from fgnn.evaluation.auditing import plan
 from fgnn.experiment.config import composer
-from fgnn.experiment.sweep import grids
+from fgnn.experiment.sweep import auditing, grids
 from fgnn.training.settings import Training
 from tests.manual import DOCS, TASKS, working_in
 
@@ -60,6 +60,7 @@ def small(monkeypatch, tmp_path):
         return config
 
     monkeypatch.setattr(grids, "expand", two_runs)
+    monkeypatch.setattr(auditing, "expand_grids", EXPAND)  # `plan.steps` shortens an audit
     monkeypatch.setattr(plan, "steps", lambda *arguments: list(STEPS(*arguments))[:1])
     monkeypatch.setattr(composer, "resolve", shrunk)
     monkeypatch.setattr(surrogate, "INDUCTIVE", Training(2))
@@ -72,7 +73,8 @@ def test_the_commands_run(page, tmp_path, capsys):
     (tmp_path / "docs/results").mkdir(parents=True)
     for table in re.findall(r"docs/results/\w+\.csv", page.read_text()):
         (tmp_path / table).write_bytes((ROOT / table).read_bytes())
-    first = [["run", "+sweeps=table1"]] if page.name == "reports.md" else []
+    sweep = "run +sweeps=table1 dataset=cora model=gcn,f_grand attack.rate=0.25".split()
+    first = [sweep] if page.name == "reports.md" else []
     for words in first + commands(page):
         assert cli.main(words) == 0, f"{shlex.join(words)}\n{capsys.readouterr().err}"
     assert list(tmp_path.rglob("result.json"))

@@ -5,12 +5,13 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import yaml
 
 import fgnn
 
 ROOT = Path(__file__).parents[1]
 README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [README, *MANUAL]
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 
 
 def examples(page):
@@ -64,7 +65,19 @@ def test_python_examples_run(code):
     assert any(getattr(x, "__module__", key).startswith("fgnn") for key, x in names.items())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_pages_that_the_code_names_exist():
+    folders = "benchmarks", "conf", "examples", "fgnn", "hydra_plugins", "scripts", "sweeps"
+    files = (x for y in folders for x in (ROOT / y).rglob("*") if x.suffix in (".py", ".yaml"))
+    named = {page for x in files for page in re.findall(r"docs/[\w/-]+\.md", x.read_text())}
+    assert "docs/audit.md" in named
+    assert [page for page in named if not (ROOT / page).is_file()] == []
+
+
+def test_the_citation_is_of_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == fgnn.__version__
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / path if path else page).read_text(errors="replace")  # or a picture

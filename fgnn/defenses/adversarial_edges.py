@@ -27,7 +27,8 @@ class AdversarialEdges(Defense):
     """Each step is taken on freshly flipped edges (Gosch et al., 2023, arXiv 2306.15427).
 
     The loss is the mean of tanh(−margin), in place of the model's own. The validation nodes are
-    attacked in each epoch too, so the epoch that is kept is the best under attack.
+    attacked in each epoch too, so the epoch that is kept is the best under attack. Ten clean
+    epochs come first. The authors' block has a million pairs.
 
     Attributes:
         attack: `prbcd`, or `lrbcd`, in which a node is an end of at most half its degree in flips.

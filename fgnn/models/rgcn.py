@@ -42,7 +42,7 @@ class RGCN(GraphModel):
     """The robust GCN of Zhu et al. (2019), whose two layers have Gaussian hidden states.
 
     A neighbour of high variance counts for less. Training samples the logits, and evaluation takes
-    their means.
+    their means. DeepRobust's samples there too, and does not restore its best weights.
 
     Args:
         in_channels: The number of input features.

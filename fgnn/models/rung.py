@@ -60,6 +60,7 @@ class RUNG(GraphModel):
     """Robust unbiased aggregation (Hou et al., 2024, arXiv 2311.14934).
 
     From F = MLP(X), it takes `layers` steps of `RobustAggregation`, with MLP(X) as the anchor.
+    The authors' two releases differ, and this follows the paper's equation.
 
     Args:
         in_channels: The number of input features.

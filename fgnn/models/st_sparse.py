@@ -1,4 +1,4 @@
-"""ST-SparseGCN (arXiv 2103.12256), reconstructed from its prose: see docs/st-sparse.md."""
+"""ST-SparseGCN (arXiv 2103.12256), reconstructed from its prose: see docs/results/st-sparse.md."""
 
 import math
 from fractions import Fraction
@@ -52,6 +52,9 @@ class STSparseGCN(GraphModel):
 
     The temporal attention b_j = exp(−γu_j) damps the first layer's busy units. With c_j the nodes
     at which unit j is active, each training step sets u_j ← τu_j + (1 − τ)c_j/n.
+
+    Without the division by n, b vanishes and training collapses. The input is not masked, as the
+    paper's initial mask of zero would erase it. Weight decay would leave most units unused.
 
     Args:
         in_channels: The number of input features.

@@ -30,7 +30,10 @@ Row = dict[str, float]
 class Bound(Poisoning):
     """Train and test as `Poisoning` does, and then perturb that graph by growing amounts.
 
-    Each kind of perturbation leaves a table in the curves, one `bound/KIND/COLUMN` a column.
+    Each kind of perturbation leaves a table in the curves, one `bound/KIND/COLUMN` a column. The
+    kinds are `steepest`, `noise` and `edges`. A row has the `beta` of its solve, its `size`,
+    `epsilon` and `lipschitz`; the `discrepancy` ‖X(T) − X̃(T)‖, also as `relative_discrepancy`;
+    the share of `changed_predictions`; `log10_envelope` and `log10_bound`; and the `growth`.
 
     Attributes:
         sizes: The changes of the encoded features X₀, as shares of ‖X₀‖.

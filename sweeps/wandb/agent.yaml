@@ -1,4 +1,4 @@
-# A search by `wandb agent`, which docs/sweeps.md explains. W&B reads this file, and Hydra does not.
+# A search by `wandb agent`, which docs/configuration.md explains. W&B reads it, and Hydra does not.
 name: f_grand on cora
 project: fgnn
 program: fgnn

@@ -27,6 +27,9 @@ class MetaGIA(InjectionAttack):
     Batch by batch, it alternates between ascent on the new nodes' features and rewiring their
     edges. It takes `InjectionAttack`'s settings.
 
+    Short of edges, it adds those of highest gradient, where the reference code (GIA-HAO) adds those
+    of lowest. It keeps the earlier edges unless a round gains to first order.
+
     Attributes:
         limits: `strict` gives each node Δ edges. `reference` limits only a batch's total, as the
             reference code does, so that one node may have more.

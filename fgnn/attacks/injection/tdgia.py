@@ -23,6 +23,10 @@ class TDGIA(InjectionAttack):
     Batch by batch, it links new nodes to the most vulnerable targets, and then optimises all
     injected features. It takes `InjectionAttack`'s settings.
 
+    It departs from the reference code (GIA-HAO) in three ways. The first batch is ranked by
+    probabilities as the others are, each batch has a fresh early stop, and a batch that would need
+    more targets than there are shrinks, where the reference leaves nodes isolated.
+
     Attributes:
         limits: `strict` keeps the features in the clean range [lo, hi]. `reference` lets them range
             over ±hi, as the reference code does.

@@ -101,6 +101,9 @@ class Arrays:
 class DeepRobustAttack(FlipAttack, LabelAttack):
     """DeepRobust's implementation of an attack, given the same labels and nodes as fgnn's own.
 
+    Its Metattack runs as Meta-Self, without the degree test. Its attacks can undo their own flips,
+    and so spend less than the budget.
+
     Attributes:
         method: `Metattack`, `MetaApprox`, `PGDAttack`, `MinMax` or `DICE`.
     """
