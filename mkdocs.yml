@@ -36,7 +36,8 @@ plugins:
             extensions: [scripts/site_settings.py]
             filters: ["!^_"]
             merge_init_into_class: true
-            show_root_full_path: false
+            separate_signature: true
+            show_labels: false
             show_root_heading: false
             show_root_toc_entry: false
             show_source: false

@@ -20,6 +20,10 @@ class Jaccard(GraphFilter):
 
     `jaccard` compares which features are nonzero, and `cosine` their values. A node without
     features has similarity 0 with every node.
+
+    Attributes:
+        threshold: The lowest similarity at which an edge stays.
+        similarity: `jaccard` or `cosine`.
     """
 
     threshold: float = 0.01

@@ -54,6 +54,9 @@ class SVD(GraphFilter):
 
     Models that multiply by Â use A_k in factored form. Those that need edges keep the graph's own,
     each with the weight clip(A_k[i, j], 0, max A).
+
+    Attributes:
+        rank: The rank k.
     """
 
     rank: int = 50

@@ -26,7 +26,7 @@ class FractionalGNN(ContinuousModel):
 
     Nothing is added to the field: for a diffusion, let it subtract X itself.
 
-    Example:
+    Examples:
         >>> FractionalGNN(1433, 7, field=GCNConv(32, 32), solver=Solver(0.6, 4, 1))
         >>> FractionalGNN(1433, 7, field=partial(GATConv, heads=4, concat=False))
 

@@ -22,7 +22,11 @@ __all__ = ["FlipAttack", "Flips", "GreedyAttack", "pair_keys"]  # all that a use
 
 @dataclass(frozen=True)
 class FlipAttack(Attack):
-    """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean graph's `pairs`."""
+    """An attack that may flip Δ = ⌊rate·m⌋ pairs, where m counts the clean graph's `pairs`.
+
+    Attributes:
+        rate: The budget, as a share of the edges.
+    """
 
     cache_ignore: ClassVar[tuple[str, ...]] = ("source",)
 

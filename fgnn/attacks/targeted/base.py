@@ -70,6 +70,7 @@ class TargetedAttack(FlipAttack):
     the attack as `Target.target_nodes`, and the first node of each flip is the target that pays.
 
     Attributes:
+        rate: The budget, as a share of the edges. Without targets it is 0.05 by default.
         target_nodes: The ids of some nodes, or a rule. In Python a number is a row of the `Data`,
             and a text is one of its `node_ids`. On the command line an id is what the user's file
             calls a node. `high_degree`, the default, takes the test nodes of degree above 10 (Jin
