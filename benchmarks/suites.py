@@ -235,6 +235,30 @@ def smoothing(options: Namespace) -> Rows:
         yield [model, f"{10_000 * sample_seconds(model, options.device):.0f}"]
 
 
+def graphs(options: Namespace) -> Rows:
+    """The attack on a PyG GCN for NCI1's graphs, against PyG's PR-BCD on each, on one thread."""
+    from benchmarks.graphs import against_prbcd
+
+    yield ["flips", "clean", "PyG s", "fgnn s", "faster by", "PyG leaves", "fgnn leaves"]
+    for flips, clean, slow, fast, theirs, ours in against_prbcd([1, 2]):
+        times = f"{slow:.1f}", f"{fast:.1f}", f"{slow / fast:.0f}×"
+        yield [str(flips), f"{clean:.1%}", *times, f"{theirs:.1%}", f"{ours:.1%}"]
+
+
+def exact_graphs(options: Namespace) -> Rows:
+    """The attack on GIN: NCI1 against an exhaustive search, and the largest graph of PROTEINS."""
+    from benchmarks.graphs import against_exhaustion
+
+    yield ["case", "found"]
+    x = against_exhaustion()
+    yield ["NCI1's test tenth, 1 flip", f"{x['seconds']:.0f} s, exact for {x['exact']:.1%}"]
+    left = f"leaves {x['search']:.1%}, and the exhaustive search {x['exhaustive']:.1%}"
+    yield [f"its {x['small']} small graphs, 2 flips", left]
+    x = json.loads(python("-m", "benchmarks.graphs"))
+    peak = f"{x['seconds']:.0f} s; peak {x['peak']:.0f} MB, and {x['before']:.0f} before"
+    yield [f"a protein of {x['nodes']} nodes, 5 flips", peak]
+
+
 def injection(options: Namespace) -> Rows:
     """A step of PGD-GIA against GCN on Cora, against plain PyG that encodes all nodes anew."""
     from benchmarks.injection import step_seconds
@@ -295,6 +319,6 @@ def copy_results(folder: Path, count: int) -> None:
 _ALL = (
     *(epochs, layers, robust_models, threads, scale, inference, solver),
     *(attacks, prbcd, queries, annealer, eva, large_ensemble, large_attack, nettack, smoothing),
-    *(injection, attack_memory, commands, growth),
+    *(graphs, exact_graphs, injection, attack_memory, commands, growth),
 )
 SUITES = {suite.__name__: suite for suite in _ALL}

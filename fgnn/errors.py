@@ -5,8 +5,8 @@ from math import isfinite
 from numbers import Integral, Real
 
 TASKS = (
-    "fgnn's task is node classification on one graph, with one class for each node. It has no link "
-    "prediction, multi-label classification or regression."
+    "fgnn classifies the nodes of one graph, or whole graphs, with one class for each. It has no "
+    "link prediction, multi-label classification or regression."
 )
 
 

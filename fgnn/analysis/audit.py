@@ -34,6 +34,7 @@ class Audit:
         controls: The labels of those that the others are compared with.
         metric: The score's name in the results.
         is_transductive: Whether it is of a protocol that trains with the attacked nodes.
+        has_graphs: Whether the targets are whole graphs.
         clean: The models' clean runs.
         attacked: Their other runs.
         evasion: Those under attacks on the trained model.
@@ -43,7 +44,7 @@ class Audit:
 
     def __init__(self, dataset: str, runs: list[Run]) -> None:
         self.dataset, self.metric = dataset, runs[0].record["task"]["metric"]
-        self.is_transductive = not _can_decide(runs[0])
+        self.is_transductive, self.has_graphs = not _can_decide(runs[0]), runs[0].has_graphs
         frame, self.models = _label_models(_label_attacks(runs))
         self.runs = _with_clean(frame)
         self.controls = [label for label, run in self.models.items() if role_of(run) != "audited"]
@@ -257,7 +258,7 @@ def _facts(run: Run) -> dict[str, Any]:
     exposure = notes.get("exposure", "") if _can_decide(run) else "protocol"
     if "model.checkpoint" in run.settings:
         exposure = " ".join("checkpoint" if x == "trained" else x for x in exposure.split())
-    is_limited = run.threat["kind"] == "edges" and bool(run.threat["constraints"])
+    is_limited = (run.threat["kind"] == "edges" or run.has_graphs) and run.threat["constraints"]
     return {
         "flags": " ".join(run.flags),
         "is_ensemble": "member" in notes and run.sees_test_labels and not is_limited,

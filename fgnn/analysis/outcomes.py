@@ -53,6 +53,8 @@ EXPOSURES = {
     "than for the controls. Give data.coalesce().",
     "per_node": "It has parameters for each node, which keep what the clean graph has taught them "
     "of the targets. Let it compute all from the features and the edges.",
+    "copies": "Many test graphs are copies of those for training or validation, so it may remember "
+    "its answers for them. Leave the copies out of one part.",
     "own_training": "Its defence or teacher acts in training, which the poison does not follow, so "
     "that was not made for it. Attack it with a poison of your own, by fgnn.attack.",
     "protocol": "This protocol cannot show a lead: the GCN is untuned, and under evasion the model "

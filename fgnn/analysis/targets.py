@@ -10,6 +10,7 @@ from fgnn.results.runs import Run
 PREFIX = "attacked_"  # of the curves in which a run stores them
 _COLUMNS = ("node", "label", "degree", "clean_prediction", "prediction", "clean_margin", "margin")
 MARGINS = ("lowest third", "middle third", "highest third")
+EDGES = {20: "up to 20", 40: "21–40", 100: "41–100", np.inf: "above 100"}  # a graph's `degree`
 
 
 def with_targets(runs: pd.DataFrame) -> pd.DataFrame:
@@ -31,15 +32,16 @@ def _targets(run: Run, metric: str, clean: float, value: float) -> pd.DataFrame:
     return rows.assign(constant=100 * (sizes.max() if metric == "acc" else 1 / len(sizes)))
 
 
-def fallen(targets: pd.DataFrame) -> pd.DataFrame:
+def fallen(targets: pd.DataFrame, are_graphs: bool = False) -> pd.DataFrame:
     """Of the `targets` that were right before the attack, the share in % that it has turned.
 
     There is a row for each `band` of each `trait`, with its `size`, and the share as `value`.
     """
     right = targets[targets.clean_prediction == targets.label]
     ranks = right.clean_margin.groupby(right.run).rank(pct=True)
+    trait, sizes = ("Edges", EDGES) if are_graphs else ("Degree", DEGREES)
     bands = {
-        "Degree": pd.cut(right.degree, [-1, *DEGREES], labels=list(DEGREES.values())),
+        trait: pd.cut(right.degree, [-1, *sizes], labels=list(sizes.values())),
         "Clean margin": pd.cut(ranks, np.linspace(0, 1, 4), labels=MARGINS),
         "Class": right.label.astype(int),
     }

@@ -1,10 +1,11 @@
 """The arguments that `train`, `attack` and `audit` share, as a checked `Scenario`."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, cast
+from functools import partial
+from typing import Any, TypeAlias, cast
 from uuid import uuid4
 from weakref import WeakSet
 
@@ -12,9 +13,11 @@ import torch
 from torch import nn
 from torch_geometric.data import Data
 
+from fgnn.api.graphs import GivenGraphs
 from fgnn.attacks import Attack
 from fgnn.attacks.targeted.base import is_targeted
 from fgnn.attacks.targeted.selection import check_targets
+from fgnn.data.collection import is_collection
 from fgnn.data.convert import from_data
 from fgnn.data.dataset import Dataset
 from fgnn.defenses.base import IN_TRAINING, Defense, resolved
@@ -24,9 +27,11 @@ from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.scoring import task_for
 from fgnn.foreign import copy_of, digest, is_foreign, seeded
+from fgnn.graph import Graphs
 from fgnn.metrics import DEFAULT_METRIC
 from fgnn.models.base import device_of, has_foreign_parts
-from fgnn.models.prepared import Preparation, Prepared, Transform, input_width, prepared
+from fgnn.models.pooled import encoder_of, graph_classifier, wants_edge_channels
+from fgnn.models.prepared import Preparation, Prepared, Transform, edge_width, input_width, prepared
 from fgnn.tasks import NODES, Task
 from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
@@ -34,6 +39,8 @@ from fgnn.training.victim import Victim
 
 # A module, or a class or function that builds one from nothing or from (in_channels, out_channels).
 Model = nn.Module | Callable[..., nn.Module]
+# One graph with its masks. Or graphs: a sequence, a PyG dataset or a loader, or a tuple of those.
+Given: TypeAlias = Data | Iterable[Any]
 Defenses = Defense | Sequence[Defense] | None
 
 # The modules that `fgnn.train` has trained behind a transform, and returned without it.
@@ -49,22 +56,25 @@ class Setup:
     training: dict[str, Any]
     preparation: Preparation | None = None
     task: Task = NODES
+    graphs: GivenGraphs | None = None
 
 
 @contextmanager
 def session(
     model: Model,
-    data: Data,
+    data: Any,
     device: str | torch.device | None,
     transform: Transform | None = None,
     new_edges: Mapping[str, Any] | None = None,
     is_trained: bool = False,
     metric: str | None = None,
     is_tested: bool = True,
+    has_controls: bool = False,
 ) -> Iterator[Setup]:
     """Within the block, the global state is the command line's.
 
-    The arguments are those of `fgnn.attack` and of `from_data`.
+    The arguments are those of `fgnn.attack` and of `from_data`. If the call `has_controls`, some
+    graphs are for their training even if the model is trained.
     """
     if new_edges is not None and not isinstance(new_edges, Mapping):
         raise SettingError("`new_edges` is a dictionary, such as {'edge_type': 0}.")
@@ -72,14 +82,30 @@ def session(
         device = device_of(model) if isinstance(model, nn.Module) else "auto"
     with seeded(0), torch.inference_mode(False), torch.enable_grad():
         torch.set_default_dtype(torch.float32)
-        dataset = from_data(data, new_edges, is_trained, is_tested)
-        own = data.metric if isinstance(data.get("metric"), str) else DEFAULT_METRIC
-        task = task_for(own if metric is None else metric)
+        if is_collection(data):
+            use = "attack" if is_trained and not has_controls else "both" if is_tested else "train"
+            graphs, notes = GivenGraphs.of(data, new_edges, use), {}
+            dataset, transform = graphs.dataset, _one_transform(graphs.transform, transform)
+        else:
+            dataset, graphs = from_data(data, new_edges, is_trained, is_tested), None
+            notes = {x: data[x] for x in ("metric", "monitor") if isinstance(data.get(x), str)}
+        own = notes.pop("metric", DEFAULT_METRIC)
+        task = task_for(own if metric is None else metric, dataset)
         settings = {"device": str(device), "threads": "auto", "kernels": "auto"}
         with runtime.configured(settings, dataset.graph.num_nodes) as chosen:
-            monitor = data.get("monitor")
-            training = {"monitor": monitor} if isinstance(monitor, str) else {}
-            yield Setup(dataset, chosen, training, _preparation(model, transform), task)
+            yield Setup(dataset, chosen, notes, _preparation(model, transform), task, graphs)
+
+
+def _one_transform(of_dataset: Transform | None, given: Transform | None) -> Transform | None:
+    """A PyG dataset's own transform runs anew on each attacked graph, as `transform` does."""
+    if of_dataset is None or given is None or given is of_dataset:
+        return of_dataset or given
+    if (digest(of_dataset) or "unknown") == digest(given):
+        return given
+    raise SettingError(
+        "The dataset has a transform, and `transform` is another. Give one of them; T.Compose "
+        "joins several."
+    )
 
 
 def _preparation(model: Model, transform: Transform | None) -> Preparation | None:
@@ -143,16 +169,13 @@ def scenario(
     if isinstance(model, Victim) and model.defense:  # its own defence has wrapped it already
         whole, model = Compose([added, copy_of(model.defense)]), model.model
     preparation = setup.preparation
-    build = _builder(
-        model, input_width(setup.dataset.graph, preparation), setup.dataset.num_classes
-    )
+    build = _builder(model, setup.dataset, preparation)
     module = build()
     bare = prepared(module, preparation)
     is_ours = not (has_foreign_parts(bare) or whole.has_foreign_members)
     dataset = setup.dataset if is_ours else setup.dataset.clone()
-    usual = setup.training | (
-        {} if is_foreign(type(module)) else getattr(module, "train_settings", {})
-    )
+    of_model = getattr(encoder_of(module), "train_settings", {})
+    usual = setup.training | ({} if is_foreign(type(encoder_of(module))) else of_model)
     recipe = Recipe(
         build=lambda: added.wrap(prepared(build(), preparation)),
         training=None
@@ -177,17 +200,18 @@ def with_attack(job: Scenario, bare: nn.Module, attack: Attack) -> Scenario:
     job = replace(job, attack=attack, attack_seed=job.recipe.seed)
     if is_users:
         job = replace(job, dataset=job.dataset.clone(), attack_code=_live_code())
-    if is_targeted(attack):
-        check_targets(attack, job.dataset)
-    if job.has_budget:
-        attack.resolve_settings(job.target)
+    if job.attack and job.threat.items == job.recipe.task.name:  # or else the checks refuse it
+        if is_targeted(job.attack):
+            check_targets(job.attack, job.dataset)
+        if job.has_budget:
+            job.attack.resolve_settings(job.target)
     certification.check(job, bare)
     return job
 
 
 def with_node_rows(attack: Attack, data: Data) -> Attack:
     """A node that is a text is one of `data.node_ids`, even if it looks like a row's number."""
-    if data.get("node_ids") is None or not is_dataclass(attack):
+    if is_collection(data) or data.get("node_ids") is None or not is_dataclass(attack):
         return attack
     rows, changes = {str(name): row for row, name in enumerate(data.node_ids)}, {}
     for setting in ("target_nodes", "controlled_nodes"):
@@ -216,24 +240,36 @@ def _live_code() -> str:
     return uuid4().hex
 
 
-def _builder(model: Model, features: int, classes: int) -> Callable[[], nn.Module]:
+def _builder(
+    model: Model, dataset: Dataset, preparation: Preparation | None
+) -> Callable[[], nn.Module]:
+    features, classes = input_width(dataset.graph, preparation), dataset.num_classes
     if isinstance(model, nn.Module):
-        return lambda: copy_of(model)
+        return partial(copy_of, model)
     remedy = "Give a module, or a function that builds one from (in_channels, out_channels)."
     if not callable(model):
         raise SettingError(f"model is a {type(model).__name__}. {remedy}")
-    signature, sizes = inspect.signature(model), (features, classes)
-    by_name = dict(zip(("in_channels", "out_channels"), sizes, strict=True))
-    ways: list[tuple[tuple[int, ...], dict[str, int]]] = [((), by_name), ((), {}), (sizes, {})]
-    if not (ways := [way for way in ways if _binds(signature, *way)]):
+    if isinstance(dataset.graph, Graphs) and wants_edge_channels(model):
+        model = partial(model, edge_channels=edge_width(dataset.graph, preparation))
+    signature = inspect.signature(model)
+
+    def ways(width: int) -> list[tuple[tuple[int, ...], dict[str, int]]]:
+        by_name = {"in_channels": features, "out_channels": width}
+        tried = [((), by_name), ((), {}), ((features, width), {})]
+        return [way for way in tried if _binds(signature, *way)]
+
+    if not ways(classes):
         raise SettingError(f"model needs other arguments: {signature}. {remedy}")
 
-    def build() -> nn.Module:
-        if not isinstance(built := model(*ways[0][0], **ways[0][1]), nn.Module):
+    def build(width: int) -> nn.Module:
+        positional, named = ways(width)[0]
+        if not isinstance(built := model(*positional, **named), nn.Module):
             raise SettingError(f"model returns a {type(built).__name__}. {remedy}")
         return copy_of(built)  # it may hold layers of the caller's
 
-    return build
+    if dataset.has_graphs and any(ways(classes)[0]):
+        return partial(graph_classifier, build, classes)
+    return partial(build, classes)
 
 
 def _binds(

@@ -76,7 +76,8 @@ class Runner:
             if (key := (name, replace(step, attack=None))) not in seeds:
                 seeds[key] = self._prepare(step, name)
         runs = [(step, seeds[name, replace(step, attack=None)]) for step, name in named]
-        review(runs[0][1].bare, runs[0][1].job)  # no attack could run on a stored graph
+        if not self.setup.dataset.has_graphs:  # no attack could run on a stored graph
+            review(runs[0][1].bare, runs[0][1].job)
         due = (x for x in runs if _entry(*x).load() is None)
         say(estimate(runs[0][1].job, [(x.role, replace(y.job, attack=x.attack)) for x, y in due]))
         results: list[Result] = []
@@ -109,7 +110,7 @@ class Runner:
 
     def _result(self, step: Step, shared: _Seed) -> Result:
         entry, job = _entry(step, shared), replace(shared.job, attack=step.attack)
-        record = _record(shared, job, self.setup.dataset.published)
+        record = _record(shared, job, step.attack, self.setup.dataset.published)
         if stored := entry.load():
             return record | dict(json.loads(bytes(stored["findings"])))
         start = time.perf_counter()
@@ -157,13 +158,13 @@ def _failure(error: Exception, step: Step, model: str) -> Result:
     return {"status": status, "error": f"{type(error).__name__}: {error}", "warnings": warnings}
 
 
-def _record(shared: _Seed, job: Scenario, published: str | None) -> Result:
+def _record(shared: _Seed, job: Scenario, given: Attack | None, published: str | None) -> Result:
     """The run before it is measured, as far as the audit's page reads it."""
     dataset, recipe, attack = job.dataset, job.recipe, job.attack
     config = {
         "dataset": {"name": published or "data"},
         "protocol": {"name": _PROTOCOLS[job.stage], **vars(shared.protocol)},
-        "attack": {"name": _name(attack), **_settings(attack)} if attack else {"name": "none"},
+        "attack": {"name": _name(given), **_settings(attack)} if attack else {"name": "none"},
         "defense": {"name": "+".join(map(_name, recipe.defense.defenses)) or "none"},
         "model": {"name": shared.name},
         "train": vars(recipe.training) if recipe.training else {},

@@ -19,11 +19,13 @@ from fgnn.analysis.outcomes import Outcome
 from fgnn.api import arguments
 from fgnn.api.arguments import Defenses, Model, Setup
 from fgnn.api.audit_runs import Entrant, Runner
+from fgnn.api.graphs import with_training
 from fgnn.api.running import warn
 from fgnn.attacks import Attack
 from fgnn.attacks.base import threat_of
 from fgnn.attacks.target import Target
 from fgnn.attacks.targeted.base import is_targeted
+from fgnn.data.collection import is_collection
 from fgnn.data.dataset import Dataset
 from fgnn.errors import SettingError, check_integer
 from fgnn.evaluation.auditing import plan
@@ -120,9 +122,9 @@ class Audit:
 
 def audit(
     model: Model,
-    data: Data,
+    data: Any,
     *,
-    trained_on: Data | None = None,
+    trained_on: Any = None,
     threats: Sequence[str] | None = None,
     attacks: Sequence[Attack] | None = None,
     controls: Mapping[str, Model] | None = None,
@@ -141,10 +143,12 @@ def audit(
 
     Args:
         model: As for `fgnn.attack`. One that is built here is also poisoned.
-        data: As for `fgnn.attack`.
+        data: As for `fgnn.attack`. Graphs in one sequence are split 80/10/10, as the controls need
+            some to train on. Of (train, val, test), a trained model must not have seen the last.
         trained_on: The first graph of `fgnn.holdout`, if the model has seen no other. Without it,
             a module that comes trained cannot be `more`.
-        threats: Some of `edges`, `features`, `injection` and `poisoning`. By default all.
+        threats: Some of `edges`, `features`, `injection` and `poisoning`. By default all. A set
+            of graphs has the first two.
         attacks: In place of the `threats` and their attacks. All evade.
         controls: Further models to beat, by name: a class or function that builds each.
         metric: As for `fgnn.attack`. By default, imbalanced classes are not scored by accuracy.
@@ -161,13 +165,19 @@ def audit(
     if threats is not None and attacks is not None:
         raise SettingError("`attacks` takes the place of `threats`: give one of them.")
     _check_controls(controls := {} if controls is None else controls)
-    with arguments.session(model, data, device, transform, new_edges, is_trained, metric) as setup:
-        if metric is None and data.get("metric") is None:
-            setup = replace(setup, task=task_for(suited_metric(setup.dataset)))
-        if trained_on is not None:
+    if trained_on is not None and is_collection(data):
+        data = with_training(data, trained_on)
+    given = model, data, device, transform, new_edges, is_trained, metric
+    with arguments.session(*given, has_controls=True) as setup:
+        if metric is None and (setup.graphs or data.get("metric") is None):
+            setup = replace(setup, task=task_for(suited_metric(setup.dataset), setup.dataset))
+        if trained_on is not None and not setup.graphs:
             setup = replace(setup, dataset=_with_unseen_tests(setup.dataset, data, trained_on))
+        is_unseen = trained_on is not None or bool(
+            is_trained and setup.graphs and setup.graphs.is_split
+        )
         trials = _trials(threats, attacks, setup, is_trained)
-        runner = Runner(setup, Entrant(model, defense, training), controls, trained_on is not None)
+        runner = Runner(setup, Entrant(model, defense, training), controls, is_unseen)
         found = Audit(runner.run(list(plan.steps(trials, seeds))))
     warn(_doubts(found._evidence.runs))
     return found
@@ -182,12 +192,13 @@ def _trials(
     trials = []
     for attack in _listed("attacks", attacks):
         arguments.check_attack(attack, "attacks")
-        if is_targeted(attack):
+        searching = attack.for_graphs() if setup.dataset.has_graphs else attack
+        if is_targeted(searching):
             raise SettingError(
                 f"attacks has {type(attack).__name__} with targets, and an audit draws its own. "
                 "Give it to fgnn.attack."
             )
-        changes = threat_of(attack, Target.of(setup.dataset)).changes
+        changes = threat_of(searching, Target.of(setup.dataset)).changes
         trials.append(plan.Trial(attack, harms_floor="features" in changes))
     return trials
 

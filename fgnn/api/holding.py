@@ -10,13 +10,15 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 from torch_geometric.utils import subgraph
 
+from fgnn.api.graphs import held_out
+from fgnn.data.collection import is_collection
 from fgnn.data.convert import from_data
 from fgnn.data.dataset import UNLABELLED
 from fgnn.data.holdout import hold_out
 from fgnn.data.splits import PARTS, HeldOutSplit
 
 
-def holdout(data: Data, seed: int = 0) -> tuple[Data, Data]:
+def holdout(data: Any, seed: int = 0) -> tuple[Any, ...]:
     """Hide the nodes that will be attacked, so that a model cannot learn its answers for them.
 
         training, data = fgnn.holdout(data)
@@ -24,6 +26,7 @@ def holdout(data: Data, seed: int = 0) -> tuple[Data, Data]:
         fgnn.attack(model, data, WorstCase(0.1, relative_to="targets"))
 
     These *targets* are drawn from the test nodes by class, and are at most a tenth of the graph.
+    Of a set of graphs, it returns those for training and the test tenth of `split_seed=seed`.
 
     Args:
         data: As for `fgnn.attack`, with all three masks, and before anything is derived from it.
@@ -36,6 +39,8 @@ def holdout(data: Data, seed: int = 0) -> tuple[Data, Data]:
 
         A copy of `data` in which only the targets are test nodes.
     """
+    if is_collection(data):
+        return held_out(data, seed)
     split = hold_out(from_data(data), seed).split
     assert isinstance(split, HeldOutSplit)
     whole, nodes = data.clone(), torch.arange(len(data.x))

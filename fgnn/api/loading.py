@@ -3,8 +3,7 @@
 import pkgutil
 from typing import Any
 
-from torch_geometric.data import Data
-
+from fgnn.data.collection import to_list
 from fgnn.data.convert import to_data
 from fgnn.defaults import defaults_of
 from fgnn.errors import SettingError, check_choice
@@ -12,8 +11,10 @@ from fgnn.results.settings import shipped_file
 from fgnn.storage import ROOT
 
 
-def load_dataset(name: str, **settings: Any) -> Data:
+def load_dataset(name: str, **settings: Any) -> Any:
     """The graph of `dataset=NAME`, with `x`, `edge_index`, `y` and the three masks.
+
+    A set of graphs, such as `mutag`, is a list of `Data` with one `y` each, for `fgnn.holdout`.
 
         fgnn.load_dataset("cora")
         fgnn.load_dataset("synthetic", nodes=500)
@@ -32,6 +33,11 @@ def load_dataset(name: str, **settings: Any) -> Data:
         check_choice("setting", key, defaults)
     if missing := [x for x in defaults if defaults[x] == "???" and x not in settings]:
         raise SettingError(f"load_dataset({name!r}) needs the argument {missing[0]}.")
-    data = to_data(pkgutil.resolve_name(target)(**(defaults | settings)))
+    dataset = pkgutil.resolve_name(target)(**(defaults | settings))
+    if dataset.has_graphs:
+        if "split_seed" in settings:
+            raise SettingError("A list of graphs has no split. Give the seed to fgnn.holdout.")
+        return to_list(dataset.graph, dataset.labels, dataset.generated)
+    data = to_data(dataset)
     data.metric = sections.get("metric")  # where accuracy says little
     return data

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import torch
@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 from fgnn.api.arguments import (
     NEED_TRANSFORM,
     Defenses,
+    Given,
     Model,
     check_attack,
     check_training,
@@ -23,6 +24,7 @@ from fgnn.api.arguments import (
 )
 from fgnn.attacks import Attack
 from fgnn.attacks.base import default_protocol
+from fgnn.data.collection import is_collection
 from fgnn.data.convert import attacked_data
 from fgnn.errors import SettingError, check_choice
 from fgnn.evaluation import steps
@@ -59,7 +61,8 @@ class AttackResult:
         warnings: Reasons to doubt the accuracy.
         threat: The whole threat model, as a stored result has it.
         data: The attacked graph with all attributes, before any defence or transform. It has the
-            flips of all targets together, also where each was scored on its own copy.
+            flips of all targets together, also where each was scored on its own copy. For a set of
+            graphs it is a list, with one for each row of `graphs`.
         nodes: A row for each test node: its `node` number, `label` and clean `degree`, and its
             `clean_prediction`, `clean_margin`, `prediction` and `margin`. A margin is the label's
             logit minus the best other. An attack with targets has a row for each of those, which
@@ -70,6 +73,16 @@ class AttackResult:
         certificate: For a smoothed model under evasion, the `table` of `fgnn.api.certify`. The
             `nodes` of targets then say which are right and `certified` against the attack.
         auc: With two classes, the ROC AUC that goes with `accuracy`.
+        graphs: For a set of graphs, in place of `nodes`: a row for each attacked `graph`, with its
+            `label`, `nodes`, `edges` and `budget`, its predictions and margins, and the changes
+            that it has `spent`: the pairs `added` and `deleted`, and the nodes with their new
+            `kinds`. `fewest_flips` is the size of the smallest set that was found to turn it, 0 if
+            it was wrong anyway, or missing. It `withstands` every set of up to so many, as all were
+            tried. `exact` says that no attack within the budget does more. The search stops at the
+            first set that turns a graph, unless the metric is `auc`. Under `HashVote`,
+            `certified_flips` is how many provably leave it right.
+        certified_accuracy: Under `HashVote`, the share of the graphs that are right and certified
+            for their budget.
     """
 
     metric: str
@@ -83,18 +96,20 @@ class AttackResult:
     sees_test_labels: bool
     warnings: list[str]
     threat: dict[str, Any] = field(repr=False)
-    data: Data = field(repr=False)
+    data: Any = field(repr=False)
     nodes: pd.DataFrame = field(repr=False)
     clean_target_accuracy: float | None = None
     target_accuracy: float | None = None
     success_rate: float | None = None
     certificate: pd.DataFrame | None = field(default=None, repr=False)
     auc: float | None = None
+    graphs: pd.DataFrame | None = field(default=None, repr=False)
+    certified_accuracy: float | None = None
 
 
 def train(
     model: Model,
-    data: Data,
+    data: Given,
     *,
     seed: int = 0,
     metric: str | None = None,
@@ -112,6 +127,7 @@ def train(
         model: A module, which goes on from its weights, or a class or function that builds one,
             from (in_channels, out_channels) or from nothing. `seed` draws a built one's weights.
         data: Training sees the labels in its `train_mask`; those in `val_mask` choose the epoch.
+            For graphs, give (train, val), or one sequence, of which a ninth is for validation.
         seed: Of all that the model and the defence draw.
         metric: `accuracy`, `balanced_accuracy` or `auc`: the score that chooses the epoch, unless
             `monitor` names another. By default `data.metric`, or else the accuracy.
@@ -119,8 +135,8 @@ def train(
         transform: Your preparation of the graph: a function from a `Data` to another with the same
             nodes, such as `T.SIGN(2)`. It runs anew on each graph, after the defence.
         device: Where to compute. By default where the module is, or else on a GPU if there is one.
-        **settings: `epochs`, `lr`, `weight_decay`, `patience`, `monitor`, `burn_in` and `search`,
-            as under `train` on the command line, and with the same defaults for this model.
+        **settings: `epochs`, `lr`, `weight_decay`, `patience`, `monitor`, `burn_in`, `search` and
+            `batch_size`, as under `train` on the command line, and with this model's defaults.
     """
     training = check_training(settings, needed=True)
     with session(model, data, device, transform, metric=metric, is_tested=False) as setup:
@@ -132,16 +148,17 @@ def train(
     module, stack = unwrapped(victim.model), job.recipe.defense
     module.zero_grad()
     if stack.has("transform"):
-        module = Victim(module, stack, seed=seed)
+        module = Victim(module, stack, seed=seed, classifies_graphs=job.dataset.has_graphs)
     elif isinstance(module, Prepared) and setup.preparation:
         NEED_TRANSFORM.add(module := module.model)
-    module.to(data.x.device).eval()
+    first = setup.graphs.originals[0] if setup.graphs else cast(Data, data)
+    module.to(next((x.device for _, x in first if isinstance(x, Tensor)), None)).eval()
     return module
 
 
 def attack(
     model: Model,
-    data: Data,
+    data: Given,
     attack: Attack,
     *,
     seed: int = 0,
@@ -159,6 +176,8 @@ def attack(
         model: A trained module that takes a `Data`, or its attributes by their names, and returns
             logits. Or, as poisoning needs, a class or function that builds one, as for `train`.
         data: One graph with `x`, `edge_index` or `adj_t`, `y` and the masks, before `transform`.
+            Or graphs with a `y` each, in a sequence, a PyG dataset or a loader. A trained model is
+            attacked on all of them. A built one needs (train, val, test), or gets 80/10/10.
         attack: One of `fgnn.attacks`, or your own.
         seed: Of the attack, and of the training if there is one.
         metric: As for `train`. It is also what the attack aims at, and the result's `score`.
@@ -188,7 +207,8 @@ def attack(
             "Give `model` as a function that builds it. Or take `training, data` from "
             "fgnn.holdout(data), train on the first, and attack the second."
         )
-    protocol = protocol or ("evasion" if is_trained else default_protocol(attack))
+    evades = is_trained or is_collection(data)
+    protocol = protocol or ("evasion" if evades else default_protocol(attack))
     run = PROTOCOLS[protocol]
     with session(model, data, device, transform, new_edges, is_trained, metric) as setup:
         attack = with_node_rows(attack, data)
@@ -196,7 +216,10 @@ def attack(
         job = with_attack(*scenario(model, setup, defense, training, seed, run.stage), attack)
         outcome = run(job)
         before, of_clean = _without_attack(job, outcome)
-        attacked = attacked_data(data, outcome.attacked.graph)
+        graphs = setup.graphs
+        attacked = (
+            graphs.attacked(outcome) if graphs else attacked_data(data, outcome.attacked.graph)
+        )
     metrics, score = of_clean | outcome.findings.metrics, setup.task.metric
     warn(outcome.findings.warnings)
     return AttackResult(
@@ -212,12 +235,14 @@ def attack(
         warnings=outcome.findings.warnings,
         threat=job.threat.describe(),
         data=attacked,
-        nodes=_nodes(job, outcome, before),
+        nodes=pd.DataFrame() if graphs else _nodes(job, outcome, before),
         clean_target_accuracy=metrics.get("clean_target_acc"),
         target_accuracy=metrics.get("target_acc"),
         success_rate=metrics.get("success_rate"),
         certificate=certificate_table(outcome),
         auc=metrics.get("test_auc"),
+        graphs=graphs and graphs.table(outcome),
+        certified_accuracy=metrics.get("certified_test_acc") if graphs else None,
     )
 
 

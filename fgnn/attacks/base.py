@@ -43,6 +43,10 @@ class Attack:
         """What it may change in `target`, and by how much."""
         raise NotImplementedError
 
+    def for_graphs(self) -> "Attack":
+        """What takes its place on a set of graphs. Its threat model must be one for graphs."""
+        return self
+
     def stored(self, target: Target) -> Any:
         """A published perturbation that takes the place of computing one, or None."""
         return None

@@ -13,16 +13,18 @@ from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.graph.pairs import no_pairs
 from fgnn.threats import FlipsAtTargets
 from fgnn.threats.edges import Flips
+from fgnn.threats.graphs import GraphChanges
 from fgnn.threats.targets import TargetedFlips
 
 
 @dataclass(frozen=True)
 class Attacked:
-    """The attacked graph, what the result records of it, and a targeted attack's flips."""
+    """The attacked graph, what the result records of it, and the changes to targets or graphs."""
 
     graph: Graph
     record: dict[str, Any]
     targeted: TargetedFlips | None = None
+    of_graphs: GraphChanges | None = None
 
 
 def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
@@ -45,7 +47,8 @@ def run_attack(attack: Attack | None, target: Target, seed: int) -> Attacked:
         record["sees_test_labels"] = True
     record["fingerprint"] = fingerprint(*graph_tensors(graph))
     if not isinstance(threat, FlipsAtTargets):
-        return Attacked(graph, record)
+        of_graphs = perturbation if isinstance(perturbation, GraphChanges) else None
+        return Attacked(graph, record, of_graphs=of_graphs)
     # Targets without a budget are still targets, whose clean score is wanted.
     targeted = threat.checked(target.graph, perturbation)
     return Attacked(graph, record | {"targets": len(targeted.targets.nodes)}, targeted)

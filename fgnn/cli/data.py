@@ -18,10 +18,10 @@ def add_arguments(data: argparse.ArgumentParser) -> None:
 def _list_data(options: argparse.Namespace) -> None:
     from fgnn.data import sources
 
-    print(f"{'synthetic':<11} generated; needs no file")
+    print(f"{'synthetic':<12} generated; needs no file")
     for dataset, files in sources.all_files().items():
         here = sum(sources.find(name) is not None for name in files)
-        print(f"{dataset:<11} {here} of {len(files)} files are here")
+        print(f"{dataset:<12} {here} of {len(files)} files are here")
     print(f"Downloads go to {cache_folder() / 'data'}")
 
 

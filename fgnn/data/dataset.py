@@ -11,7 +11,7 @@ from fgnn.data.leaks import telltale_feature
 from fgnn.data.matrices import to_scipy
 from fgnn.data.splits import Split
 from fgnn.errors import SettingError
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.graph.features import Shifted
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
 
@@ -23,7 +23,8 @@ class Dataset:
     """What a dataset's `_target_` returns.
 
     Attributes:
-        graph: Without self-loops, on the CPU. Symmetric, unless it is `directed`.
+        graph: Without self-loops, on the CPU. Symmetric, unless it is `directed`. If it is
+            `Graphs`, the labels and the split are those of the graphs.
         labels: [nodes], numbered from 0; `UNLABELLED` for a node that is in no part of the split.
         split: The training, validation and test nodes.
         generated: Whether the graph is made up. All output says so.
@@ -47,8 +48,14 @@ class Dataset:
     drawn_from: Split | None = None
 
     def __post_init__(self) -> None:
-        _check_simple(self.graph)
-        _check_labels(self.labels, self.split, self.graph.num_nodes)
+        if not self.has_graphs:
+            _check_simple(self.graph)
+        _check_labels(self.labels, self.split, self.graph.num_items)
+
+    @property
+    def has_graphs(self) -> bool:
+        """Whether whole graphs are classified, or else the nodes of one."""
+        return isinstance(self.graph, Graphs)
 
     def clone(self) -> "Dataset":
         """An equal dataset that shares no memory with this one."""
@@ -63,12 +70,13 @@ class Dataset:
 
     @cached_property
     def num_classes(self) -> int:
-        return int(self.labels.max()) + 1
+        # A few graphs that are only attacked may all be of class 0.
+        return max(int(self.labels.max()) + 1, 2 * self.has_graphs)
 
     @cached_property
     def warnings(self) -> list[str]:
         """Reasons to doubt any accuracy on this data."""
-        if self.generated or self.published:
+        if self.generated or self.published or self.has_graphs:
             return []
         x = self.graph.x.sparse if isinstance(self.graph.x, Shifted) else self.graph.x
         if (feature := telltale_feature(to_scipy(x), self.labels.numpy())) is None:

@@ -30,6 +30,8 @@ def hold_out(dataset: Dataset, seed: int, part: str = "test") -> Dataset:
     check_integer("seed", seed)
     check_choice("part", part, ("test", "val"))
     own, labels, nodes = dataset.split, dataset.labels, dataset.graph.num_nodes
+    if dataset.has_graphs:  # training sees no test graph anyway
+        return dataset if part == "test" else _with_validation_graphs_tested(dataset, seed)
     available = len(own.test) if part == "test" else len(own.val) // 2
     if (count := min(available, nodes // HIDDEN)) == 0:
         raise NotApplicableError(
@@ -50,6 +52,15 @@ def hold_out(dataset: Dataset, seed: int, part: str = "test") -> Dataset:
         published=None,
         inductive=True,
     )
+
+
+def _with_validation_graphs_tested(dataset: Dataset, seed: int) -> Dataset:
+    own, rng = dataset.split, seeds.generator("holdout val", seed)
+    if len(own.val) < 2:
+        raise NotApplicableError("A single validation graph cannot be halved. Give more.")
+    targets = _drawn_by_class(own.val.long(), dataset.labels, len(own.val) // 2, rng)
+    split = Split(own.train, own.val[~torch.isin(own.val, targets)], targets)
+    return replace(dataset, labels=dataset.known_labels, split=split, drawn_from=own)
 
 
 def _drawn_by_class(nodes: Tensor, labels: Tensor, count: int, rng: np.random.Generator) -> Tensor:

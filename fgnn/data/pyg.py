@@ -1,4 +1,4 @@
-"""Any PyG dataset that is one graph with node labels."""
+"""Any PyG dataset: one graph with node labels, or graphs with a label each."""
 
 import difflib
 import hashlib
@@ -16,11 +16,13 @@ from typing import Any
 from filelock import FileLock
 from torch_geometric import datasets
 
+from fgnn.data.collection import joined, listed
 from fgnn.data.dataset import Dataset
 from fgnn.data.files.archives import graph_attributes
 from fgnn.data.files.arrays import from_arrays
 from fgnn.data.files.assemble import assemble
 from fgnn.data.files.raw import Options
+from fgnn.data.splits import split_graphs
 from fgnn.errors import DataError, SettingError
 from fgnn.foreign import seeded
 from fgnn.storage import cache_folder, is_intact
@@ -45,7 +47,7 @@ def load(
     directed: bool = False,
     **arguments: Any,
 ) -> Dataset:
-    """Build the PyG dataset, and tidy its graph as `dataset=files` does.
+    """Build the PyG dataset, and if it is one graph, tidy that as `dataset=files` does.
 
     Args:
         source: A class of `torch_geometric.datasets` or a dotted path. A slash adds its `name`
@@ -66,9 +68,20 @@ def load(
             arguments["root"] = str(folder)
         elif root is not None:
             raise SettingError(f"dataset.root would be ignored: {path} keeps no files.")
-        graph = _only_graph(kind, str(source), arguments)
+        graphs = _graphs(kind, str(source), arguments)
     generated = any(base.__name__ in GENERATED for base in inspect.getmro(kind))
-    return assemble(from_arrays(graph_attributes(graph, source), source), options, generated)
+    if len(graphs) > 1:
+        return _of_graphs(graphs, str(source), options, generated)
+    return assemble(from_arrays(graph_attributes(graphs[0], source), source), options, generated)
+
+
+def _of_graphs(graphs: list[Any], source: str, options: Options, generated: bool) -> Dataset:
+    """They stay as they are, and are split 80/10/10 within each class."""
+    for key, value in vars(options).items():
+        if key != "split_seed" and value is not None and value is not False:
+            raise SettingError(f"dataset.{key} would be ignored: {source} is a set of graphs.")
+    labels = listed(graphs).labels
+    return Dataset(joined(graphs), labels, split_graphs(labels, options.split_seed or 0), generated)
 
 
 def _find_class(path: str) -> type:
@@ -89,7 +102,7 @@ def _takes_root(kind: type) -> bool:
     return "root" in inspect.signature(kind).parameters
 
 
-def _only_graph(kind: type, source: str, arguments: dict[str, Any]) -> object:
+def _graphs(kind: type, source: str, arguments: dict[str, Any]) -> list[Any]:
     try:
         inspect.signature(kind).bind(**arguments)
     except TypeError as error:
@@ -99,16 +112,13 @@ def _only_graph(kind: type, source: str, arguments: dict[str, Any]) -> object:
         ) from error
     try:
         graphs = kind(**arguments)
-        count, first = len(graphs), graphs[0]
+        return [graphs[number] for number in range(max(1, len(graphs)))]
     except Exception as error:  # of the network, of its files, or an assertion on its arguments
         files = f", the network, and its files in {arguments['root']}" * ("root" in arguments)
         raise DataError(
             f"PyG cannot load {source}: {type(error).__name__}: {error}. "
             f"Check its name and arguments{files}."
         ) from error
-    if count != 1:
-        raise DataError(f"{source} has {count:,} graphs. Choose a dataset that is one graph.")
-    return first
 
 
 @contextmanager

@@ -23,7 +23,9 @@ ORIGINS = {
     "prognn/nettack": f"{_PRO_GNN}/nettack",
     "heterophilous": f"{_PLATONOV}/data",
     "amazon": "shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
+    "tu": "bknyaz/graph_nn/72eaa1c6bd70a90fde772ad4a21049ccd6bc97a2/data",
 }
+TU = {x.lower(): f"tu/{x}.zip" for x in ("MUTAG", "Mutagenicity", "NCI1", "PROTEINS")}
 COMPUTERS = "amazon/amazon_electronics_computers.npz"
 HETEROPHILOUS = {
     **{name: f"heterophilous/{name}_filtered.npz" for name in ("chameleon", "squirrel")},
@@ -93,7 +95,7 @@ def catalogue() -> dict[str, list[str]]:
 
 def all_files() -> dict[str, list[str]]:
     """Each published dataset with its files, and under `nettack` the Nettack graphs of all."""
-    others = {dataset: [name] for dataset, name in HETEROPHILOUS.items()}
+    others = {dataset: [name] for dataset, name in (HETEROPHILOUS | TU).items()}
     nettack = [name for name in checksums() if name.startswith("prognn/nettack/")]
     return catalogue() | others | {"nettack": nettack}
 

@@ -65,6 +65,12 @@ class TrainingSplit(Split):
     may_be_empty = ("test",)
 
 
+class AttackSplit(Split):
+    """That of graphs on which a trained model is only attacked."""
+
+    may_be_empty = ("train", "val")
+
+
 def mujkanovic_split(labels: Tensor, seed: int) -> Split:
     """The 10/10/80 split of Mujkanovic et al. (2022), who took seeds 1234, 2021, 1309, 4242, 1998.
 
@@ -95,3 +101,36 @@ def stratified_split(labels: Tensor, seed: int) -> Split:
         for part, nodes in zip(parts, np.split(members, [tenth, 2 * tenth]), strict=True):
             part.append(nodes)
     return Split(*(torch.from_numpy(np.sort(np.concatenate(part))) for part in parts))
+
+
+def split_graphs(labels: Tensor, seed: int) -> Split:
+    """Split each class of graphs 80/10/10, with at least one graph in each part."""
+    check_integer("split_seed", seed)
+    _check_class_sizes(labels, MIN_CLASS_SIZE)
+    known, test = _set_aside(labels, 10, seeds.generator("test graphs", seed))
+    train, val = split_off_validation(labels[known])
+    return Split(known[train], known[val], test)
+
+
+def split_off_validation(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The graphs for training, and a ninth of each class for validation: always the same ones."""
+    _check_class_sizes(labels, 2)
+    return _set_aside(labels, 9, seeds.generator("validation graphs", 0))
+
+
+def _set_aside(labels: Tensor, one_in: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """The others, and one in so many of each class. Both are sorted."""
+    is_chosen = torch.zeros(len(labels), dtype=torch.bool)
+    for label in labels.unique():
+        members = rng.permutation(np.flatnonzero(labels == label))
+        is_chosen[members[: max(1, round(len(members) / one_in))]] = True
+    return (~is_chosen).nonzero().flatten(), is_chosen.nonzero().flatten()
+
+
+def _check_class_sizes(labels: Tensor, least: int) -> None:
+    classes, counts = labels.unique(return_counts=True)
+    if counts.min() < least:
+        raise SettingError(
+            f"Class {int(classes[counts.argmin()])} has {int(counts.min())} of the graphs, and a "
+            f"split needs {least} of each class. Give more graphs, or merge the rare classes."
+        )

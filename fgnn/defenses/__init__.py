@@ -6,6 +6,7 @@ from fgnn.defenses.base import Defense, GraphFilter
 from fgnn.defenses.compose import Compose
 from fgnn.defenses.gnnguard import GNNGuard
 from fgnn.defenses.gpr_gae import GPRGAE
+from fgnn.defenses.hash_vote import HashVote
 from fgnn.defenses.jaccard import Jaccard
 from fgnn.defenses.self_training import SelfTraining
 from fgnn.defenses.smoothing import Smoothing
@@ -20,6 +21,7 @@ __all__ = [
     "Defense",
     "GNNGuard",
     "GraphFilter",
+    "HashVote",
     "Jaccard",
     "SelfTraining",
     "Smoothing",

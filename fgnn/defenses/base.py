@@ -22,6 +22,7 @@ class Defense:
     """Override any of `transform`, `wrap` and those `IN_TRAINING`. None sees test labels."""
 
     version: ClassVar[int] = 1  # of its outcome, which each result records
+    tasks: ClassVar[tuple[str, ...]] = ("nodes",)  # for which one of fgnn's own is defined
     gives_weights = False  # if so, it has no effect on a model that ignores edge weights
 
     def transform(self, graph: Graph) -> Graph:

@@ -32,7 +32,9 @@ from fgnn.training.victim import MEMORY_ADVICE
 def check(job: Scenario, bare: nn.Module) -> None:
     """`compatibility.check`, and for a smoothed model that nothing voids its certificate."""
     is_added = any(isinstance(x, Smoothing) for x in job.recipe.defense.defenses)
-    if is_added or any(isinstance(x, Smoothed) for x in bare.modules()):
+    if not job.dataset.has_graphs and (
+        is_added or any(isinstance(x, Smoothed) for x in bare.modules())
+    ):
         _check_stack(job)
     with averaging(1):
         compatibility.check(job, bare)

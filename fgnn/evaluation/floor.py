@@ -6,13 +6,14 @@ alone, since under poisoning its teacher would read the attacked graph. And it i
 node for which it has learned its teacher's answer, or it would keep the GCN's clean score.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fgnn import kernels, seeds
 from fgnn.cache import Entry
@@ -25,7 +26,7 @@ from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
 from fgnn.graph.features import Features, feature_tensors, select_rows
-from fgnn.models import MLP, TaughtMLP
+from fgnn.models import MLP, Pooled, TaughtMLP
 from fgnn.tasks import NODES, Task
 from fgnn.tasks.examples import Examples
 from fgnn.training.loop import train
@@ -37,6 +38,8 @@ MODELS = {"mlp": MLP, "taught_mlp": TaughtMLP}
 HIDDEN = 64  # of both
 # The most numbers that one epoch may touch. That keeps a training to some seconds.
 MAX_SIZE = 10**7
+MAX_NODES_OF_GRAPHS = 10**6
+GRAPH_TRAINING = Training(epochs=100)
 
 _known: dict[tuple[str, ...], dict[str, Any]] = {}
 
@@ -95,15 +98,20 @@ def best_edgeless(job: Scenario) -> tuple[str, Scenario]:
 def _can_teach(dataset: Dataset, stage: str) -> bool:
     """Whether training has a clean graph, with nodes for a teacher to label."""
     has_unlabelled = len(dataset.split.unlabelled(dataset.graph.num_nodes)) > 0
-    return stage == "evasion" and (has_unlabelled or not dataset.inductive)
+    return (
+        stage == "evasion" and not dataset.has_graphs and (has_unlabelled or not dataset.inductive)
+    )
 
 
 def _recipe(name: str, dataset: Dataset, task: Task) -> Recipe:
     graph, kind = dataset.graph, MODELS[name]
-    build = partial(kind, graph.num_features, dataset.num_classes, HIDDEN)
+    build: Callable[[], nn.Module] = partial(kind, graph.num_features, dataset.num_classes, HIDDEN)
+    settings = Training(**kind.train_settings)
+    if dataset.has_graphs:
+        build, settings = partial(_pooled_mlp, dataset), GRAPH_TRAINING
     return Recipe(
         build=lambda: build().to(graph.x.dtype),
-        training=Training(**kind.train_settings).for_metric(task.metric),
+        training=settings.for_metric(task.metric),
         defense=Compose(),
         split=dataset.split,
         labels=dataset.known_labels,
@@ -111,6 +119,21 @@ def _recipe(name: str, dataset: Dataset, task: Task) -> Recipe:
         device=graph.device,
         task=task,
     )
+
+
+def _pooled_mlp(dataset: Dataset) -> nn.Module:
+    """A deep set of the nodes' features, which is the baseline of Errica et al. (2020)."""
+    return Pooled(MLP(dataset.graph.num_features, HIDDEN, layers=1), dataset.num_classes, HIDDEN)
+
+
+def _scores_of_graphs(dataset: Dataset, task: Task) -> dict[str, float]:
+    """All are those of the epoch that is best by the task's score."""
+    if dataset.graph.num_nodes > MAX_NODES_OF_GRAPHS:
+        return {}
+    recipe, test = _recipe("mlp", dataset, task), dataset.split.test
+    victim, _ = recipe.fit(*recipe.examples(dataset.graph, lambda graphs: graphs))
+    found = task.metrics(victim.outputs(dataset.graph)[test], dataset.labels[test])
+    return {f"mlp_{metric}": score for metric, score in found.items()}
 
 
 def _as_metrics(scores: dict[str, float], task: Task) -> dict[str, Any]:
@@ -127,6 +150,8 @@ def _scores(dataset: Dataset, task: Task, is_taught: bool) -> dict[str, float]:
     Each metric is that of the epoch which is best by the same metric on the validation nodes, as
     the most accurate epoch may be an early one that never predicts a rare class.
     """
+    if dataset.has_graphs:
+        return _scores_of_graphs(dataset, task)
     graph, split, labels = dataset.graph, dataset.split, dataset.labels
     if _epoch_size(graph, len(split.train) + len(split.val)) > MAX_SIZE:
         return {}

@@ -19,7 +19,7 @@ class Findings:
         curves: The model's diagnostics for each epoch, and other lists of numbers.
         perturbation: What the attack has spent.
         warnings: Reasons to doubt the metrics.
-        nodes: Columns with a row for each target of an attack on single nodes.
+        nodes: Columns with a row for each target of an attack on single nodes, or each graph.
     """
 
     metrics: dict[str, Any] = field(default_factory=dict)

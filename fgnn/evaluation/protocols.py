@@ -7,9 +7,11 @@ from typing import ClassVar
 from fgnn.data import inductive
 from fgnn.data.dataset import Dataset
 from fgnn.data.holdout import hold_out
+from fgnn.errors import SettingError
 from fgnn.evaluation import steps
 from fgnn.evaluation.certification import certified
 from fgnn.evaluation.filtering import Filter
+from fgnn.evaluation.graphs import judged
 from fgnn.evaluation.outcome import Findings, Outcome
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import score_copies, score_targets
@@ -66,7 +68,8 @@ class Poisoning(Protocol):
             before = steps.clean_answers(job)[1] if before is None else before
             found |= score_targets(job, flips, before, after[:, flips.targets.nodes])
         clean_outputs = None if before is None else before[0]
-        return certified(job, Outcome(victim, attacked, after[0], clean_outputs, found))
+        outcome = Outcome(victim, attacked, after[0], clean_outputs, found)
+        return judged(job, outcome) if job.dataset.has_graphs else certified(job, outcome)
 
 
 class Evasion(Protocol):
@@ -83,14 +86,14 @@ class Inductive(Evasion):
     """Evasion as in Zheng et al. (2021): the victim has seen only the training nodes."""
 
     def prepare(self, dataset: Dataset, split_seed: int) -> Dataset:
-        return inductive.prepare(dataset, split_seed)
+        return inductive.prepare(_of_nodes(dataset), split_seed)
 
 
 class Gosch(Evasion):
     """Evasion as in Gosch et al. (2023): the victim has seen all nodes but those of the test."""
 
     def prepare(self, dataset: Dataset, split_seed: int) -> Dataset:
-        return inductive.prepare_gosch(dataset, split_seed)
+        return inductive.prepare_gosch(_of_nodes(dataset), split_seed)
 
 
 class Holdout(Evasion):
@@ -98,6 +101,15 @@ class Holdout(Evasion):
 
     def draw(self, dataset: Dataset, seed: int) -> Dataset:
         return hold_out(dataset, seed)
+
+
+def _of_nodes(dataset: Dataset) -> Dataset:
+    if dataset.has_graphs:
+        raise SettingError(
+            "This protocol hides nodes of one graph, and the data is a set of graphs, of which "
+            "training never sees those of the test. Use the protocol evasion."
+        )
+    return dataset
 
 
 def evade(job: Scenario, victim: Victim, defend: Filter, earlier: Findings) -> Outcome:
@@ -116,7 +128,8 @@ def evade(job: Scenario, victim: Victim, defend: Filter, earlier: Findings) -> O
         found |= score_targets(job, flips, before, after[:, flips.targets.nodes])
     else:
         found |= _warning_if_helped(job, found)
-    return Outcome(victim, attacked, after[0], before[0], found)
+    outcome = Outcome(victim, attacked, after[0], before[0], found)
+    return judged(job, outcome) if job.dataset.has_graphs else outcome
 
 
 def _warning_if_helped(job: Scenario, found: Findings) -> Findings:

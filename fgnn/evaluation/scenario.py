@@ -31,6 +31,10 @@ class Scenario:
     attack_seed: int = 0
     attack_code: str = ""
 
+    def __post_init__(self) -> None:
+        if self.attack is not None and self.dataset.has_graphs:
+            object.__setattr__(self, "attack", self.attack.for_graphs())
+
     @property
     def target(self) -> Target:
         """What the attacker knows, but for the victim."""

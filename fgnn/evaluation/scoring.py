@@ -6,16 +6,16 @@ from fgnn.data.dataset import Dataset
 from fgnn.errors import NotApplicableError, check_choice
 from fgnn.evaluation.scenario import Scenario
 from fgnn.metrics import METRICS
-from fgnn.tasks import NodeClassification, Task
+from fgnn.tasks import GraphClassification, NodeClassification, Task
 
 # The accuracy of a constant answer from which classes are imbalanced: of two, and of more.
 LOPSIDED_BINARY, LOPSIDED = 2 / 3, 1 / 2
 
 
-def task_for(metric: str) -> Task:
-    """The task that is scored by `accuracy`, `balanced_accuracy` or `auc`."""
+def task_for(metric: str, dataset: Dataset) -> Task:
+    """The task of `dataset` that is scored by `accuracy`, `balanced_accuracy` or `auc`."""
     check_choice("metric", metric, METRICS)
-    return NodeClassification(METRICS[metric])
+    return (GraphClassification if dataset.has_graphs else NodeClassification)(METRICS[metric])
 
 
 def suited_metric(dataset: Dataset) -> str:
@@ -49,7 +49,9 @@ def _check_binary(dataset: Dataset, parts: tuple[str, ...], setting: str, remedy
     for part in parts:
         found = len(dataset.labels[getattr(dataset.split, part)].unique())
         if dataset.num_classes != 2 or found == 1:
+            name = "validation" if part == "val" else part
+            items = "graphs" if dataset.has_graphs else "nodes"
             raise NotApplicableError(
                 f"{setting} needs two classes, and the data has {dataset.num_classes}, of which "
-                f"{found} among the {'validation' if part == 'val' else part} nodes. Use {remedy}."
+                f"{found} among the {name} {items}. Use {remedy}."
             )

@@ -48,6 +48,8 @@ def train(
     graph, inductive = poisoned or job.dataset.graph, is_clean and job.dataset.inductive
     training, validation = job.recipe.examples(graph, defend, inductive)
     victim, history = job.recipe.fit(training, validation, on_epoch, shared=is_clean)
+    if not len(validation.nodes):  # a trained model, and only graphs to attack
+        return victim, Findings(defend.metrics)
     if history is None or job.recipe.defense.has("fit"):  # its loop may validate under attack
         outputs = victim.infer(validation.graph)[validation.nodes.cpu()]
         score = task.score(outputs, validation.labels.cpu())
@@ -102,7 +104,9 @@ def test(job: Scenario, victim: Victim, graph: Graph, defend: Filter) -> tuple[T
     """The final evaluation on `graph`: the `answers`, with their test scores, time and growth."""
     defended, seconds = defend(graph).to(victim.device), []
     warnings = doubts(job, victim, defended, defend)
-    for _ in range(1 if smoothed_part(victim.model) else TIMED_INFERENCES):
+    for _ in range(
+        1 if smoothed_part(victim.model) or job.dataset.has_graphs else TIMED_INFERENCES
+    ):
         start = time.perf_counter()
         outputs = victim.infer(defended)
         seconds.append(time.perf_counter() - start)
@@ -123,7 +127,7 @@ def test(job: Scenario, victim: Victim, graph: Graph, defend: Filter) -> tuple[T
         warnings.append(
             f"{compatibility.name_of(victim.model)} answers at random as it is deployed, so each "
             f"score is the mean over {len(drawn)} single answers, none of which the attack has "
-            "seen. What is listed for each node is the first of them."
+            "seen. What is listed for each one is the first of them."
         )
     return drawn, Findings(metrics | scores(job, drawn, "test"), warnings=warnings)
 
@@ -134,6 +138,8 @@ def scores(job: Scenario, outputs: Tensor, name: str) -> dict[str, float]:
     Of several `answers`, each is scored by itself. Their average would be a better model.
     """
     items = getattr(job.dataset.split, name.rpartition("_")[2])
+    if not len(items):
+        return {}
     drawn = outputs if outputs.dim() == 3 else outputs[None]
     found = [job.recipe.task.metrics(x[items], job.dataset.labels[items]) for x in drawn]
     return {f"{name}_{metric}": statistics.fmean(x[metric] for x in found) for metric in found[0]}

@@ -10,7 +10,7 @@ from fgnn.console import progress
 from fgnn.evaluation import steps
 from fgnn.evaluation.outcome import Findings
 from fgnn.evaluation.scenario import Scenario
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.results.nodes import as_curves
 from fgnn.threats.targets import TargetedFlips, TargetNodes
 
@@ -19,7 +19,9 @@ def node_columns(job: Scenario, nodes: Tensor, before: Tensor, after: Tensor) ->
     """What is known of each of the `nodes`, from its rows of the outputs `before` and `after`."""
     dataset, task = job.dataset, job.recipe.task
     labels = dataset.labels[nodes]
-    columns = {"node": nodes, "label": labels, "degree": dataset.graph.count_neighbours()[nodes]}
+    graph = dataset.graph
+    degrees = graph.count_links() if isinstance(graph, Graphs) else graph.count_neighbours()
+    columns = {"node": nodes, "label": labels, "degree": degrees[nodes]}
     for prefix, outputs in (("clean_", before), ("", after)):
         columns[f"{prefix}prediction"] = task.predictions(outputs)
         columns[f"{prefix}margin"] = task.margins(outputs, labels)

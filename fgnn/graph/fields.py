@@ -11,6 +11,7 @@ from torch import Tensor
 from fgnn.errors import SettingError
 from fgnn.graph.attributes import Attributes, padded
 from fgnn.graph.graph import Graph
+from fgnn.graph.graphs import Graphs
 from fgnn.graph.sparse import Pattern, SparseMatrix
 
 Fields = dict[str, Any]  # as from `Data.to_dict()`
@@ -21,6 +22,8 @@ def fields_of(graph: Graph) -> Fields:
 
     It has `edge_weight` if the data has, or if the graph is weighted.
     """
+    if isinstance(graph, Graphs):
+        return graph.fields()
     own, nodes = graph.attributes or Attributes(), graph.num_nodes
     fields = own.others | {name: padded(x, nodes) for name, x in own.nodes.items()}
     fields["x"] = _in_own_dtype(graph.dense_x, fields.get("x"))
@@ -108,12 +111,12 @@ def _with_new_edges(own: Attributes, stated: Mapping[str, Any]) -> Attributes:
     for name, value in stated.items():
         if name not in values or (name == "edge_weight" and own.names == ("edge_index",)):
             raise SettingError(f"`new_edges` names {name}, which the data's edges do not have.")
-        values[name] = _stated_value(name, value, values[name])
+        values[name] = stated_value(name, value, values[name])
     unstated = tuple(name for name in own.edge_features if name not in stated)
     return replace(own, new_edges=values, unstated=unstated, states_weight="edge_weight" in stated)
 
 
-def _stated_value(name: str, value: Any, like: Tensor) -> Tensor:
+def stated_value(name: str, value: Any, like: Tensor) -> Tensor:
     """The user's `value` of an added edge, in the shape and dtype of a real edge's, `like`."""
     with suppress(TypeError, ValueError, RuntimeError):
         given = torch.as_tensor(value).detach().reshape_as(like)

@@ -80,6 +80,11 @@ class Graph:
         return self.x.shape[0]
 
     @property
+    def num_items(self) -> int:
+        """How many things a model classifies in it: its nodes, or for `Graphs` the graphs."""
+        return self.num_nodes
+
+    @property
     def num_features(self) -> int:
         return self.x.shape[1]
 
@@ -190,6 +195,8 @@ class Graph:
 
     def like(self, original: Graph) -> Graph:
         """With the direction and the attributes of `original`, from which a user's code made it."""
+        if type(self) is not type(original):
+            return original.with_adjacency(self.adjacency).with_features(self.x)
         is_like = self.directed == original.directed and self.attributes is original.attributes
         kept = original.directed, original.attributes
         return self if is_like else Graph(self.x, self.adjacency, self.operator, *kept)

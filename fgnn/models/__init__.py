@@ -1,4 +1,4 @@
-"""Node classifiers. Each is built with `in_channels` and `out_channels`, as PyG's models are."""
+"""Classifiers of nodes or graphs, built with `in_channels` and `out_channels` as in PyG."""
 
 from fgnn.models.base import GraphModel, logits_of
 from fgnn.models.continuous import ContinuousModel
@@ -6,11 +6,13 @@ from fgnn.models.fallback import FallbackMLP
 from fgnn.models.fractional import FractionalGNN
 from fgnn.models.gat import GAT
 from fgnn.models.gcn import GCN
+from fgnn.models.gin import GIN
 from fgnn.models.gprgnn import APPNP, GPRGNN
 from fgnn.models.grand import GRAND
 from fgnn.models.graphbel import GraphBel
 from fgnn.models.graphcon import GraphCON
 from fgnn.models.mlp import MLP
+from fgnn.models.pooled import GraphClassifier, Pooled
 from fgnn.models.rgcn import RGCN
 from fgnn.models.rung import RUNG, RobustAggregation
 from fgnn.models.sage import GraphSAGE
@@ -24,6 +26,7 @@ __all__ = [
     "APPNP",
     "GAT",
     "GCN",
+    "GIN",
     "GPRGNN",
     "GRAND",
     "MLP",
@@ -35,8 +38,10 @@ __all__ = [
     "FractionalGNN",
     "GraphBel",
     "GraphCON",
+    "GraphClassifier",
     "GraphModel",
     "GraphSAGE",
+    "Pooled",
     "RobustAggregation",
     "SGFormer",
     "STSparseGCN",

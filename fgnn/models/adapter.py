@@ -6,10 +6,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from fgnn.foreign import attributes_of, digest, is_foreign, tensor_hooks
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.models.base import (
     GraphModel,
     Wrapper,
+    checked_graph_logits,
     checked_logits,
     has_foreign_parts,
     hooks_of,
@@ -34,8 +35,10 @@ class Adapter(Wrapper):
         self._last_graph: weakref.ref[Graph] | None = None
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        count, nodes = (graph.num_nodes, None) if nodes is None else (len(nodes), nodes.clone())
+        count, nodes = (graph.num_items, None) if nodes is None else (len(nodes), nodes.clone())
         output = logits_of(self.module, self._prepared(graph), nodes)
+        if isinstance(graph, Graphs):
+            return checked_graph_logits(self.module, output, count, graph.num_nodes)
         return checked_logits(self.module, output, count)
 
     def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:

@@ -11,14 +11,19 @@ from torch.nn.functional import cross_entropy, pad
 
 from fgnn.errors import TASKS, SettingError
 from fgnn.foreign import is_foreign
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.graph.fields import Fields, fields_of, graph_of
-from fgnn.models.calling import call_with_graph
+from fgnn.models.calling import call_with_graph, is_batch
 
 CONTRACT = (
     "A model's forward takes a PyG Data, or x, edge_index and other attributes by their names, and "
     "returns logits [nodes, classes], alone or first in a tuple, or for two classes one logit for "
     f"each node. {TASKS}"
+)
+GRAPH_CONTRACT = (
+    "A graph classifier's forward takes a PyG Batch, or x, edge_index, batch and other attributes "
+    "by their names, and returns logits [graphs, classes], or for two classes one logit for each "
+    "graph."
 )
 
 
@@ -97,21 +102,25 @@ def logits_of(model: nn.Module, graph: Graph, nodes: Tensor | None = None) -> Te
     Args:
         model: A `GraphModel`, or a module that keeps to `CONTRACT`.
         graph: The features and the edges.
-        nodes: The nodes whose logits are wanted, by default all.
+        nodes: The nodes whose logits are wanted, by default all. Of `Graphs`, the graphs.
     """
     if isinstance(model, GraphModel) and not (_has_own_forward(model) or hooks_of(model)):
         given = graph_for(model, graph)
         logits = model.logits(given, nodes)
         return logits if given.x is graph.x else logits.to(graph.x.dtype)
-    return rows(logits_on(model, fields_of(graph)), nodes).to(graph.x.dtype)
+    fields = fields_of(graph.countable() if isinstance(graph, Graphs) else graph)
+    return rows(logits_on(model, fields)[: graph.num_items], nodes).to(graph.x.dtype)
 
 
 def logits_on(model: nn.Module, fields: Fields) -> Tensor:
-    """Logits [all nodes, classes] from a call of `model` on the `fields` of a `Data`."""
+    """Logits [all items, classes] from a call of `model` on the `fields` of a `Data` or `Batch`."""
     dtype = _dtype_of(model)
-    inputs = {name: fields[name] for name in ("x", "edge_weight") if name in fields}
+    inputs = {name: x for name in ("x", "edge_weight") if (x := fields.get(name)) is not None}
     cast = {name: x.to(dtype) for name, x in inputs.items() if dtype and x.is_floating_point()}
-    return checked_logits(model, call_with_graph(model, fields | cast), len(fields["x"]))
+    output = call_with_graph(model, fields | cast)
+    if is_batch(fields):
+        return checked_graph_logits(model, output, fields["num_graphs"], len(fields["batch"]))
+    return checked_logits(model, output, len(fields["x"]))
 
 
 def graph_for(model: GraphModel, graph: Graph) -> Graph:
@@ -160,23 +169,37 @@ def has_loss_hook(model: nn.Module) -> bool:
     return names[:1] == ["graph"] and len(names) >= 3
 
 
-def checked_logits(model: nn.Module, output: object, nodes: int) -> Tensor:
-    """The logits in a user's `output`, which must have a row for each of so many `nodes`.
+def checked_logits(model: nn.Module, output: object, count: int, items: str = "nodes") -> Tensor:
+    """The logits in a user's `output`, which must have a row for each of so many `items`.
 
     A single logit z becomes the two logits (0, z), whose cross-entropy is the binary one of z.
     """
     logits, *others = output if isinstance(output, tuple | list) and output else [output]
     if not isinstance(logits, Tensor):
         found = f"a {type(logits).__name__}"
-    elif logits.dim() not in (1, 2) or len(logits) != nodes or not logits.is_floating_point():
-        found = f"{logits.dtype} of shape {list(logits.shape)} for {nodes:,} nodes"
+    elif logits.dim() not in (1, 2) or len(logits) != count or not logits.is_floating_point():
+        found = f"{logits.dtype} of shape {list(logits.shape)} for {count:,} {items}"
     elif any(getattr(x, "shape", None) == logits.shape for x in others):
         found = "several tensors that could each be its logits"
-    elif logits.numel() == nodes:
-        return pad(logits.reshape(nodes, 1), (1, 0))
+    elif logits.numel() == count:
+        return pad(logits.reshape(count, 1), (1, 0))
     else:
         return logits
-    raise SettingError(f"{type(model).__name__} returns {found}. {CONTRACT}")
+    contract = CONTRACT if items == "nodes" else GRAPH_CONTRACT
+    raise SettingError(f"{type(model).__name__} returns {found}. {contract}")
+
+
+def checked_graph_logits(model: nn.Module, output: object, graphs: int, nodes: int) -> Tensor:
+    """`checked_logits` for a batch of so many `graphs`, which have so many `nodes` in all."""
+    if isinstance(output, Tensor) and graphs == 1 and output.dim() < 2:
+        output = output.reshape(1, -1)  # it ends in squeeze()
+    if isinstance(output, Tensor) and output.shape[:1] == (nodes,) != (graphs,):
+        raise SettingError(
+            f"{type(model).__name__} returns the shape {list(output.shape)} for {graphs:,} graphs "
+            f"with {nodes:,} nodes, which is a row for each node. Pool the rows of each graph, as "
+            "global_add_pool(x, batch) and fgnn.models.Pooled do."
+        )
+    return checked_logits(model, output, graphs, "graphs")
 
 
 def hooks_of(layer: nn.Module) -> list[Any]:

@@ -16,6 +16,10 @@ from fgnn.graph.fields import Fields
 _WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights", "edge_w", "ew", "w")
 _FEATURES = ("x", "features", "feats", "feat", "h")
 _GRAPHS = ("data", "batch", "graph", "g")
+# Other names for the graph of each node, and for how many graphs a batch has.
+_MEMBERSHIP = ("b", "batches", "batch_idx", "batch_index", "batch_vec", "batch_vector", "graph_ids")
+_EDGE_FEATURES = ("e", "edge_feat", "edge_feats", "edge_features", "bonds", "bond_features")
+_COUNTS = ("batch_size", "n_graphs", "size")
 # Third arguments that are known to mean something else than the edges' values.
 _NOT_OF_EDGES = ("batch", "size", "mask")
 
@@ -26,9 +30,9 @@ def call_with_graph(module: nn.Module, fields: Fields) -> Any:
     Its `forward` takes a PyG `Data`, or else each argument gets the field that it names. The first
     two may have any name, and then get the features and the edges.
     """
-    parameters = _parameters(module)
+    parameters = _parameters(module, is_batch(fields))
     with _uncompiled():
-        if _takes_data(parameters, fields):
+        if _takes_data(parameters, fields) or getattr(module, "takes_batch", False):
             return module(as_data(fields))
         names = _bound(module, parameters, fields)
         positional: list[Any] = []
@@ -44,6 +48,11 @@ def call_with_graph(module: nn.Module, fields: Fields) -> Any:
         return module(*positional, **named)
 
 
+def is_batch(fields: Fields) -> bool:
+    """Whether the `fields` are those of graphs that are each to be classified."""
+    return "num_graphs" in fields
+
+
 def takes_weights(module: nn.Module) -> bool:
     """Whether `call_with_graph` has a way to pass edge weights. The module may yet ignore them."""
     parameters = _parameters(module)
@@ -53,9 +62,11 @@ def takes_weights(module: nn.Module) -> bool:
 
 
 def as_data(fields: Fields) -> Any:
-    """A PyG `Data` with copies of the `fields`."""
-    from torch_geometric.data import Data
+    """A PyG `Data` or `Batch` with copies of the `fields`."""
+    from torch_geometric.data import Batch, Data
 
+    if is_batch(fields):  # it counts its graphs by `ptr`
+        return Batch(**copied({name: x for name, x in fields.items() if name != "num_graphs"}))
     return Data(**copied(fields))
 
 
@@ -92,6 +103,10 @@ def _field_for(place: int, parameter: Parameter, fields: Fields) -> str | None:
         choices = ["edge_weight"]
     elif place == 1 and (parameter.default in (None, Parameter.empty)):
         choices = ["edge_index", "adj_t"]
+    elif is_batch(fields) and parameter.name in (*_MEMBERSHIP, *_COUNTS):
+        choices = ["num_graphs" if parameter.name in _COUNTS else "batch"]
+    elif is_batch(fields) and parameter.name in _EDGE_FEATURES:
+        choices = ["edge_attr"]
     else:
         choices = []
     return next((name for name in choices if name in fields), None)
@@ -110,7 +125,7 @@ def _refuse_unclear(module: nn.Module, third: Parameter, unused: Fields) -> None
         )
 
 
-def _parameters(module: nn.Module) -> list[Parameter]:
+def _parameters(module: nn.Module, of_graphs: bool = False) -> list[Parameter]:
     """Those of `forward`. Where it does not tell, as with `*args`, PyG's order is assumed."""
     forward: Any = getattr(module, "_orig_mod", module).forward  # torch.compile
     if schema := getattr(forward, "schema", None):  # TorchScript
@@ -122,7 +137,9 @@ def _parameters(module: nn.Module) -> list[Parameter]:
         return [Parameter(x, Parameter.POSITIONAL_OR_KEYWORD) for x in names]
     parameters = list(inspect.signature(forward).parameters.values())
     if any(x.kind == Parameter.VAR_POSITIONAL for x in parameters[:3]):
-        return list(inspect.signature(lambda x, edges, weight=None, /: None).parameters.values())
+        usual = inspect.signature(lambda x, edges, weight=None, /: None)
+        usual = inspect.signature(lambda x, edges, batch, /: None) if of_graphs else usual
+        return list(usual.parameters.values())
     return [x for x in parameters if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)]
 
 
@@ -146,7 +163,8 @@ def _is_matrix(name: str) -> bool:
 def _ones(fields: Fields) -> Tensor:
     """[edges]: the weights of an unweighted graph."""
     x, edge_index = fields["x"], fields["edge_index"]
-    return torch.ones_like(edge_index[0], dtype=x.dtype if x.is_floating_point() else torch.float32)
+    is_float = x is not None and x.is_floating_point()
+    return torch.ones_like(edge_index[0], dtype=x.dtype if is_float else torch.float32)
 
 
 def _uncompiled() -> AbstractContextManager[Any]:

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from fgnn.errors import FgnnError, SettingError
 from fgnn.foreign import digest, overrides, seeded
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.graph.attributes import moved
 from fgnn.graph.fields import Fields, fields_of, graph_of
 from fgnn.graph.fingerprint import graph_tensors
 from fgnn.models.base import GraphModel, Wrapper, has_loss_hook, logits_on, loss_of, rows
 from fgnn.models.calling import as_data
+from fgnn.models.pooled import edge_features, graphs_of
 
 Transform = Callable[[Any], Any]  # from a PyG `Data` to another
 KEPT_GRAPHS = 4
@@ -25,7 +26,8 @@ class Preparation:
     """A user's `transform`, as a function from a graph to the fields that their model gets.
 
     It runs on the CPU, with fixed draws. Its results for the most used graphs are kept by their
-    content, and all copies of a model share them, so a training prepares its graph once.
+    content, and all copies of a model share them, so a training prepares its graph once. Of
+    `Graphs`, it gets each graph by itself.
     """
 
     def __init__(self, transform: Transform) -> None:
@@ -39,6 +41,8 @@ class Preparation:
         self._uses: Counter[str | None] = Counter()
 
     def __call__(self, graph: Graph) -> Fields:
+        if isinstance(graph, Graphs):
+            return self._run_on_each(graph)
         if graph.adjacency.values.requires_grad or graph.dense_x.requires_grad:
             return self._run(graph)
         labels = graph.attributes and graph.attributes.nodes
@@ -55,25 +59,42 @@ class Preparation:
     def _run(self, graph: Graph) -> Fields:
         given = moved(fields_of(graph), torch.device("cpu"))
         given[_NUMBERS] = torch.arange(graph.num_nodes)
-        try:
-            with seeded(0):
-                data = self.transform(as_data(given))
-        except (FgnnError, MemoryError):
-            raise
-        except Exception as error:
-            raise SettingError(
-                f"`transform` fails on a graph of {graph.num_nodes:,} nodes and "
-                f"{graph.edge_index.shape[1]:,} edges: {type(error).__name__}: {error}. It gets a "
-                "Data, clean or attacked, and must return one."
-            ) from error
-        if not isinstance(getattr(data, "x", None), Tensor):
-            raise SettingError(
-                f"`transform` returns a {type(data).__name__}: return a Data with x."
-            )
+        with seeded(0):
+            data = self._transformed(given, graph.num_nodes)
         fields: Fields = moved(dict(data.to_dict()), graph.device)
         _check_nodes_kept(given, fields)
         fields.pop(_NUMBERS, None)
         return fields
+
+    def _run_on_each(self, graphs: Graphs) -> Fields:
+        from torch_geometric.data import Batch
+
+        on_host, made = graphs.countable().to(torch.device("cpu")), []
+        with seeded(0):
+            for given, nodes in zip(on_host.each_fields(), on_host.sizes.tolist(), strict=True):
+                torch.default_generator.manual_seed(0)  # whatever its place in the batch
+                made.append(self._transformed(given, nodes))
+        fields = {"x": None, "num_graphs": len(made)} | Batch.from_data_list(made).to_dict()
+        return cast(Fields, moved(fields, graphs.device))
+
+    def _transformed(self, given: Fields, nodes: int) -> Any:
+        try:
+            data = self.transform(as_data(given))
+        except (FgnnError, MemoryError):
+            raise
+        except Exception as error:
+            edges = given["edge_index"].shape[1] if "edge_index" in given else 0
+            raise SettingError(
+                f"`transform` fails on a graph of {nodes:,} nodes and {edges:,} edges: "
+                f"{type(error).__name__}: {error}. It gets a Data, clean or attacked, and must "
+                "return one."
+            ) from error
+        lacks_x = "x" in given and not isinstance(getattr(data, "x", None), Tensor)
+        if lacks_x or not hasattr(data, "to_dict"):
+            raise SettingError(
+                f"`transform` returns a {type(data).__name__}: return a Data with x."
+            )
+        return data
 
     def __deepcopy__(self, memo: object) -> "Preparation":
         return self
@@ -110,11 +131,13 @@ class Prepared(Wrapper):
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         logits = logits_on(self.model, self.preparation(graph))
-        return rows(logits[: graph.num_nodes], nodes).to(graph.x.dtype)
+        return rows(logits[: graph.num_items], nodes).to(graph.x.dtype)
 
     def loss(self, graph: Graph, nodes: Tensor, labels: Tensor) -> Tensor:
         if has_loss_hook(self.model) and overrides(self.model, GraphModel, "loss"):
-            return loss_of(self.model, graph_of(self.preparation(graph)), nodes, labels)
+            fields = self.preparation(graph)
+            given = graphs_of(**fields) if isinstance(graph, Graphs) else graph_of(fields)
+            return loss_of(self.model, given, nodes, labels)
         return super().loss(graph, nodes, labels)
 
     def unused_settings(self) -> list[str]:
@@ -135,4 +158,20 @@ def unprepared(model: nn.Module) -> nn.Module:
 
 def input_width(graph: Graph, preparation: Preparation | None) -> int:
     """How many features a model gets for each node."""
+    if isinstance(graph, Graphs):
+        return _as_prepared(graph, preparation).num_features
     return graph.num_features if preparation is None else int(preparation(graph)["x"].shape[-1])
+
+
+def edge_width(graphs: Graphs, preparation: Preparation | None) -> int:
+    """How many features it gets for each edge."""
+    return edge_features(_as_prepared(graphs, preparation)).shape[1]
+
+
+def _as_prepared(graphs: Graphs, preparation: Preparation | None) -> Graphs:
+    """The first that has edges."""
+    first = graphs.take((graphs.edge_ptr.diff() > 0).long().argmax()[None])
+    if preparation is None:
+        return first
+    edgeless: Fields = {"edge_index": first.edge_index[:, :0]}  # as it is with only adj_t
+    return graphs_of(**edgeless | preparation(first))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fgnn.foreign import copy_of, seeded
 from fgnn.foreign.isolation import full_precision
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.graph.attributes import Attributes
 from fgnn.limits import raise_if_device_fault
 from fgnn.models.base import logits_of
@@ -132,6 +132,7 @@ def rewired(graph: Graph) -> Graph:
 
 
 def node_order(graph: Graph, seed: int) -> Tensor:
-    """[nodes]: a random order that the `seed` fixes, on the graph's device."""
+    """[nodes]: a random order that the `seed` fixes. Of `Graphs`, each keeps its own nodes."""
     generator = torch.Generator().manual_seed(seed)
-    return torch.randperm(graph.num_nodes, generator=generator).to(graph.device)
+    order = torch.randperm(graph.num_nodes, generator=generator).to(graph.device)
+    return order[graph.batch[order].argsort(stable=True)] if isinstance(graph, Graphs) else order

@@ -33,6 +33,7 @@ MODELS = {
     "sign": "SIGN",
     "appnp": "APPNP",
     "gat": "GAT",
+    "gin": "GIN",
     "gcn": "GCN",
     "rgcn": "RGCN",
     "st_sparse_gcn": "ST-SparseGCN",
@@ -139,6 +140,11 @@ class Run:
     def is_targeted(self) -> bool:
         """Whether its attack aims at single nodes."""
         return bool(self.threat["kind"] == "targets")
+
+    @property
+    def has_graphs(self) -> bool:
+        """Whether it classifies whole graphs."""
+        return bool(self.record["task"]["name"] == "graphs")
 
     @property
     def is_poisoned(self) -> bool:

@@ -40,6 +40,7 @@ METRICS = (
     "dr",
     *("target_acc", "clean_target_acc"),
     *("certified_score", "certified_target_acc", "certified_test_acc", "abstain_share"),
+    "exact_share",
     *("epochs", "best_epoch", "growth"),
     *(f"{x}_seconds" for x in ("epoch", "train", "inference", "attack", "defense", "run", "cpu")),
 )

@@ -3,6 +3,7 @@
 from fgnn.threats.base import NoThreat, ThreatModel
 from fgnn.threats.edges import EdgeFlips
 from fgnn.threats.features import FeatureFlips, FeatureShift, ScaledShift
+from fgnn.threats.graphs import GraphFlips
 from fgnn.threats.injection import NodeInjection
 from fgnn.threats.targets import FlipsAtTargets
 
@@ -11,6 +12,7 @@ __all__ = [
     "FeatureFlips",
     "FeatureShift",
     "FlipsAtTargets",
+    "GraphFlips",
     "NoThreat",
     "NodeInjection",
     "ScaledShift",

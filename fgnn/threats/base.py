@@ -30,6 +30,7 @@ class ThreatModel:
     setting: ClassVar[str]
     unit: ClassVar[str]
     changes: ClassVar[tuple[str, ...]]
+    items: ClassVar[str] = "nodes"  # the name of the task for which it is defined
     is_cached: ClassVar[bool] = False  # if so, it has `to_arrays` and `from_arrays`
 
     stage: str = "evasion"

@@ -7,12 +7,13 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 
 import torch
 from torch import Tensor, nn
 
 from fgnn.errors import DivergedError, SettingError
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.models import GraphModel
 from fgnn.models.base import auxiliary_losses, has_foreign_parts, loss_of
 from fgnn.tasks import NODES
@@ -119,19 +120,20 @@ def epoch_step(
     extra_loss: ExtraLoss | None = None,
     robust_loss: Criterion | None = None,
 ) -> Callable[[], Tensor]:
-    """One epoch as a function, which never waits for the device. The arguments are `train`'s.
+    """One epoch of `train` as a function. On the nodes of a graph, it never waits for the device.
 
     It returns the training loss, the validation loss, the validation score, the model's
     diagnostics, and the monitored metric if that is another.
     """
     # Users' code and an adversary may do Python work in each call, which a replay would skip.
     is_eager = not training.nodes.is_cuda or adversary or extra_loss or has_foreign_parts(model)
+    in_batches = isinstance(training.graph, Graphs)
     auxiliary, task = auxiliary_losses(model), validation.task
     metrics = _other_metrics(validation, settings)
-    optimizer = adam_for(model, settings)
+    optimizer, done = adam_for(model, settings), count()
 
-    def step() -> Tensor:
-        examples = training if adversary is None else adversary(model, training)
+    def descend(examples: Examples) -> Tensor:
+        examples = examples if adversary is None else adversary(model, examples)
         optimizer.zero_grad()
         graph, nodes, labels = examples.graph, examples.nodes, examples.labels
         if robust_loss is None:
@@ -143,6 +145,17 @@ def epoch_step(
             loss = loss + extra_loss(model, examples)
         torch.autograd.backward(loss)
         optimizer.step()
+        return loss.detach()
+
+    def step() -> Tensor:
+        if in_batches:
+            # At a constant rate, the batches' noise would choose the checkpoint.
+            decay = (1 + math.cos(math.pi * next(done) / settings.epochs)) / 2
+            optimizer.param_groups[0]["lr"] = settings.lr * decay
+            batches = training.batches(settings.graphs_per_step(len(training.nodes)))
+            loss = torch.stack([descend(batch) for batch in batches]).mean()
+        else:
+            loss = descend(training)
         graph = (adversary(model, validation) if adversary and robust_loss else validation).graph
         with torch.no_grad():
             answers = task.outputs(model.eval(), graph, validation.nodes), validation.labels
@@ -150,7 +163,7 @@ def epoch_step(
             score, *others = (task.measure(x, *answers) for x in (task.metric, *metrics))
             return torch.stack([loss, val_loss, score, *_diagnostics(model).values(), *others])
 
-    return step if is_eager else Replay(step)
+    return step if is_eager or in_batches else Replay(step)
 
 
 def adam_for(model: nn.Module, settings: Training) -> torch.optim.Adam:

@@ -16,7 +16,7 @@ from fgnn.data.holdout import without_targets
 from fgnn.data.splits import HeldOutSplit, Split
 from fgnn.errors import DivergedError, SettingError
 from fgnn.foreign import digest, seeded
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.limits import explaining_device_memory, require_memory
 from fgnn.models import ContinuousModel, GraphModel
 from fgnn.models.adapter import Adapter, adapted
@@ -236,7 +236,7 @@ def _check_activations(model: nn.Module, graph: Graph) -> None:
             width += part.weight.shape[1]
         elif isinstance(part, ContinuousModel) and part.solver.method != "dopri5":
             width += part.solver.steps * part.state_width
-    if graph.device.type == "cpu":
+    if graph.device.type == "cpu" and not isinstance(graph, Graphs):  # those come in batches
         what = f"Training this model on {graph.num_nodes:,} nodes"
         require_memory(
             4 * graph.num_nodes * width, what, "a lower `hidden`, or fewer steps", graph.device

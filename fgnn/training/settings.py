@@ -13,18 +13,20 @@ MAX_TRIALS = 100
 
 @dataclass(frozen=True)
 class Training:
-    """Full-batch Adam, keeping the first epoch that is best on the validation nodes.
+    """Adam, keeping the first epoch that is best on the validation items.
 
     Attributes:
         epochs: The most epochs to run.
         patience: Stop after this many epochs without a better one; None never stops early.
-        lr: Adam's learning rate.
+        lr: Adam's learning rate. For graphs it falls to 0 over the `epochs`, along a cosine.
         weight_decay: Adam's L2 penalty, on all parameters.
         monitor: What makes an epoch better: `val_loss`, `val_acc`, `val_balanced_acc`, or with two
             classes `val_auc`. None takes the task's score.
         burn_in: The share of `epochs`, from the start, in which no checkpoint is taken.
         search: Lists of values for `lr`, `weight_decay` or both. Each combination is trained, and
             the one that is best by `monitor` is kept.
+        batch_size: About how many graphs a step takes: by default a sixteenth of them, from 16 to
+            128. The nodes of one graph are always trained in one batch.
     """
 
     version: ClassVar[int] = 1  # of the loop's outcome, which each result records
@@ -36,8 +38,11 @@ class Training:
     monitor: str | None = None
     burn_in: float | None = None
     search: dict[str, list[float]] | None = None
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
+        if self.batch_size is not None:
+            check_integer("batch_size", self.batch_size, 2)
         check_integer("epochs", self.epochs, 1)
         if self.patience is not None:
             check_integer("patience", self.patience, 1)
@@ -60,6 +65,10 @@ class Training:
     def for_metric(self, metric: str) -> "Training":
         """With a `monitor`: its own, or else the task's `metric`, such as `auc`."""
         return replace(self, monitor=self.monitor or f"val_{metric}")
+
+    def graphs_per_step(self, graphs: int) -> int:
+        """The `batch_size` for so many training `graphs`."""
+        return self.batch_size or min(max(graphs // 16, 16), 128)
 
     @property
     def monitored(self) -> str:

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from fgnn import seeds
 from fgnn.errors import DivergedError, NotApplicableError
 from fgnn.foreign import copy_of, is_foreign, seeded
-from fgnn.graph import Features, Graph
+from fgnn.graph import Features, Graph, Graphs
 from fgnn.limits import explaining_device_memory
 from fgnn.models import GraphModel, probes
 from fgnn.models.adapter import Adapter
 from fgnn.models.base import Wrapper, device_of, has_foreign_parts
+from fgnn.models.pooled import graphs_of
 from fgnn.models.votes import averaging
-from fgnn.tasks import NODES, Task
+from fgnn.tasks import GRAPHS, NODES, Task
 
 if TYPE_CHECKING:
     from fgnn.defenses import Defense
@@ -42,6 +43,7 @@ class Victim(Wrapper):
         seed: Fixes what the defence and the model draw, so that a graph always scores alike.
         recipe: How it was made, which `refit` repeats.
         edge_mask: Takes the place of a defence that deletes edges by their ends' features alone.
+        classifies_graphs: Whether its owner calls it on batches of graphs.
     """
 
     def __init__(
@@ -52,10 +54,12 @@ class Victim(Wrapper):
         seed: int | None = None,
         recipe: "Recipe | None" = None,
         edge_mask: EdgeMask | None = None,
+        classifies_graphs: bool = False,
     ) -> None:
         super().__init__()
         self.model, self.defense, self.seed = model, defense, seed
         self.recipe, self.edge_mask, self.training = recipe, edge_mask, model.training
+        self.classifies_graphs = classifies_graphs
         self._probed: dict[str, Any] = {}
 
     @property
@@ -67,7 +71,13 @@ class Victim(Wrapper):
         return NODES if self.recipe is None else self.recipe.task
 
     def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        return self.task.outputs(self.model, self.defend(graph), nodes)
+        return _task_of(graph).outputs(self.model, self.defend(graph), nodes)
+
+    def forward(self, x: Any, *arguments: Any, **attributes: Any) -> Tensor:
+        """As that of a `Wrapper`, or of a `GraphClassifier` if the victim `classifies_graphs`."""
+        if self.classifies_graphs:
+            return self.logits(graphs_of(x, *arguments, **attributes))
+        return super().forward(x, *arguments, **attributes)
 
     def defend(self, graph: Graph, draw: int = 0) -> Graph:
         """The `graph` as the model gets it, on the same device."""
@@ -92,7 +102,7 @@ class Victim(Wrapper):
         """`outputs` for a graph that has passed the defence. A smoothed model gives its votes."""
         memory = explaining_device_memory("The model", MEMORY_ADVICE)
         with self._drawing("evaluation", draw), memory, averaging(None):
-            outputs = self.task.outputs(self.model.eval(), defended.to(self.device))
+            outputs = _task_of(defended).outputs(self.model.eval(), defended.to(self.device))
         if not outputs.isfinite().all():
             raise DivergedError("The trained model's output is not finite.")
         return outputs.cpu()
@@ -188,3 +198,8 @@ class Victim(Wrapper):
         for part in self.model.modules():
             if isinstance(part, GraphModel):
                 part.relaxed = relaxed
+
+
+def _task_of(graph: Graph) -> Task:
+    """Whatever the metric, which no output depends on."""
+    return GRAPHS if isinstance(graph, Graphs) else NODES

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fgnn.attacks.base import Attack
 from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_choice, check_number
@@ -43,7 +44,8 @@ class LimitedAttack(FlipAttack):
         if self.controlled_nodes is not None:
             object.__setattr__(self, "controlled_nodes", _as_ids(self.controlled_nodes))
         if getattr(self, "has_targets", False):
-            self._refuse_limits()
+            # With `flips` alone the data may yet be a set of graphs, for which `only` is defined.
+            self._refuse_limits(*["only"] * (type(self).for_graphs is not Attack.for_graphs))
 
     def threat_model(self, target: Target) -> ThreatModel:
         return EdgeFlips(self.allowance(target), self.rate, self.relative_to, self.limits(target))
@@ -64,8 +66,16 @@ class LimitedAttack(FlipAttack):
         ids = self.controlled_nodes
         return Limits(self.only, None if ids is None else _rows(ids, target), self.local_rate)
 
-    def _refuse_limits(self) -> None:
+    def refuse_node_limits(self) -> None:
+        """On a set of graphs, `only` is the one limit that has a meaning."""
+        for name in ("relative_to", "controlled_nodes", "local_rate"):
+            if getattr(self, name) != getattr(LimitedAttack, name):
+                raise SettingError(f"`{name}` is for the nodes of one graph. Leave it out.")
+
+    def _refuse_limits(self, *permitted: str) -> None:
         for name in ("relative_to", "only", "controlled_nodes", "local_rate"):
+            if name in permitted:
+                continue
             is_its_own = name == "local_rate" and type(self).local_rate is not None
             if getattr(self, name) != getattr(LimitedAttack, name) and not is_its_own:
                 raise SettingError(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from fgnn.attacks.base import Attack
+from fgnn.attacks.graphs.worst_case import RandomGraphFlips
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.limited import LimitedAttack
 from fgnn.attacks.surrogate import seeded_torch
@@ -25,6 +27,10 @@ class RandomFlips(LimitedAttack):
     def __post_init__(self) -> None:
         check_number("rate", self.rate, 0, 1)
         super().__post_init__()
+
+    def for_graphs(self) -> Attack:
+        self.refuse_node_limits()
+        return RandomGraphFlips(rate=self.rate, only=self.only)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> Flips:
         budget, limits = self.allowance(target), self.limits(target)

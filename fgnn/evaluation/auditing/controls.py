@@ -26,6 +26,7 @@ from fgnn.graph import Graph
 from fgnn.graph.features import feature_tensors
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
 from fgnn.models import GCN
+from fgnn.models.pooled import WIDTH, Pooled
 from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
 
@@ -39,9 +40,11 @@ class Setting:
     dropout: float
     weight_decay: float
     reads_weights: bool = True
+    layers: int = 2
 
     def __str__(self) -> str:
         text = f"width {self.hidden}, dropout {self.dropout}, decay {self.weight_decay:g}"
+        text += f", {self.layers} layers" * (self.layers != 2)
         return text if self.reads_weights else f"{text}, no edge weights"
 
 
@@ -52,6 +55,9 @@ GRID = (
     Setting(64, 0.5, 5e-3),
     Setting(64, 0.9, 1e-3),
 )
+# For a set of graphs the GCN is pooled, and trained in batches.
+GRAPH_GRID = Setting(32, 0.0, 0.0, layers=4), Setting(32, 0.0, 5e-4), Setting(64, 0.5, 5e-3)
+GRAPH_TRAINING = Training(epochs=60)
 
 
 class ScaledGCN(GCN):
@@ -65,7 +71,9 @@ class ScaledGCN(GCN):
     spread: Tensor | None
 
     def __init__(self, clean: Graph, out_channels: int, setting: Setting) -> None:
-        super().__init__(clean.num_features, out_channels, setting.hidden, dropout=setting.dropout)
+        super().__init__(
+            clean.num_features, out_channels, setting.hidden, setting.layers, setting.dropout
+        )
         spread = mean = None
         if not _has_usual_features(clean):
             spread, mean = torch.std_mean(clean.dense_x, dim=0)
@@ -90,16 +98,16 @@ def tuned_gcn(job: Scenario) -> tuple[str, Scenario]:
     The plan's own attack of that threat chooses, at validation nodes. No test label is read.
     """
     threat = "poisoning" if job.stage == "poisoning" else job.threat.kind
+    grid = list(GRAPH_GRID if job.dataset.has_graphs else GRID)
     try:
         dataset = replace(hold_out(job.dataset, 0, "val"), inductive=threat != "poisoning")
     except NotApplicableError:  # a single validation node
-        return str(GRID[0]), replace(job, recipe=recipe_of(GRID[0], job.dataset, job.recipe))
+        return str(grid[0]), replace(job, recipe=recipe_of(grid[0], job.dataset, job.recipe))
     attack = plan.default_attacks(threat if threat in plan.THREATS else "edges", dataset)[0]
     trial = Scenario(dataset=dataset, recipe=replace(job.recipe, seed=0), stage=job.stage)
     seen = fingerprint(*graph_tensors(dataset.graph), dataset.labels, *vars(dataset.split).values())
-    grid = list(GRID)
     if len(dataset.graph.adjacency.values.unique()) > 1:  # a GCN may do better without them
-        grid += [replace(x, reads_weights=False) for x in GRID]
+        grid += [replace(x, reads_weights=False) for x in grid]
     key = [seen, job.recipe.task.describe(), attack, grid, TRAINING]
     entry = Entry("models/controls", key)
     scores = entry.get(lambda: {"scores": np.array([_score(x, trial, attack) for x in grid])})
@@ -113,8 +121,8 @@ def _score(setting: Setting, job: Scenario, attack: Attack) -> float:
     attacked = replace(job, attack=attack)
     with suppress(DivergedError):
         with suppress(NotApplicableError):
-            if attacked.has_budget:
-                attack.resolve_settings(attacked.target)
+            if attacked.has_budget and attacked.attack:
+                attacked.attack.resolve_settings(attacked.target)
                 job = attacked
         if job.stage == "poisoning":
             outcome = Poisoning()(job)
@@ -128,12 +136,16 @@ def _score(setting: Setting, job: Scenario, attack: Attack) -> float:
 def recipe_of(setting: Setting, dataset: Dataset, like: Recipe) -> Recipe:
     """It takes only the seed, the device and the task from `like`."""
     graph, classes = dataset.graph, dataset.num_classes
-    build: Callable[[], GCN] = partial(ScaledGCN, graph, classes, setting)
+    width, training = (WIDTH, GRAPH_TRAINING) if dataset.has_graphs else (classes, TRAINING)
+    build: Callable[[], GCN] = partial(ScaledGCN, graph, width, setting)
     if _has_usual_features(graph) and not graph.is_weighted:
-        build = partial(GCN, graph.num_features, classes, setting.hidden, dropout=setting.dropout)
+        sizes = graph.num_features, width, setting.hidden, setting.layers
+        build = partial(GCN, *sizes, setting.dropout)
     return Recipe(
-        build=lambda: build().to(graph.x.dtype),
-        training=replace(TRAINING, weight_decay=setting.weight_decay),
+        build=lambda: (Pooled(build(), classes) if dataset.has_graphs else build()).to(
+            graph.x.dtype
+        ),
+        training=replace(training, weight_decay=setting.weight_decay),
         defense=Compose(),
         split=dataset.split,
         labels=dataset.known_labels,

@@ -4,13 +4,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
+
 from fgnn.attacks import MetaPGD
-from fgnn.evaluation.auditing import controls
+from fgnn.evaluation.auditing import controls, plan
 from fgnn.evaluation.scenario import Scenario
 
 # About how many forward passes each takes as long as, fitted to GCN and RUNG on Cora. Most of a
 # search goes into the attacker's own models, and so is counted in passes of a GCN.
 EPOCH, META_STEP, SEARCH, SEARCH_OF_GCN = 2, 200, 700, 3000
+SEARCH_OF_GRAPHS = 30  # fitted to GIN on NCI1
 
 
 def estimate(own: Scenario, runs: Sequence[tuple[str, Scenario]]) -> str:
@@ -21,6 +24,8 @@ def estimate(own: Scenario, runs: Sequence[tuple[str, Scenario]]) -> str:
     others = sum(_cost(job, gcn_pass, gcn_pass) for role, job in runs if role != "audited")
     chosen_for = {(x.stage, type(x.attack)): x for role, x in runs if role == "gcn"}
     others += len(controls.GRID) * sum(_cost(x, gcn_pass, gcn_pass) for x in chosen_for.values())
+    if own.dataset.has_graphs:  # a GCN's training takes longer than its attacks
+        others += (len(controls.GRAPH_GRID) + plan.SEEDS) * _cost(gcn, gcn_pass, gcn_pass)
     return (
         f"The audit has {len(runs)} runs to do. On one core, expect roughly {_rounded(model)} for "
         f"the model, and {_rounded(others)} for controls that are not in the cache."
@@ -33,6 +38,8 @@ def _cost(job: Scenario, own_pass: float, gcn_pass: float) -> float:
     if isinstance(job.attack, MetaPGD):
         searched = own_pass if job.attack.white_box else gcn_pass
         return training + META_STEP * job.attack.iterations * searched
+    if job.dataset.has_graphs and job.attack:
+        return SEARCH_OF_GRAPHS * own_pass
     return SEARCH * own_pass + SEARCH_OF_GCN * gcn_pass if job.attack else training
 
 
@@ -43,7 +50,8 @@ def _seconds(job: Scenario) -> float:
     graph = victim.defend(job.dataset.graph).to(recipe.device)
     for _ in range(3):
         start = time.process_time()
-        recipe.task.outputs(victim.model.eval(), graph).sum().item()
+        with torch.set_grad_enabled(not job.dataset.has_graphs):  # all batches would be kept
+            recipe.task.outputs(victim.model.eval(), graph).sum().item()
         times.append(time.process_time() - start)
     return min(times)
 

@@ -7,6 +7,7 @@ from fgnn.data.dataset import UNLABELLED
 from fgnn.errors import DivergedError
 from fgnn.evaluation import compatibility
 from fgnn.evaluation.auditing.exposure import exposures
+from fgnn.evaluation.auditing.turned import turned_graphs
 from fgnn.evaluation.outcome import Findings, Outcome
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.targets import node_columns
@@ -23,6 +24,7 @@ def of_model(job: Scenario, victim: Victim, is_audited: bool, is_unseen: bool) -
     graph, clean = job.dataset.graph, victim.outputs(job.dataset.graph)
     sizes = {"nodes": graph.num_nodes, "edges": graph.pairs.shape[1]}
     sizes |= {"features": graph.num_features, "classes": job.dataset.num_classes}
+    sizes |= {"graphs": graph.num_items} if job.dataset.has_graphs else {}
     sizes |= {part: len(nodes) for part, nodes in vars(job.dataset.split).items()}
     sizes["parameters"] = sum(x.numel() for x in victim.parameters())
     others = probes.rewired(graph), graph.with_pairs(graph.pairs[:, :0])
@@ -45,6 +47,8 @@ def _differs(victim: Victim, graph: Graph, clean: Tensor) -> bool:
 def of_attack(job: Scenario, outcome: Outcome) -> Findings:
     """Each target's fate, the changed edges by their ends' classes, and one turned target."""
     assert outcome.clean_outputs is not None
+    if job.dataset.has_graphs:
+        return _of_attack_on_graphs(job, outcome)
     clean, attacked = job.dataset.graph, outcome.attacked.graph
     nodes = job.dataset.split.test.long().sort().values
     columns = node_columns(job, nodes, outcome.clean_outputs[nodes], outcome.outputs[nodes])
@@ -60,6 +64,15 @@ def of_attack(job: Scenario, outcome: Outcome) -> Findings:
         entries = int((attacked.dense_x[: clean.num_nodes] != clean.dense_x).sum())
     counts = {"new_nodes": attacked.num_nodes - clean.num_nodes, "entries": entries}
     return Findings(curves=curves, perturbation=counts)
+
+
+def _of_attack_on_graphs(job: Scenario, outcome: Outcome) -> Findings:
+    """The same fates, with a graph's edges as its `degree`, and a few turned graphs to draw."""
+    assert outcome.clean_outputs is not None
+    items = job.dataset.split.test.long().sort().values
+    columns = node_columns(job, items, outcome.clean_outputs[items], outcome.outputs[items])
+    curves = {f"attacked_{name}": _rounded(x) for name, x in columns.items()}
+    return Findings(curves=curves) | turned_graphs(job, outcome, columns)
 
 
 def _rounded(column: Tensor) -> list[float]:

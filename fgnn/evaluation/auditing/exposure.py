@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +13,16 @@ from fgnn.defenses.base import IN_TRAINING
 from fgnn.errors import DivergedError
 from fgnn.evaluation import compatibility
 from fgnn.evaluation.scenario import Scenario
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.graph.attributes import LABELS
+from fgnn.graph.fingerprint import fingerprint
 from fgnn.models import probes
-from fgnn.models.base import has_foreign_parts
+from fgnn.models.base import device_of, has_foreign_parts
 from fgnn.training.teaching import taught_part
 from fgnn.training.victim import Victim
 
 FRESH_MODELS = 3  # one may answer well by chance
-REPEATS = 0.1  # the share of the listed edges that may repeat another
+REPEATS = 0.1  # the share of the listed edges that may repeat another, and likewise of test graphs
 
 
 def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> Iterator[str]:
@@ -33,7 +35,9 @@ def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> 
         is_unseen: Whether all that came trained is known not to have seen the targets.
     """
     graph, recipe = job.dataset.graph, job.recipe
-    if job.stage == "poisoning":
+    if isinstance(graph, Graphs):
+        yield from _of_graphs(job, victim.model, graph)
+    elif job.stage == "poisoning":
         if taught_part(victim.model) is not None or recipe.defense.has(*IN_TRAINING):
             yield "own_training"
     elif not job.dataset.inductive or compatibility.has_node_parameters(victim.model, graph):
@@ -46,6 +50,34 @@ def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> 
         yield "random"
     if graph.attributes is not None:
         yield from _of_attributes(victim.model, graph.to(victim.device))
+
+
+def _of_graphs(job: Scenario, model: nn.Module, graphs: Graphs) -> Iterator[str]:
+    known, tested = (
+        [
+            fingerprint(x["edge_index"], x.get("x", x["edge_index"]))
+            for x in graphs.take(part).each_fields()
+        ]
+        for part in (
+            torch.cat([job.dataset.split.train, job.dataset.split.val]),
+            job.dataset.split.test,
+        )
+    )
+    if sum(map(set(known).__contains__, tested)) > REPEATS * len(tested):
+        yield "copies"
+    if graphs.new_edges:
+        yield "new_edges"
+    real = int((graphs.edge_index[0] != graphs.edge_index[1]).sum())
+    if graphs.links.shape[1] * (1 if graphs.directed else 2) < (1 - REPEATS) * real:
+        yield "repeated_edges"
+    if not has_foreign_parts(model):
+        return
+    tried = compatibility.sample(graphs).to(device_of(model))
+    for group in ("on_nodes", "on_graphs"):
+        for name, x in getattr(tried, group).items():
+            other: dict[str, Any] = {group: getattr(tried, group) | {name: x.roll(1, 0)}}
+            if name != "x" and probes.tells_apart(model, tried, replace(tried, **other)):
+                yield "attribute"
 
 
 def _of_attributes(model: nn.Module, graph: Graph) -> Iterator[str]:

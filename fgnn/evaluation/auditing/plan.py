@@ -5,18 +5,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from fgnn.attacks import Attack, MetaPGD, WorstCase, WorstInjection, WorstShift, feature_attack
 from fgnn.data.dataset import Dataset
 from fgnn.data.holdout import hold_out
 from fgnn.errors import NotApplicableError, SettingError, check_choice
+from fgnn.graph import Graphs
 
 THREATS = ("edges", "features", "injection", "poisoning")
+GRAPH_THREATS = THREATS[:2]  # those of a set of graphs
 SEEDS, POISONED_SEEDS = 5, 3  # fewer for poisoning, where each step of the attack is a training
 # The largest budget comes first, as its search leaves that of the smaller one in the cache.
 EDGE_RATES = 0.1, 0.05  # of the edges at the targets
 FEATURE_LEVELS = (3,)  # flipped bits of a target, or tenths of a standard deviation
 INJECTED_SHARES = (0.1,)  # new nodes for each target
 POISON_RATE, POISON_STEPS = 0.05, 30
+GRAPH_RATE = 0.03  # of the median graph's edges or nodes, and at least one
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class Step:
 def default_attacks(threat: str, dataset: Dataset) -> list[Attack]:
     """Those of one of the `THREATS`, with budgets in the units of `dataset`."""
     graph = dataset.graph
+    if isinstance(graph, Graphs):
+        return [_on_graphs(threat, graph)]
     if threat == "edges":
         return [WorstCase(rate, relative_to="targets") for rate in EDGE_RATES]
     if threat == "features":
@@ -60,14 +67,26 @@ def default_attacks(threat: str, dataset: Dataset) -> list[Attack]:
     return [MetaPGD(POISON_RATE, iterations=POISON_STEPS, white_box=x) for x in (False, True)]
 
 
+def _on_graphs(threat: str, graphs: Graphs) -> Attack:
+    """For molecules that is one change, whose worst case is exact, so no model can mislead it."""
+    if threat == "features":
+        return WorstCase(flips=_share_of(graphs.sizes), changes="kinds")
+    return WorstCase(flips=_share_of(graphs.count_links()))
+
+
+def _share_of(sizes: Tensor) -> int:
+    return max(1, int(GRAPH_RATE * sizes.median()))
+
+
 def default_trials(
     threats: Sequence[str] | None, dataset: Dataset, is_trained: bool
 ) -> list[Trial]:
     """For the `threats`: by default all that a model can meet if it `is_trained`, or if not."""
+    known = GRAPH_THREATS if dataset.has_graphs else THREATS
     if threats is None:
-        threats = [x for x in THREATS if x != "poisoning" or not is_trained]
+        threats = [x for x in known if x != "poisoning" or not is_trained]
     for threat in threats:
-        check_choice("threats", threat, THREATS)
+        check_choice("threats", threat, known)
     if is_trained and "poisoning" in threats:
         raise SettingError(
             "threats has poisoning, which trains anew, and the model comes trained. Leave that "

@@ -1,6 +1,7 @@
 """Whether a model, an attack and a defence can work together, and give a number to trust."""
 
 from fgnn.evaluation.compatibility.before import check
+from fgnn.evaluation.compatibility.graphs import sample
 from fgnn.evaluation.compatibility.memorising import (
     NeedsAllNodesError,
     check_self_training,
@@ -18,6 +19,7 @@ __all__ = [
     "has_node_parameters",
     "name_of",
     "review",
+    "sample",
     "sets_own_seed",
     "warn_of_self_training",
 ]

@@ -4,7 +4,8 @@ from torch import nn
 
 from fgnn.attacks.base import ModelAttack
 from fgnn.defenses.smoothing import smoothed_part
-from fgnn.errors import NotApplicableError
+from fgnn.errors import NotApplicableError, SettingError
+from fgnn.evaluation.compatibility import graphs
 from fgnn.evaluation.compatibility.contract import (
     check_dense_features,
     check_labels_unread,
@@ -22,7 +23,7 @@ from fgnn.evaluation.compatibility.naming import name_of
 from fgnn.evaluation.compatibility.stored import review
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.scoring import check_metric
-from fgnn.models import MLP, GraphModel, probes
+from fgnn.models import MLP, GraphClassifier, GraphModel, probes
 from fgnn.models.base import device_of, has_foreign_parts
 from fgnn.models.calling import takes_weights
 from fgnn.training.victim import Victim
@@ -36,8 +37,12 @@ def check(job: Scenario, model: nn.Module) -> None:
         model: Its model as it is built, before the defence wraps it.
     """
     defense, name = job.recipe.defense, name_of(model)
-    graph = job.dataset.graph.to(device_of(model))
     check_metric(job)
+    if job.dataset.has_graphs:
+        graphs.check(job, model)
+        return
+    graph = job.dataset.graph.to(device_of(model))
+    _check_is_for_nodes(job, model)
     defense.check(job.dataset.graph)
     check_direction(job)
     check_new_weight(job)
@@ -89,3 +94,17 @@ def check(job: Scenario, model: nn.Module) -> None:
                     "edges without one. With white_box=False, a GCN is attacked in its place, "
                     "which shows no robustness."
                 )
+
+
+def _check_is_for_nodes(job: Scenario, model: nn.Module) -> None:
+    others = [
+        f"{type(x).__name__}()" for x in job.recipe.defense.defenses if "nodes" not in x.tasks
+    ]
+    others += [name_of(x) for x in model.modules() if isinstance(x, GraphClassifier)]
+    if others:
+        raise NotApplicableError(
+            f"{others[0]} is for whole graphs, and the data is one graph with nodes to classify. "
+            "Choose a set of graphs, such as mutag."
+        )
+    if job.recipe.training and job.recipe.training.batch_size:
+        raise SettingError("`batch_size` would be ignored, as one graph is trained in one batch.")

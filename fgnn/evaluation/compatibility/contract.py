@@ -11,10 +11,10 @@ from fgnn.errors import FgnnError, ModelError, NotApplicableError, SettingError
 from fgnn.evaluation.compatibility.naming import name_of, undefended
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import copy_of, seeded
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.limits import require_memory
 from fgnn.models import probes
-from fgnn.models.base import CONTRACT, device_of, logits_of
+from fgnn.models.base import CONTRACT, GRAPH_CONTRACT, device_of, logits_of
 
 DENSE_COPIES = 4  # of the features, that are held at once while a user's module is tried
 _PROBABILITY = (
@@ -35,19 +35,22 @@ def check_dense_features(name: str, graph: Graph) -> None:
 
 
 def check_output(model: nn.Module, graph: Graph, classes: int) -> None:
-    name = name_of(model)
+    name, has_graphs = name_of(model), isinstance(graph, Graphs)
+    contract = GRAPH_CONTRACT if has_graphs else CONTRACT
+    data = f"a batch of {graph.num_items} graphs" if has_graphs else "the clean graph"
     try:
         output = probes.trial_output(copy_of(model), graph)
     except FgnnError:
         raise
     except Exception as error:
         raise ModelError(
-            f"{name} fails on the clean graph, of {graph.num_nodes:,} nodes and "
-            f"{graph.num_features:,} features: {type(error).__name__}: {error}. {CONTRACT}"
+            f"{name} fails on {data}, of {graph.num_nodes:,} nodes and "
+            f"{graph.num_features:,} features: {type(error).__name__}: {error}. {contract}"
         ) from error
-    if output.shape[1] != classes:
+    # Graphs that are only attacked need not have every class.
+    if output.shape[1] < classes or (output.shape[1] > classes and not has_graphs):
         width = 1 if _is_single(output) else output.shape[1]
-        raise SettingError(f"{name} returns {width} logits for {classes} classes. {CONTRACT}")
+        raise SettingError(f"{name} returns {width} logits for {classes} classes. {contract}")
     if _is_single(output) and _ends_in_sigmoid(model, graph):
         raise SettingError(f"{name} {_PROBABILITY}")
 

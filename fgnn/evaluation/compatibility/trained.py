@@ -6,12 +6,13 @@ import torch
 from torch import nn
 
 from fgnn.defenses.smoothing import smoothed_part
+from fgnn.evaluation.compatibility import graphs
 from fgnn.evaluation.compatibility.contract import check_trained_output
 from fgnn.evaluation.compatibility.naming import name_of, undefended
 from fgnn.evaluation.compatibility.stored import review
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import seeded
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.models import GraphModel, probes
 from fgnn.models.adapter import Adapter
 from fgnn.models.base import has_loss_hook
@@ -25,7 +26,7 @@ def check_trained(model: nn.Module, graph: Graph, job: Scenario) -> Iterator[str
     if not isinstance(model, Adapter):
         return
     module, name = unprepared(undefended(model)), name_of(model)
-    if job.dataset.num_classes == 2:
+    if job.dataset.num_classes == 2 and not job.dataset.has_graphs:
         check_trained_output(model, graph)
     if (
         job.recipe.training
@@ -41,6 +42,9 @@ def check_trained(model: nn.Module, graph: Graph, job: Scenario) -> Iterator[str
             f"{name} sets PyTorch's seed when it is built, so every seed trains the same model, "
             "and the spread over seeds is too small. Remove its call of torch.manual_seed."
         )
+    if isinstance(graph, Graphs):
+        yield from graphs.check_trained(model, graph, job)
+        return
     reads_edges = probes.tells_apart(model, graph, probes.rewired(graph))
     if reads_edges and graph.is_weighted and not probes.uses_edge_weights(model, graph):
         yield f"The graph has edge weights, and {name} ignores them."

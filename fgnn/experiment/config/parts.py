@@ -23,7 +23,9 @@ from fgnn.errors import FgnnError, SettingError
 from fgnn.evaluation.protocols import Protocol
 from fgnn.experiment.config.checks import unknown_key
 from fgnn.foreign import digest, seeded
-from fgnn.models.prepared import Preparation, input_width, prepared
+from fgnn.graph import Graphs
+from fgnn.models.pooled import graph_classifier, wants_edge_channels
+from fgnn.models.prepared import Preparation, edge_width, input_width, prepared
 from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part
 from fgnn.solvers.integrate import Solver
 
@@ -191,9 +193,16 @@ def build_model(
 ) -> nn.Module:
     """The untrained model for `dataset`, without the defence."""
     given = model_inputs(config, input_width(dataset.graph, preparation), dataset.num_classes)
-    part = model_settings(config["model"], target_of("model", config["model"]))
-    model: nn.Module = build("model", part, **given)
-    return prepared(model, preparation)
+    part = model_settings(config["model"], kind := target_of("model", config["model"]))
+    if not isinstance(dataset.graph, Graphs):
+        return prepared(build("model", part, **given), preparation)
+    if part.get("edge_channels") is None and wants_edge_channels(kind):
+        part["edge_channels"] = edge_width(dataset.graph, preparation)
+
+    def of_width(out_channels: int) -> Any:
+        return build("model", part, **given | {"out_channels": out_channels})
+
+    return prepared(graph_classifier(of_width, dataset.num_classes), preparation)
 
 
 def model_settings(part: Config, kind: Callable[..., Any], field: Any = None) -> Config:

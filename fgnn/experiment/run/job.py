@@ -12,6 +12,7 @@ from fgnn import seeds
 from fgnn.attacks import Attack
 from fgnn.attacks.targeted.base import TARGET_SETTINGS, TargetedAttack, is_targeted
 from fgnn.attacks.targeted.selection import check_targets
+from fgnn.data.dataset import Dataset
 from fgnn.defaults import defaults_of
 from fgnn.defenses import Compose
 from fgnn.defenses.base import resolved
@@ -113,11 +114,19 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
             f"attack={config['attack']['name']} attacks a trained model, so it cannot run under "
             "protocol=poisoning. Use protocol=inductive or protocol=evasion."
         )
+    dataset = parts.build_dataset(config)
     if is_targeted(attack) or (
         isinstance(attack, TargetedAttack) and not settings.is_users(config["attack"])
     ):
-        config["attack"] |= _budget_settings(attack)
-    dataset = parts.build_dataset(config)
+        config["attack"] |= _budget_settings(attack, dataset)
+    if dataset.has_graphs:
+        size = Training(**config["train"]).graphs_per_step(len(dataset.split.train))
+        config["train"]["batch_size"] = size
+    if config["save"]["graph"] and dataset.has_graphs:
+        raise SettingError(
+            "save.graph=true stores one graph, and the data is a set of graphs. Leave it out, or "
+            "take result.data from fgnn.attack."
+        )
     if settings.users_parts({x: config[x] for x in ("attack", "defense", "protocol")}):
         dataset = dataset.clone()  # later runs share the original
     if config["save"]["graph"] and dataset.graph.attributes and dataset.graph.attributes.digest:
@@ -141,7 +150,7 @@ def _build(config: Config, command: str) -> tuple[Job, nn.Module, Pretrained | N
         parts.defense_parts(config)[key].update(dict.fromkeys(member.unused_settings()))
     if config["solver"]["T"] is None:
         config["solver"]["name"] = None
-    task = task_for(config["metric"])
+    task = task_for(config["metric"], dataset)
     config["train"]["monitor"] = Training(**config["train"]).for_metric(task.metric).monitor
     if pretrained := Pretrained.of(config):
         config["model"]["checkpoint_hash"] = pretrained.hash
@@ -205,6 +214,8 @@ def _code(config: Config, command: str) -> dict[str, str]:
 def _resolved(attack: Attack, job: Job) -> Config:
     """The attack's settings that the data decides. Without a budget, only its size is left."""
     part, threat = job.config["attack"], job.threat
+    if job.dataset.has_graphs and threat.items != "graphs":  # the checks refuse it
+        return {}
     if is_targeted(attack):
         check_targets(attack, job.dataset)
     decided = attack.resolve_settings(job.target) if job.has_budget or part.get("rate") else {}
@@ -214,9 +225,10 @@ def _resolved(attack: Attack, job: Job) -> Config:
     return {key: x for key, x in decided.items() if key in part or x is not None}
 
 
-def _budget_settings(attack: TargetedAttack) -> Config:
+def _budget_settings(attack: TargetedAttack, dataset: Dataset) -> Config:
     """With their defaults filled in, so that a result states them, and equal runs have one id."""
-    found = {key: getattr(attack, key) for key in ("rate", *TARGET_SETTINGS)}
+    searching = attack.for_graphs() if dataset.has_graphs else attack
+    found = {key: getattr(searching, key, None) for key in ("rate", *TARGET_SETTINGS)}
     return {key: list(x) if isinstance(x, tuple) else x for key, x in found.items()}
 
 

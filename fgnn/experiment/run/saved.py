@@ -1,6 +1,7 @@
 """A run's model and attacked graph, as files beside its result."""
 
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,11 @@ from fgnn.evaluation.outcome import Outcome
 from fgnn.experiment.config import parts
 from fgnn.experiment.run.job import Job
 from fgnn.foreign import is_foreign, seeded
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.models import GraphModel
 from fgnn.models.adapter import unwrapped
-from fgnn.models.prepared import Preparation, Prepared, Transform, input_width, prepared
+from fgnn.models.pooled import graph_classifier, wants_edge_channels
+from fgnn.models.prepared import Preparation, Prepared, Transform, edge_width, input_width, prepared
 from fgnn.results import store
 from fgnn.results.settings import Config, is_users
 from fgnn.storage import is_intact, write_atomically
@@ -60,6 +62,8 @@ def save_model(folder: Path, victim: Victim, config: Config, dataset: Dataset) -
         "state": {key: x.cpu() for key, x in unwrapped(victim.model).state_dict().items()},
         "needs_defense": victim.defense is not None and victim.defense.has("transform", "wrap"),
     }
+    if isinstance(dataset.graph, Graphs):
+        content["edge_channels"] = edge_width(dataset.graph, preparation)
     torch.save(content, packed := io.BytesIO())  # torch would hide the error of a full disk
     with write_atomically(folder / store.SAVED["model"]) as file:
         file.write(packed.getbuffer())
@@ -113,11 +117,20 @@ def load_model(
     kind = kind or _own_class(settings, GraphModel, path)
     given = parts.model_inputs(config, *content["channels"])
     stack = _defense_of(config, defense, content.get("needs_defense", True), path)
+    given |= parts.arguments_of(parts.model_settings(settings, kind, field))
+    has_graphs, build = "edge_channels" in content, partial(kind, **given)
+    if has_graphs and wants_edge_channels(build):
+        build = partial(build, edge_channels=content["edge_channels"])
     with seeded(seeds.derive("victim", config["seed"])):  # for what it draws and does not store
-        model = kind(**given, **parts.arguments_of(parts.model_settings(settings, kind, field)))
+        classes = given["out_channels"]
+        model = (
+            graph_classifier(lambda x: build(out_channels=x), classes) if has_graphs else build()
+        )
         model = stack.wrap(prepared(model, Preparation(transform) if transform else None))
     load_weights(model, content["state"], path)
-    return (Victim(model, stack, seed=config["seed"]) if stack.has("transform") else model).eval()
+    if stack.has("transform"):
+        model = Victim(model, stack, seed=config["seed"], classifies_graphs=has_graphs)
+    return model.eval()
 
 
 def load_graph(run: str | Path) -> Any:

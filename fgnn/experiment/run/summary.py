@@ -66,6 +66,13 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
             rows["on the targets"] = _targets(metrics, spent["targets"])
         if "certified_score" in metrics:
             rows["certified"] = _certified(run)
+        if "exact_share" in metrics:
+            rows["exact"] = f"for {metrics['exact_share']:.2%} of the graphs; a bound for the rest"
+        if certified := run.curve("certified_by_flips"):
+            shares = (
+                f"{x:.2%} at {flips}" for flips, x in enumerate(certified) if flips in (1, 2, 5)
+            )
+            rows["certified"] = f"{', '.join(shares) or 'none at 1'}, by flips"
         if "floor_model" in metrics:
             rows["floor"] = _floor(metrics, run)
     else:
@@ -111,7 +118,7 @@ def _floor(metrics: Config, run: Run) -> str:
 
 
 def _size(run: Run, spent: Config) -> str:
-    if run.threat["kind"] == "edges" and run.budget is not None:
+    if run.threat["kind"] == "edges" and run.budget_key == "attack.rate":
         return f", rate {run.budget}: {spent['spent']} flips ({spent['source']})"
     if run.is_targeted:
         return f": {spent['spent']} of {spent['budget']} flips ({spent['source']})"

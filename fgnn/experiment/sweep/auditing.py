@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from fgnn.attacks import Attack
 from fgnn.console import say
+from fgnn.data.dataset import Dataset
 from fgnn.errors import SettingError
 from fgnn.evaluation import compatibility
 from fgnn.evaluation.auditing import plan
@@ -73,7 +74,9 @@ def _runs(
     if config["metric"] == "accuracy" and "metric" not in map(_section, victim):
         victim = [*victim, f"metric={suited_metric(dataset)}"]
     seeds, own = _seeds(given.get("seed"), checkpoint)
-    if checkpoint is None:
+    if dataset.has_graphs and checkpoint and "fingerprints" in checkpoint.content:
+        own["protocol.is_unseen"] = True  # its run is refused unless it had this split
+    if checkpoint is None and not dataset.has_graphs:
         job = Job.prepare(config | {"device": "cpu"}, uuid4().hex[:12])
         if not job.broken and compatibility.has_node_parameters(
             job.recipe.new_model(), dataset.graph
@@ -87,7 +90,7 @@ def _runs(
         trials = [
             replace(trial, attack=lines)
             for trial in plan.default_trials(given.get("threats"), dataset, checkpoint is not None)
-            for lines in _crossed(_axes(trial.attack), of_attack, composer)
+            for lines in _crossed(_axes(trial.attack, dataset), of_attack, composer)
         ]
     shared = [x for x in victim if _section(x) in SHARED]
     for step in plan.steps(trials, seeds):
@@ -118,9 +121,10 @@ def _lines(step: plan.Step, role: str, model: list[str], own: Config) -> list[st
     return [*model, *(step.attack or ["attack=none"]), *(f"{k}={x}" for k, x in settings.items())]
 
 
-def _axes(attack: Attack) -> Config:
+def _axes(attack: Attack, dataset: Dataset) -> Config:
     """The overrides that build `attack`. They name its size, which a dataset's file may set."""
-    own = ((x.name, getattr(attack, x.name), x.default) for x in fields(attack))  # type: ignore[arg-type]
+    searching = attack.for_graphs() if dataset.has_graphs else attack
+    own = ((x.name, getattr(searching, x.name), x.default) for x in fields(searching))  # type: ignore[arg-type]
     settings = {k: x for k, x, usual in own if x != usual or k in ("nodes", "edges")}
     name = shipped_parts()[type(attack).__name__][1]
     return {"attack": name} | {f"attack.{key}": x for key, x in settings.items()}

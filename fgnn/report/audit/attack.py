@@ -11,6 +11,7 @@ from fgnn.analysis.audit import Audit
 from fgnn.analysis.outcomes import worst_runs
 from fgnn.analysis.targets import fallen, recalls
 from fgnn.report import charts
+from fgnn.report.audit import graphs
 from fgnn.report.document import Block, Canvas, Figure, Table
 from fgnn.results.runs import Run
 
@@ -34,10 +35,13 @@ def what_the_attacks_did(title: str, model: str, audit: Audit) -> Iterator[Block
         return
     named = {f"{x}, {audit.budget_text(x, rows.budget.iloc[0])}": rows for x, rows in worst.items()}
     runs = {name: [audit.numbered[x] for x in rows.run.unique()] for name, rows in named.items()}
-    yield _changes(f"{title}: what the attacks on {model} changed", runs)
+    changes, pictures = (
+        (graphs.changes, graphs.pictures) if audit.has_graphs else (_changes, _pictures)
+    )
+    yield changes(f"{title}: what the attacks on {model} changed", runs)
     for threat, (name, found) in zip(worst, runs.items(), strict=True):
-        yield from _pictures(f"{model}-{threat}", f"{model} under {name}", found)
-    yield _who_fell(f"{title}: which targets of {model} fell", named)
+        yield from pictures(f"{model}-{threat}", f"{model} under {name}", found)
+    yield _who_fell(f"{title}: which targets of {model} fell", named, audit.has_graphs)
     yield _recalls(f"{title}: the recall of {model} for each class", named)
 
 
@@ -65,10 +69,10 @@ def _changes(title: str, runs: dict[str, list[Run]]) -> Table:
     return Table(title, ["change", *runs], 1, rows or [["Nothing", *["–"] * len(runs)]], [note])
 
 
-def _who_fell(title: str, targets: dict[str, pd.DataFrame]) -> Table:
+def _who_fell(title: str, targets: dict[str, pd.DataFrame], are_graphs: bool) -> Table:
     cells = {}
     for name, rows in targets.items():
-        bands = fallen(rows).set_index(["trait", "band"])
+        bands = fallen(rows, are_graphs).set_index(["trait", "band"])
         texts = [f"{x:.0f}% of {n:,}" for x, n in zip(bands.value, bands["size"], strict=True)]
         cells[name] = pd.Series(texts, bands.index, object)
     table = pd.concat(cells, axis=1).fillna("–").reset_index()

@@ -15,18 +15,32 @@ def setup(title: str, audit: Audit) -> Iterator[Block]:
     done = audit.runs[audit.runs.status == "ok"]
     if audit.is_transductive or done.empty:
         return
-    yield Note("\n".join(_lines(audit, done)), heading="What was tested")
+    lines = [*(_on_graphs if audit.has_graphs else _on_nodes)(audit, done), *_attackers(done)]
+    yield Note("\n".join(lines), heading="What was tested")
     rows = [_model(model, done[done.model == model]) for model in audit.models]
     notes = [
         "For each threat, the GCN is the one of a fixed grid that keeps the most under attack on "
-        "validation nodes. The floor is the best of fgnn's models that read no edge.",
+        f"validation {'graphs' if audit.has_graphs else 'nodes'}. The floor is the best of fgnn's "
+        "models that read no edge.",
         "The time is that of all its runs, of which some may have come from the cache.",
     ]
     header = ["model", "settings", "parameters", "seconds"]
     yield Table(f"{title}: the models", header, 2, list(filter(None, rows)), notes)
 
 
-def _lines(audit: Audit, done: pd.DataFrame) -> Iterator[str]:
+def _on_graphs(audit: Audit, done: pd.DataFrame) -> Iterator[str]:
+    sizes = done.run.iloc[0].record["metrics"]
+    names = "graphs", "nodes", "edges", "features", "classes"
+    counts = (f"{sizes[f'num_{x}']:,} {x}" for x in names)
+    yield f"Data: {audit.dataset}, with {', '.join(counts)}."
+    yield (
+        f"Split: {sizes['num_train']:,} graphs for training, {sizes['num_val']:,} to validate, and "
+        f"{sizes['num_test']:,} that are attacked, each with a budget of its own."
+    )
+    yield f"Score: {score_name(audit.metric)} on the attacked graphs."
+
+
+def _on_nodes(audit: Audit, done: pd.DataFrame) -> Iterator[str]:
     sizes = {x.stage: x.run.record["metrics"] for x in done.itertuples()}
     first = next(iter(sizes.values()))
     counts = (f"{first[f'num_{x}']:,} {x}" for x in ("nodes", "edges", "features", "classes"))
@@ -43,6 +57,9 @@ def _lines(audit: Audit, done: pd.DataFrame) -> Iterator[str]:
         split += f" Poisoning attacks all {sizes['poisoning']['num_test']:,} test nodes."
     yield split
     yield f"Score: {score_name(audit.metric)} on the attacked nodes."
+
+
+def _attackers(done: pd.DataFrame) -> Iterator[str]:
     for x in done[done.threat != "clean"].drop_duplicates(["threat", "attack"]).itertuples():
         unit = "in % " + x.unit if x.unit.startswith("of ") else f"in {x.unit}"
         yield f"Attacker, {x.threat}: {x.attack} {attacker_line(x.run.threat)}. Budgets are {unit}."

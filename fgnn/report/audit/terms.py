@@ -19,6 +19,15 @@ _TERMS = {
     "GCN, floor": "the controls: a plain graph convolutional network, and a model that reads no "
     "edge, such as an MLP.",
 }
+_OF_GRAPHS = {
+    "Evasion, poisoning": "the graphs are changed after the training, or before it. This audit has "
+    "only evasion.",
+    "Budget": "what the attacker may change in each graph: so many edges to add or remove (flips), "
+    "or so many nodes to give another kind.",
+    "Exact": "said of a graph that the attack has turned, or on which it has tried every permitted "
+    "set of changes. No attack within the budget can do more to it.",
+    "worst_case": "a search on each graph, by the model's answers alone.",
+}
 _SCORES = {"acc": "accuracy", "balanced_acc": "balanced accuracy", "auc": "ROC AUC"}
 _TWIN = "the same model with the order β = 1, an ordinary differential equation, run to the time T."
 _ATTACKS = {
@@ -43,6 +52,7 @@ MEMBERS = {
     "meta_transfer": "Meta-PGD on the attacker's own GCN.",
     "meta_pgd": "Meta-PGD through the model's own training.",
     "relabel": "edges from the training nodes to the targets of another class.",
+    "search": "every single change of a graph, and larger sets built from the best smaller ones.",
     "none": "no flips lowered the accuracy, as for a model that reads no edge.",
 }
 
@@ -57,4 +67,5 @@ def glossary(audits: list[Audit]) -> Note:
     used = {run.settings["attack.name"] for audit in audits for run in audit.runs.run}
     terms = _TERMS | ({"Twin": _TWIN} if any(len(grids_of(audit)) for audit in audits) else {})
     terms |= {name: text for name, text in _ATTACKS.items() if name in used}
+    terms |= _OF_GRAPHS if all(audit.has_graphs for audit in audits) else {}
     return Note("\n".join(f"{term}: {text}" for term, text in terms.items()), heading="Terms")

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
-from fgnn.attacks.base import ModelAttack
+from fgnn.attacks.base import Attack, ModelAttack
 from fgnn.attacks.cache import cache_entry
+from fgnn.attacks.graphs.worst_case import GRAPH_SETTINGS, GraphSearch, checked_graph_settings
 from fgnn.attacks.modification.block_attack import check_block
 from fgnn.attacks.modification.ensemble import ladder
 from fgnn.attacks.modification.ensemble.flags import flags
@@ -19,7 +20,7 @@ from fgnn.attacks.modification.ensemble.ladder import Outcome, Rung, Scored
 from fgnn.attacks.modification.limited import LimitedAttack
 from fgnn.attacks.modification.objective import reads_edges
 from fgnn.attacks.target import Target
-from fgnn.attacks.targeted.base import TargetedAttack
+from fgnn.attacks.targeted.base import RULES, TargetedAttack
 from fgnn.attacks.targeted.ensemble import NodeEnsemble
 from fgnn.attacks.targeted.linear import trained_surrogate
 from fgnn.cache import Entry
@@ -53,6 +54,16 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
 
     With the targets of `TargetedAttack` in place of `rate`, each target meets Nettack, GR-BCD, a
     search without gradients and PR-BCD, until one of them has it misclassified.
+
+    On a set of graphs, each has its own budget: so many `flips`, or that `rate` of its edges. Every
+    single flip is tried, and larger sets are built from the best smaller ones. Of the limits above
+    it takes `only`, and it has three of its own.
+
+    Attributes:
+        changes: `edges`, which is the default, the `kinds` of the nodes, or `both`.
+        connected: Whether nodes that a path joins must stay joined.
+        max_degree: No node may gain edges beyond it. It is one number, a list with one for each
+            kind of node, or `data` for the largest degree that each kind has in the data.
     """
 
     version = 2
@@ -60,7 +71,15 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     retrains = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
 
+    changes: str | None = None
+    connected: bool | None = None
+    max_degree: Any = None
+
     def __post_init__(self) -> None:
+        for name, value in checked_graph_settings(
+            *(getattr(self, x) for x in GRAPH_SETTINGS)
+        ).items():
+            object.__setattr__(self, name, value)
         TargetedAttack.__post_init__(self)
         LimitedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
@@ -74,8 +93,22 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     def caches_parts(self) -> bool:  # type: ignore[override]
         return not self.has_targets
 
+    def for_graphs(self) -> Attack:
+        if self.target_nodes not in (None, RULES[0]) or self.degree_share or self.separate:
+            raise SettingError(
+                "`target_nodes`, `degree_share` and `separate` are for the nodes of one graph, and "
+                "the data is a set of graphs. Give `flips` or a `rate` alone."
+            )
+        self.refuse_node_limits()
+        names = "flips", "rate", "only", "knows_labels", "target", *GRAPH_SETTINGS
+        return GraphSearch(**{name: getattr(self, name) for name in names})
+
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        if not self.has_targets:
+        if given := [name for name in GRAPH_SETTINGS if getattr(self, name) is not None]:
+            raise SettingError(f"`{given[0]}` is for a set of graphs. Leave it out.")
+        if self.has_targets:
+            self._refuse_limits()
+        else:
             check_block(self, target, 8 * self.allowance(target))
         return super().resolve_settings(target)
 

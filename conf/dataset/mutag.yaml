@@ -1,0 +1,3 @@
+name: mutag
+_target_: fgnn.data.tu.load
+source: mutag

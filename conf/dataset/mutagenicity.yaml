@@ -1,0 +1,3 @@
+name: mutagenicity
+_target_: fgnn.data.tu.load
+source: mutagenicity

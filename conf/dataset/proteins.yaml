@@ -1,0 +1,3 @@
+name: proteins
+_target_: fgnn.data.tu.load
+source: proteins

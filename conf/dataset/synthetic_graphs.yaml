@@ -1,0 +1,2 @@
+name: synthetic_graphs
+_target_: fgnn.data.synthetic_graphs.generate

@@ -1,0 +1,2 @@
+name: hash_vote
+_target_: fgnn.defenses.HashVote

@@ -1,0 +1,2 @@
+name: gin
+_target_: fgnn.models.GIN

@@ -1,0 +1,1 @@
+"""Attacks on graph classifiers, in which each graph has its own budget."""
