@@ -103,6 +103,7 @@ def brief_floor(request, monkeypatch):
 
     if not {"whole_floor", "real_data"} & {mark.name for mark in request.node.iter_markers()}:
         monkeypatch.setattr(floor, "Training", partial(floor.Training, epochs=8))
+        monkeypatch.setattr(floor, "GRAPH_TRAINING", floor.Training(epochs=2))
         monkeypatch.setattr(floor, "_known", BRIEF_FLOORS)
 
 
@@ -200,5 +201,6 @@ def brief_controls(request, monkeypatch):
     if not request.node.get_closest_marker("whole_controls"):
         monkeypatch.setattr(controls, "_score", lambda *_: 0.0)
         monkeypatch.setattr(controls, "TRAINING", replace(controls.TRAINING, epochs=30))
+        monkeypatch.setattr(controls, "GRAPH_TRAINING", replace(controls.GRAPH_TRAINING, epochs=8))
         monkeypatch.setattr(plan, "SEEDS", 3)
         monkeypatch.setattr(plan, "POISONED_SEEDS", 2)

@@ -26,6 +26,7 @@ BASE = "dataset.nodes=80 dataset.features=16 model=gcn train.epochs=3 device=cpu
 INJECTION = "attack.nodes=5 attack.edges=3 attack.steps=3 protocol=evasion"
 BLOCK = "attack.iterations=4 attack.block_size=300"
 TARGETS = "attack.target_nodes=[3,9] attack.flips=2"
+GRAPHS = "dataset=synthetic_graphs dataset.nodes=6 dataset.graphs=40"
 # What keeps a component's run short, or else the runs that it needs to show all of itself.
 SETTINGS = {
     **dict.fromkeys(["attack=pgd_gia", "attack=tdgia", "attack=metagia"], (INJECTION,)),
@@ -36,7 +37,11 @@ SETTINGS = {
     "attack=meta_pgd": ("attack.iterations=2 attack.block_size=300",),
     "attack=metattack": ("attack.rate=0.02 attack.degree_constraint=false attack.inner_steps=10",),
     "attack=nettack": (f"{TARGETS} attack.separate=false attack.degree_constraint=false",),
-    "attack=worst_case": ("attack.rate=0.025", "attack.rate=0.025 protocol=poisoning", TARGETS),
+    "attack=worst_case": (
+        *("attack.rate=0.025", "attack.rate=0.025 protocol=poisoning", TARGETS),
+        f"{GRAPHS} attack.flips=3 attack.changes=both attack.connected=true",
+    ),
+    **dict.fromkeys(["model=gin", "defense=hash_vote"], (GRAPHS,)),
     "attack=bit_flips": ("attack.rounds=10",),
     "attack=worst_injection": ("attack.nodes=5 attack.edges=3 attack.rounds=10",),
     "attack=worst_shift": ("dataset.noise=0.1 attack.radius=1 attack.rounds=10",),
@@ -84,6 +89,8 @@ def shorten_ensemble(patch):
 def measured(case):
     """The versions in a small run, and some projections of its outputs on the attacked graph."""
     lines = {x.partition("=")[0]: x for x in f"{BASE} {case}".split()}
+    if "dataset.graphs" in lines:
+        del lines["dataset.features"]
     job = Job.prepare(Composer(Loader()).compose(list(lines.values())).config)
     with pytest.MonkeyPatch.context() as patch, runtime.configured(job.config, 0):
         shorten_ensemble(patch)

@@ -1,2 +1,4 @@
-name: gin
-_target_: fgnn.models.GIN
+# @package _global_
+model:
+  name: gin
+  _target_: fgnn.models.GIN

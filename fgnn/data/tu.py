@@ -4,6 +4,7 @@ import io
 import zipfile
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from torch.nn.functional import one_hot
 from fgnn.data import sources
 from fgnn.data.dataset import Dataset
 from fgnn.data.splits import split_graphs
-from fgnn.errors import DataError, check_choice
+from fgnn.errors import TASKS, DataError, check_choice
 from fgnn.graph import Graphs
 
 NEEDED = ("A", "graph_indicator", "graph_labels")
@@ -111,8 +112,10 @@ class _Files:
         """A row for each line, which is that of a `unit`. None may have a gap."""
         try:
             text = self.contents[part].decode("utf-8-sig").rstrip()
-            options = {"skipinitialspace": True, "skip_blank_lines": False, "low_memory": False}
-            table = pd.read_csv(io.StringIO(text), header=None, **options)
+            options: dict[str, Any] = {"skipinitialspace": True, "skip_blank_lines": False}
+            # Na is a kind of atom, and None may be a class.
+            options |= {"keep_default_na": False, "na_values": ["", "nan", "NaN"]}
+            table = pd.read_csv(io.StringIO(text), header=None, low_memory=False, **options)
         except ValueError as error:
             raise DataError(
                 f"{self.name(part)} cannot be read: {str(error).strip()}. Save it as UTF-8, with a "
@@ -155,6 +158,13 @@ class _Files:
         """[lines, columns]: each column's values, numbered from 0 in sorted order."""
         table = self.table(part, unit)
         table = table.map(lambda x: x.strip() if isinstance(x, str) else x)
+        numbers = table.apply(pd.to_numeric, errors="coerce")
+        if numbers.iloc[0].isna().any() and len(table) > 1 and numbers[1:].notna().all(axis=None):
+            raise DataError(f"{self.name(part)} begins with a header. Delete that line.")
+        if (numbers % 1 > 0).any(axis=None):
+            raise DataError(
+                f"{self.name(part)} has fractions. Give whole numbers or words. {TASKS}"
+            )
         return torch.tensor(table.apply(lambda x: pd.factorize(x, sort=True)[0]).to_numpy())
 
     def features(self, unit: str, count: int) -> Tensor | None:

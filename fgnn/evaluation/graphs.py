@@ -1,5 +1,7 @@
 """Each attacked graph's fate, how much of the score is exact, and how much is certified."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -35,6 +37,8 @@ def judged(job: Scenario, outcome: Outcome) -> Outcome:
         columns[f"{prefix}margin"] = task.margins(outputs[items], labels)
     columns["budget"] = threat.budgets[items] if threat else torch.zeros_like(items)
     columns |= _of_search(job, outcome.attacked.of_graphs, columns)
+    if "draws" in outcome.findings.metrics:  # one wrong answer of many settles nothing
+        columns["exact"] = columns["budget"] == 0
     found = Findings(warnings=list(_spared(job, columns["budget"])))
     if job.has_budget:
         found |= Findings({"exact_share": float(columns["exact"].double().mean())})
@@ -42,7 +46,7 @@ def judged(job: Scenario, outcome: Outcome) -> Outcome:
         found |= _certified(job, outcome, graphs.take(items), columns)
     columns |= found.nodes
     curves = {PREFIX + name: columns[name].tolist() for name in STORED if name in columns}
-    return outcome.with_findings(found | Findings(curves=curves, nodes=columns))
+    return outcome.with_findings(replace(found, curves=found.curves | curves, nodes=columns))
 
 
 def _of_search(

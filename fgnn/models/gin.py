@@ -55,7 +55,7 @@ class GIN(Pooled):
         dropout: Dropout within the final MLP.
     """
 
-    train_settings: ClassVar[dict[str, Any]] = {"epochs": 100, "lr": 0.003, "weight_decay": 0.0}
+    train_settings: ClassVar[dict[str, Any]] = {"epochs": 100, "weight_decay": 0.0}
 
     def __init__(
         self,

@@ -21,9 +21,11 @@ REPEATS = 6  # after which an output that has stayed the same is not taken for r
 
 @torch.no_grad()
 def trial_output(model: nn.Module, graph: Graph, seed: int = 0) -> Tensor:
-    """[nodes, classes] in evaluation mode and with fixed draws. Give it a model to spare."""
+    """[items, classes] in evaluation mode and with fixed draws. Give it a model to spare."""
     with seeded(seed), full_precision():
         model.eval()
+        if isinstance(graph, Graphs):
+            return torch.cat([logits_of(model, some.clone()) for some in graph.in_passes()])
         return logits_of(model, graph.clone())
 
 

@@ -55,8 +55,12 @@ GRID = (
     Setting(64, 0.5, 5e-3),
     Setting(64, 0.9, 1e-3),
 )
-# For a set of graphs the GCN is pooled, and trained in batches.
-GRAPH_GRID = Setting(32, 0.0, 0.0, layers=4), Setting(32, 0.0, 5e-4), Setting(64, 0.5, 5e-3)
+# For a set of graphs it is pooled. A strong decay would win under attack by ignoring the edges.
+GRAPH_GRID = (
+    Setting(32, 0.0, 0.0, layers=4),
+    Setting(32, 0.2, 5e-5, layers=3),
+    Setting(64, 0.0, 5e-4),
+)
 GRAPH_TRAINING = Training(epochs=60)
 
 

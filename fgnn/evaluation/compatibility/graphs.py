@@ -48,8 +48,10 @@ def check_trained(model: nn.Module, graphs: Graphs, job: Scenario) -> Iterator[s
     if job.dataset.num_classes == 2:
         check_trained_output(model, graphs.take(_spread(graphs, 32 * TRIED_GRAPHS)))
     _check_apart(undefended(model), tried, name)
-    has_edges = "edges" in job.threat.changes and job.has_budget and tried.links.numel()
-    if has_edges and not probes.tells_apart(undefended(model), tried, probes.rewired(tried)):
+    if not ("edges" in job.threat.changes and job.has_budget and tried.links.numel()):
+        return
+    others = probes.rewired(tried), tried.keep(tried.edge_index[0] == tried.edge_index[1])
+    if not any(probes.tells_apart(undefended(model), tried, x) for x in others):
         yield f"The output of {name} does not depend on the edges that it is given."
 
 
