@@ -48,6 +48,7 @@ nav:
       - docs/audit-your-model.md
       - docs/add-your-defence.md
       - docs/load-your-graph.md
+      - docs/graphs.md
       - docs/rerun-a-table.md
       - docs/clusters.md
       - docs/leaderboard.md
@@ -77,6 +78,7 @@ nav:
       - docs/results/st-sparse.md
       - docs/results/attacks.md
       - docs/results/nodes.md
+      - docs/results/graphs.md
       - docs/results/performance.md
       - All tables: docs/results/report.md
   - API reference:

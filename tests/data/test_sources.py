@@ -129,7 +129,7 @@ def test_no_network_names_the_address_and_the_folder(fgnn, tmp_path, monkeypatch
     assert done.status == 1
     assert sources.address("gnn-meta-attack/polblogs.npz") in done.err
     assert str(tmp_path / "cache/data/gnn-meta-attack") in done.err
-    assert "polblogs    0 of 7" in fgnn("data list").out
+    assert "polblogs     0 of 7" in fgnn("data list").out
 
 
 @pytest.mark.real_data

@@ -80,9 +80,8 @@ def test_what_is_for_nodes_is_refused_before_training(more, message, fgnn):
 
 
 def test_a_users_own_model_runs_from_the_command_line(fgnn):
-    done = fgnn(
-        f"{RUN} model=custom model._target_=tests.graphs.helpers.Net attack=random attack.rate=0.5 protocol=evasion"
-    )
+    model = "model=custom model._target_=tests.graphs.helpers.Net"
+    done = fgnn(f"{RUN} {model} attack=random attack.rate=0.5 protocol=evasion")
     assert done.result["perturbation"]["spent"] == done.result["perturbation"]["budget"] > 0
 
 

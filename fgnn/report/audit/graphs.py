@@ -63,13 +63,13 @@ def _draw_graph(axes: "Axes", nodes: pd.DataFrame, edges: pd.DataFrame) -> None:
         ends = places[[edge.first, edge.second]].T
         axes.plot(*ends, color=colour, ls=dash, lw=width, label=label, zorder=1)
     is_new = (nodes.kind != nodes.change).to_numpy()
-    axes.scatter(*places[~is_new].T, 110, "white", edgecolor="0.3", zorder=2)
-    if is_new.any():
-        style = {"edgecolor": _RED, "linewidth": 2, "label": "of a new kind", "zorder": 2}
-        axes.scatter(*places[is_new].T, 520, "white", **style)  # type: ignore[arg-type]
-    for (x, y), old, new in zip(places, nodes.kind, nodes.change, strict=True):
+    kept, new = places[~is_new], places[is_new]
+    axes.scatter(kept[:, 0], kept[:, 1], 110, "white", edgecolor="0.3", zorder=2)
+    if len(new):
+        axes.scatter(new[:, 0], new[:, 1], 520, "white", ec=_RED, lw=2, label="new kind", zorder=2)
+    for (x, y), old, now in zip(places, nodes.kind, nodes.change, strict=True):
         axes.text(
-            x, y, f"{old}" if old == new else f"{old}→{new}", ha="center", va="center", size=6
+            x, y, f"{old}" if old == now else f"{old}→{now}", ha="center", va="center", size=6
         )
     graph, label, answer = nodes[["graph", "label", "answer"]].astype(int).iloc[0]
     axes.set_title(f"Graph {graph}, of class {label}, is taken for class {answer}")
