@@ -73,6 +73,8 @@ nav:
       - docs/nodes.md
   - Results:
       - Overview: docs/results/README.md
+      - docs/results/leaderboard.md
+      - docs/results/audit.md
       - docs/results/fractional.md
       - docs/results/bound.md
       - docs/results/st-sparse.md

@@ -1,5 +1,5 @@
 # @package _global_
-# Every model and defence under one attack. docs/leaderboard.md has the rules, and how to add yours.
+# Every model and defence under the audit's attacks. docs/leaderboard.md has the rules.
 hydra:
   mode: MULTIRUN
   sweeper:
@@ -9,34 +9,30 @@ hydra:
       sections: []  # the board takes the place of the usual tables
       leaderboard: true
     params:
-      protocol: evasion
-      tuned: none  # no model brings settings that were tuned for a dataset
-      train.lr: 0.01
-      train.epochs: 300
-      train.patience: 50
-      train.monitor: val_acc
-      train.search: [{weight_decay: [0, 0.001, 0.005]}]
+      protocol: audit
       defense: none
+      # One number draws the split, its hidden targets and the first weights.
+      seed: range(5)
+      dataset.split_seed: ${seed}
+      protocol.targets: ${seed}
+    grids:
+      - dataset: cora,citeseer,chameleon
+        attack: worst_case
+        attack.relative_to: targets
+        attack.rate: 0.1,0.2,0.05,0.02  # 10% is timed, so it comes first
+      - {dataset: [cora, citeseer, chameleon], attack: bit_flips}
+      # A node for each ten targets, with the graph's mean degree.
+      - {dataset: cora, attack: worst_injection, attack.nodes: 25, attack.edges: 4}
+      - {dataset: citeseer, attack: worst_injection, attack.nodes: 22, attack.edges: 3}
+      - {dataset: chameleon, attack: worst_injection, attack.nodes: 9, attack.edges: 20}
     factors:
-      graphs:
-        - dataset: cora,citeseer
-          dataset.split_method: mujkanovic
-          dataset.split_seed: 1234,2021,1309
-        - dataset: chameleon
-          dataset.split_seed: 0
       entries:
-        - model: mlp,gat,rgcn,appnp,gprgnn,st_sparse_gcn,soft_median_gdc
+        - model: mlp,taught_mlp,gat,rgcn,appnp,st_sparse_gcn,soft_median_gdc,sign,sgformer
         - model: f_grand,grand,f_graphbel,graphbel,f_graphcon,graphcon,f_rung,rung_ode
-        - {model: rung, model.penalty: [mcp, l1]}
-        - {model: [gcn, sage], model.hidden: 64}  # as wide as most others
-        - {model: gcn, model.hidden: 64, defense: [jaccard, svd, gnnguard]}
-        - {model: gprgnn, defense: adversarial_edges, defense.steps: 5, defense.block_size: 5000}
-      attacks:
-        - attack: worst_case
-          attack.rate: 0.2,0.15,0.1,0.05,0.025  # the largest leaves the others in the cache
-        - attack: transfer
-          attack.rate: 0.05,0.1,0.2
-        - protocol: poisoning
-          attack: meta_pgd
-          attack.rate: 0.1
-          attack.white_box: false
+        - {model: [gprgnn, rung], defense: [none, self_training]}
+        - {model: fallback_mlp, model.threshold: [0.5, 0]}  # at 0 it reads no edge
+        - {model: sage, model.hidden: 64}  # as wide as most others
+        - {model: gcn, model.hidden: 64, defense: [none, self_training, jaccard, svd, gnnguard]}
+        - {model: gprgnn, defense: adversarial_edges}
+        # The paper's width of 128 takes 13 minutes to train, and 30 times as long for a query.
+        - {model: gcn, model.hidden: 64, defense: gpr_gae, defense.width: 16}

@@ -17,6 +17,11 @@ from tests.shown import shown
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures/shown_at_e26ee11.json").read_text())
 SHOWN = {kind: sorted({*found, *RELEASED[kind]}) for kind, found in shown(ROOT).items()}
+# The changelog says what takes the place of each.
+WITHDRAWN = [
+    f"+sweeps=audit_{x}"
+    for x in ("defenses", "poisoning", "poisoning_ensemble", "rivals", "winners")
+]
 OWN_FILES = "".join(text for name, text in FILES.items() if name.endswith(".yaml"))
 
 
@@ -43,7 +48,10 @@ def test_some_component_has_each_key():
 def test_a_choice_has_its_file(choice):
     group, name = choice.split("=")
     path = ROOT / ("sweeps" if group == "+sweeps" else f"conf/{group}") / f"{name}.yaml"
-    assert path.is_file() or f"my_conf/{group}/{name}.yaml" in FILES
+    if choice in WITHDRAWN:
+        assert f"`{name}`" in (ROOT / "CHANGELOG.md").read_text()
+    else:
+        assert path.is_file() or f"my_conf/{group}/{name}.yaml" in FILES
 
 
 @pytest.mark.parametrize("shown_flag", SHOWN["flags"])

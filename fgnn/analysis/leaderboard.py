@@ -1,13 +1,201 @@
-"""Rank models by their RAUC under the worst of all attacks, and tell a lead from noise."""
+"""Rank models by what attacks on the edges leave of them, and tell a lead from noise."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 
 import pandas as pd
 
-from fgnn.analysis.rauc import rauc
+from fgnn.analysis.audit import PROTOCOLS
+from fgnn.analysis.floor import Floors
+from fgnn.analysis.outcomes import NEGLIGIBLE
 from fgnn.analysis.summary import intervals
-from fgnn.results.labels import label
-from fgnn.results.runs import VICTIM, Run, short, varying
+from fgnn.results.labels import FLIPS_HASH, details, graph_details, identify, label, measure
+from fgnn.results.runs import VICTIM, Run, natural, short, varying
+from fgnn.results.threats import SHARE_OF_EDGES, budget_text
+
+HEADLINE = 0.1  # the budget that a sentence quotes, and up to which an entry is timed
+AT_TARGETS = "of the edges at the targets"
+_COLUMNS = ("edges", "features", "injection", "poison")
+_SHORT_NAMES = {"bit_flips": "features", "worst_injection": "injection", "meta_pgd": "poison"}
+
+
+class Board:
+    """The entries on one dataset. Scores are in %.
+
+    Attributes:
+        dataset: Its label.
+        hides_targets: Whether training has left out the attacked nodes. If not, nothing is ranked.
+        runs: A row for each attacked run, with its `model`, `split`, `clean` score and `value`. Its
+            `column` names the attack and the budget, and `is_ranked` marks the board's own attack
+            on the edges.
+    """
+
+    def __init__(self, dataset: str, runs: list[Run], floors: Floors) -> None:
+        self.dataset, self.hides_targets, self._floors = dataset, _is_audited(runs[0]), floors
+        frame = measure(identify(runs), "test", 100)
+        self.runs = frame.assign(
+            model=frame.run.map(entry_names(runs)),
+            split=list(map(_split, runs)),
+            clean=measure(frame, "clean_test", 100).value,
+            is_ranked=list(map(_is_ranked_attack, runs)),
+            column=_headings(runs),
+        )
+        self._done = self.runs.dropna(subset="value")
+        self._edges = self._done[self._done.is_ranked]
+
+    @cached_property
+    def models(self) -> list[str]:
+        """The ranked ones in their order, and then the others by what they have kept."""
+        kept = self.curves[self.budgets].mean(axis=1).groupby("model").mean()
+        order = kept.reindex(sorted(set(self.runs.model))).sort_values(ascending=False)
+        return list(dict.fromkeys([*self.ranked, *order.index]))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The headings of the attacks: first the ranked one's, by rising budget."""
+        firsts = self.runs.drop_duplicates("column")
+        places = {
+            x.column: (not x.is_ranked, _place(x.run), natural(x.column))
+            for x in firsts.itertuples()
+        }
+        return sorted(places, key=places.__getitem__)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """[model and split, `clean` and the `columns`]: the lowest score that any run has left."""
+        lowest = self._done.pivot_table("value", ["model", "split"], "column", "min")
+        # A poisoned run's clean score is on other nodes, so it only stands in for a missing one.
+        by_stage = self._done.sort_values("stage", kind="stable").groupby(["model", "split"])
+        return lowest.assign(clean=by_stage.clean.first()).reindex(columns=["clean", *self.columns])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """[model and split, budget]: the `cells` of the ranked attack, with the clean one at 0."""
+        budgets = dict(zip(self._edges.column, self._edges.budget, strict=True)) | {"clean": 0.0}
+        return self.cells[list(budgets)].rename(columns=budgets).sort_index(axis=1)
+
+    @cached_property
+    def floors(self) -> pd.Series:
+        """That of each split under evasion."""
+        runs = self._done[self._done.stage == "evasion"].groupby("split").run
+        found = {split: self._floors.mean(own, "test") for split, own in runs}
+        return 100 * pd.Series(found, dtype=float)
+
+    @cached_property
+    def _shared(self) -> tuple[list[str], list[float]]:
+        """Of the splits and budgets that some entry has whole, those with the most results."""
+        has = self.curves.drop(columns=0.0).notna()
+        options = []
+        for _, own in has[has.any(axis=1)].groupby("model"):
+            splits, budgets = list(own.index.unique("split")), list(own.columns[own.all()])
+            size = len(splits) * len(budgets) * len(_whole(has, splits, budgets))
+            options.append((size, splits, budgets))
+        return max(options, default=(0, [], []))[1:]
+
+    @property
+    def splits(self) -> list[str]:
+        """Those on which the entries are ranked."""
+        return self._shared[0]
+
+    @property
+    def budgets(self) -> list[float]:
+        """Those at which the entries are ranked."""
+        return self._shared[1]
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """[split, model]: the mean over the `budgets`, or NaN without one of them."""
+        return self.curves[self.budgets].mean(axis=1, skipna=False).unstack("model")
+
+    @cached_property
+    def edgeless(self) -> set[str]:
+        """The entries that read no edge. They are the floor's rivals, and not the others'."""
+        reads = self._done.run.map(lambda run: run.record["perturbation"].get("reads_edges", True))
+        return set(self._done.model) - set(self._done.model[reads.astype(bool)])
+
+    @cached_property
+    def barred(self) -> dict[str, str]:
+        """Why an entry has no rank. These are the audit's reasons to refuse a lead."""
+        found = {x: next(self._obstacles(x), "") for x in sorted(set(self.runs.model))}
+        return {model: reason for model, reason in found.items() if reason}
+
+    def _obstacles(self, model: str) -> Iterator[str]:
+        own = self._edges[self._edges.model == model]
+        if not self.hides_targets:
+            yield "trained with the attacked nodes"
+        if codes := {code for run in own.run for code in _exposure(run).split()}:
+            yield f"the attack may not reach all of it ({', '.join(sorted(codes))})"
+        if any(run.settings.get("protocol.role", "audited") != "audited" for run in own.run):
+            yield "it has run as an audit's control, whose exposure is not checked"
+        if model in self.edgeless:
+            yield "reads no edge"
+        if model not in _whole(self.curves.notna(), self.splits, self.budgets):
+            yield "incomplete"
+        own = own[own.split.isin(self.splits) & own.budget.isin(self.budgets)]
+        if flags := {flag for run in own.run for flag in run.flags}:
+            yield f"the attack may have failed ({', '.join(sorted(flags))})"
+        # Or else a model could win by all but ignoring the edges.
+        if (self.curves.loc[model][0.0] - self.floors)[self.splits].mean() < NEGLIGIBLE:
+            yield f"its clean score is not {NEGLIGIBLE:g} points above the floor"
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """The entries that have a rank, the best first."""
+        models = [x for x in self.scores if x not in self.barred]
+        means = self.scores.loc[self.splits, models].mean()
+        return list(means.sort_values(ascending=False, kind="stable").index)
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        """`all_pairs` of the ranked entries' scores."""
+        return all_pairs(self.scores.loc[self.splits, self.ranked])
+
+    def above_floor(self, model: str) -> pd.Series:
+        """For each budget that `model` has met, its mean lead over the floors of those splits."""
+        own = self.curves[self.curves.index.get_level_values("model") == model].droplevel("model")
+        return own.drop(columns=0.0).sub(self.floors, axis=0).mean().dropna()
+
+    @cached_property
+    def seconds(self) -> pd.Series:
+        """Each entry's processor time for training and the attack up to `HEADLINE`, on one split.
+
+        Those runs share their work through the cache, so their times are added. A split is left out
+        if they took less than half of the recorded training, as other runs then did their work.
+        """
+        runs = measure(self._edges[self._edges.budget <= HEADLINE], "cpu_seconds")
+        runs = runs.assign(training=measure(runs, "train_seconds").value)
+        splits = runs.groupby(["model", "split"])
+        total = splits.value.sum(min_count=1)
+        is_whole = (splits.budget.max() == HEADLINE) & ~(total < splits.training.max() / 2)
+        return total[is_whole].groupby("model").median()
+
+    @cached_property
+    def parameters(self) -> pd.Series:
+        return measure(self._done, "num_parameters").groupby("model").value.max()
+
+    @cached_property
+    def doubtful(self) -> set[tuple[str, str]]:
+        """The models and columns whose score may be too high, by `_is_doubtful`."""
+        runs = self._done
+        can_harm = runs.run.map(lambda run: run.attacks_features or run.is_poisoned).astype(bool)
+        runs = runs[can_harm | ~runs.model.isin(self.edgeless)]
+        cells = runs.groupby(["model", "column", "split"]).run
+        return {key[:2] for key, own in cells if _is_doubtful(list(own))}
+
+
+def boards(runs: list[Run], floors: Floors) -> Iterator[Board]:
+    """One for each dataset and metric. Runs that trained with the attacked nodes have their own."""
+    runs = [run for run in runs if run.budget]
+    graphs, groups = graph_details(runs), defaultdict(list)
+    for run in runs:
+        metric = run.record["task"]["metric"]
+        named = graphs[run] + ([] if metric == "acc" else [metric])
+        named += [] if _is_audited(run) else ["transductive"]
+        groups[label(run.settings["dataset.name"], named)].append(run)
+    for dataset in sorted(groups, key=lambda x: (not x.startswith("cora"), -len(groups[x]), x)):
+        if any(run.status == "ok" for run in groups[dataset]):
+            yield Board(dataset, groups[dataset], floors)
 
 
 def entry_names(runs: list[Run]) -> dict[Run, str]:
@@ -23,37 +211,6 @@ def entry_names(runs: list[Run]) -> dict[Run, str]:
             named = [x for x in code if not x.startswith("fgnn.")]
             names[run] = label(defender, named + [f"{short(x)}={own[x]}" for x in keys if x in own])
     return names
-
-
-def envelopes(runs: pd.DataFrame) -> pd.DataFrame:
-    """The lowest accuracy at or below each budget: a row for each model and split.
-
-    A cell is NaN unless the model has met all attacks that any other has at that budget.
-
-    Args:
-        runs: Those of one dataset under evasion, with `model`, `split`, `attack`, `budget`, and
-            the accuracies `clean` and `value`. Several seeds give their mean.
-    """
-    cells = runs.groupby(["model", "split", "budget", "attack"]).value.mean().unstack([2, 3])
-    everyone = pd.MultiIndex.from_product(cells.index.levels)
-    lowest = cells.reindex(everyone).T.groupby("budget").agg(lambda x: x.min(skipna=False)).T
-    lowest[0.0] = runs.groupby(["model", "split"]).clean.mean()
-    return lowest.sort_index(axis=1).cummin(axis=1)
-
-
-def raucs(curves: pd.DataFrame, floors: pd.Series) -> pd.DataFrame:
-    """[split, model]: the RAUC of each whole one of the `envelopes`, above its split's floor."""
-    areas = {
-        (model, split): rauc([curve], floors[split]) if curve.notna().all() else float("nan")
-        for (model, split), curve in curves.iterrows()
-    }
-    return pd.Series(areas, dtype=float).unstack(0)
-
-
-def ranking(areas: pd.DataFrame, curves: pd.DataFrame) -> list[str]:
-    """The models that have all their `areas`, the best first. The mean accuracy breaks a tie."""
-    means = {"area": areas.mean(skipna=False), "mean": curves.mean(axis=1).groupby("model").mean()}
-    return list(pd.DataFrame(means).dropna().sort_values(list(means), ascending=False).index)
 
 
 def paired(values: pd.DataFrame) -> pd.DataFrame:
@@ -84,3 +241,62 @@ def all_pairs(values: pd.DataFrame) -> pd.DataFrame:
     variance = (centred.sub(centred.mean(axis=1), axis=0) ** 2).sum().sum() / freedom
     margin = studentized_range.ppf(0.95, models, freedom) * (variance / splits) ** 0.5
     return gaps.assign(margin=margin, is_clear=gaps["mean"].abs() > margin)
+
+
+def _whole(has: pd.DataFrame, splits: list[str], budgets: list[float]) -> list[str]:
+    """The models that `has` [model and split, budget] marks at all those `splits` and `budgets`."""
+    if not budgets:
+        return []
+    by_split = has[budgets].all(axis=1).unstack("split", fill_value=False)
+    return list(by_split.index[by_split[splits].all(axis=1)])
+
+
+def _is_audited(run: Run) -> bool:
+    return run.settings["protocol.name"] in PROTOCOLS
+
+
+def _split(run: Run) -> str:
+    """Its number, with those of the targets and the training if they are others."""
+    split = run.settings.get("dataset.split_seed", "own")
+    draws = [run.settings.get("protocol.targets", split), run.settings["seed"]]
+    return "/".join(map(str, [split] if set(draws) == {split} else [split, *draws]))
+
+
+def _is_ranked_attack(run: Run) -> bool:
+    """Whether it is the whole ensemble, with the labels and no limits, under evasion."""
+    unit = AT_TARGETS if _is_audited(run) else SHARE_OF_EDGES
+    attack = run.settings["attack.name"], run.settings.get("attack.target", "test")
+    is_free = run.sees_test_labels and not run.threat["constraints"] and not run.is_poisoned
+    return attack == ("worst_case", "test") and run.threat["unit"] == unit and is_free
+
+
+def _headings(runs: list[Run]) -> list[str]:
+    """A weaker attack gets a column of its own. Poisons for the victim and for a GCN share one."""
+
+    def group(run: Run) -> tuple[object, ...]:
+        return _is_ranked_attack(run), run.is_poisoned, run.settings["attack.name"]
+
+    named, headings = details(runs, ("attack",), group, "attack.white_box"), []
+    for run in runs:
+        unit, attack = run.threat["unit"], run.settings["attack.name"]
+        name = _SHORT_NAMES.get(attack, attack)
+        size = budget_text(SHARE_OF_EDGES if unit == AT_TARGETS else unit, run.budget or 0)
+        own = [x for x in named[run] if not x.startswith(short(FLIPS_HASH))]
+        headings.append(size if _is_ranked_attack(run) else label(f"{name}, {size}", own))
+    return headings
+
+
+def _place(run: Run) -> int:
+    kind = "poison" if run.is_poisoned else run.threat["kind"]
+    return [*_COLUMNS, kind].index(kind)
+
+
+def _is_doubtful(runs: list[Run]) -> bool:
+    """Whether a cell's `runs` have a flag, or no attack that follows the model and its training."""
+    is_adaptive = any(run.threat["adaptive"] for run in runs)
+    return not is_adaptive or any(run.flags or _exposure(run) for run in runs)
+
+
+def _exposure(run: Run) -> str:
+    """What of the model an attack may not reach: keys of `fgnn.analysis.outcomes.EXPOSURES`."""
+    return str(run.record["perturbation"].get("exposure", ""))

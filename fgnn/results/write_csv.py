@@ -62,6 +62,10 @@ def export_frame(results: list[Result], manifests: Sequence[Manifest] = ()) -> p
     sweeps = {name: merged(each) for name, each in parts.items()}
     curves = {name: curve_names(split_metrics(x["metric"])) for name, x in sweeps.items()}
 
+    # A leaderboard reads no target's own outcome, and those would be most of its file.
+    boards = {name for name, x in sweeps.items() if x["report"].get("leaderboard")}
+    on_boards = {run_id for run_id, own in names.items() if own <= boards}
+    results = [x | {"curves": {}} if x["id"] in on_boards else x for x in results]
     rows = [_row(x, {curve for name in names[x["id"]] for curve in curves[name]}) for x in results]
     rows.sort(key=lambda row: [natural(str(row.get(key, ""))) for key in _ORDER])
     for row in rows:

@@ -20,6 +20,7 @@ class FgnnSweeperConf:
     factors: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     controls: list[dict[str, Any]] = field(default_factory=list)
     plan: str | None = None  # `audit` has the audit's plan in place of the grids
+    resume: str | None = None  # a CSV export, whose finished runs are skipped
     max_jobs: int | None = None
     isolate: bool | None = None  # by default, only when fgnn is started from a shell
 

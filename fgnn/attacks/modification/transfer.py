@@ -29,7 +29,8 @@ class Transfer(FlipAttack):
     is scored on the victim with the test labels, and `members` in the result has what it left.
 
     Attributes:
-        file: One that `fgnn flips` has written. By default that of the leaderboard.
+        file: One that `fgnn flips` has written. By default the flips that the ensemble of fgnn 0.1
+            made for 23 models, on Mujkanovic's splits of Cora and Citeseer and on Chameleon.
     """
 
     needs_symmetry = True

@@ -74,7 +74,8 @@ def run_sweep(
         runs = runs if sweep["plan"] else _one_seed_for_checkpoints(runs)
         manifest |= {"arguments": flags + overrides, "runs": [run.expected for run in runs]}
         runs = [x for x in _with_swept(runs) if "status" not in x.expected]  # those that apply
-        pending = [run for run in runs if run.is_due()]
+        exported = _exported(sweep["resume"], runs)
+        pending = [run for run in runs if run.is_due() and run.expected["id"] not in exported]
         skipped = len(runs) - len(pending)
         say(f"{len(runs)} runs: {skipped} already finished, {len(pending)} to do")
         if sweep["plan"]:
@@ -88,8 +89,20 @@ def run_sweep(
     done, skipped, results = ended["ok"] + ended["diverged"], skipped + ended["skipped"], []
     for run in runs:
         with suppress(DataError):  # its job was lost, and the table shows it as missing
-            results.append(store.read_result(run.path))
+            results.append(exported.get(run.expected["id"]) or store.read_result(run.path))
     return SweepOutcome(manifest, results, done, skipped, len(runs) - done - skipped)
+
+
+def _exported(file: str | None, runs: list[PlannedRun]) -> dict[str, Result]:
+    """By their ids, the finished results in a CSV `file` that make one of the `runs` needless."""
+    if file is None:
+        return {}
+    from fgnn.results.read_csv import read_runs  # it imports pandas
+
+    expected = {x.expected["id"]: x.expected for x in runs if not x.config["rerun"]}
+    finished = (x for x in read_runs(Path(file))[0] if x["status"] != "failed")
+    known = (x for x in finished if x["id"] in expected)
+    return {x["id"]: x for x in known if store.is_same_experiment(x, expected[x["id"]])}
 
 
 def _write_manifests(manifest: Manifest) -> None:

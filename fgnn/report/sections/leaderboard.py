@@ -1,184 +1,225 @@
 """The leaderboard, for the sweeps with the hint `leaderboard`, with its published entries."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import groupby
+from functools import partial
+from itertools import groupby, takewhile
 
 import pandas as pd
 
-from fgnn.analysis.floor import Floors
-from fgnn.analysis.leaderboard import all_pairs, entry_names, envelopes, paired, ranking, raucs
+from fgnn.analysis.gaps import Gap
+from fgnn.analysis.leaderboard import HEADLINE, Board, boards, paired
 from fgnn.report import charts
-from fgnn.report.document import Block, Figure, Note, Section, Table
+from fgnn.report.audit.terms import score_name
+from fgnn.report.document import Block, Figure, Marks, Note, Section, Table
 from fgnn.report.study import Study
 from fgnn.report.tables import origin, remarks_on
-from fgnn.results.labels import FLIPS_HASH, label_runs, measure
 from fgnn.results.read_csv import read_runs
 from fgnn.results.runs import Run
 from fgnn.storage import ROOT
 
 PLACE = 6
 PUBLISHED = ROOT / "docs/results/leaderboard.csv"
-SHOWN = (0, 0.05, 0.1, 0.2)  # the other budgets serve the RAUC
-HEADLINE = 0.1
-PLOTTED, NAMED = 6, 4  # the most entries in the plot, and in a sentence
-RULES = ("train.lr", "train.epochs", "train.patience", "train.search.weight_decay")
-LEAST_GAIN = 0.005  # of accuracy, from which a transfer is listed
+LEADERS, NEWCOMERS = 4, 6  # the most of each that the plot and the findings name
 
-_NOTES = [
-    "Test accuracy in %, by the share of the edges flipped under evasion: the lowest that the "
-    "ensemble or any other entry's flips left, as the mean over the splits. The attacker knows the "
-    "test labels. The poison is made for a GCN, and counts for no rank.",
-    "RAUC is the area between that accuracy and the MLP's up to 15% of the edges, as a share of "
-    "the largest possible. The mean accuracy over the budgets breaks a tie.",
-]
-_NOISE = (
-    "All intervals hold together at 95%: Tukey's, over the {} splits, which take the entries to be "
-    "equally noisy. “Noise against” lists the ranks whose difference in RAUC has an interval that "
-    "includes 0."
+_TRANSDUCTIVE = (
+    "These entries were trained with the attacked nodes in their graph, so one that memorises its "
+    "clean answers would keep them at any budget. None is ranked. Run +sweeps=leaderboard with its "
+    "own protocol."
 )
-_ONE_SPLIT = "With one split there is no interval, and any difference here may be noise."
-_FLAGGED = "! A run has a warning, such as a sign that an attack failed."
-
-
-@dataclass(frozen=True)
-class Board:
-    """The entries on one dataset. `runs` has `model`, `split`, `attack`, `budget` and `value`."""
-
-    runs: pd.DataFrame
-    recorded: Floors
-
-    @cached_property
-    def evasion(self) -> pd.DataFrame:
-        return self.runs[~self.runs.poisoned]
-
-    @cached_property
-    def curves(self) -> pd.DataFrame:
-        return envelopes(self.evasion)
-
-    @cached_property
-    def floors(self) -> pd.Series:
-        """For each split, the MLP among the entries, or else the one that every run records."""
-        mlp = self.evasion[[run.is_plain("mlp") for run in self.evasion.run]]
-        recorded = self.evasion.groupby("split").run.agg(self.recorded.mean, "test")
-        return mlp.groupby("split").clean.mean().combine_first(recorded.astype(float))
-
-    @cached_property
-    def areas(self) -> pd.DataFrame:
-        return raucs(self.curves, self.floors)
-
-    @cached_property
-    def ranked(self) -> list[str]:
-        return ranking(self.areas, self.curves)
-
-    @cached_property
-    def gaps(self) -> pd.DataFrame:
-        return all_pairs(self.areas[self.ranked])
+_NOISE = (
+    "Among the ranked entries all intervals hold together at 95%: Tukey's, which take the entries "
+    "to be equally noisy. “Noise against” lists the ranks whose difference has an interval that "
+    "includes 0. An unranked entry is paired on the splits that it has, and its interval stands "
+    "alone."
+)
+_DOUBTFUL = (
+    "! The score may be too high: the attack raised a flag, or was not made for the model and all "
+    "of its training."
+)
 
 
 def sections(studies: list[Study]) -> Iterator[Section]:
     if not (own := [study for study in studies if study.hints.get("leaderboard")]):
         return
     runs = [run for study in own for run in study.runs]
+    published = list(map(Run, read_runs(PUBLISHED)[0]))
+    title, known = own[0].title.rpartition(" (")[0], {run.victim() for run in published}
     blocks: list[Block] = []
-    for dataset, on_it in _frame(_with_published(runs)).groupby("dataset", sort=False):
-        board = Board(on_it, own[0].floors)
-        if board.evasion.value.notna().any():
-            title = f"{own[0].title.rpartition(' (')[0]} on {dataset}"
-            blocks += _finding(str(dataset), board)
-            blocks += [_standings(title, board), *_twins(title, board), *_transfers(title, board)]
-            blocks += _plot(str(dataset), board)
+    for board in boards(_with_published(runs, published), own[0].floors):
+        is_new = [run.victim() not in known for run in board.runs.run]
+        new = [x for x in board.models if x in set(board.runs.model[is_new])][:NEWCOMERS]
+        blocks += _page(f"{title} on {board.dataset}", board, new)
     blocks += map(Note, origin(runs, own[0].commands))
-    yield Section(str(own[0].name), own[0].title.rpartition(" (")[0], blocks)
+    yield Section(str(own[0].name), title, blocks)
 
 
-def _with_published(runs: list[Run]) -> list[Run]:
+def _with_published(runs: list[Run], published: list[Run]) -> list[Run]:
     """These runs, and the published entries on the same graphs and splits that they do not repeat.
 
     An entry that they repeat only in part stays whole, or else it would lose its rank.
     """
-    places, entries = {x.graph_and_split for x in runs}, defaultdict(list)
-    for run in map(Run, read_runs(PUBLISHED)[0]):
-        if run.graph_and_split in places:
+    places, entries = set(map(_place, runs)), defaultdict(list)
+    for run in published:
+        if _place(run) in places:
             entries[run.victim()].append(run)
     done = {run.current_id for run in runs if run.status != "missing"}
     added = [x for own in entries.values() if {y.current_id for y in own} - done for x in own]
     supplied = {run.current_id for run in added} - done
     found = {run.key: run for run in [*added, *(x for x in runs if x.current_id not in supplied)]}
-    return [run for run in found.values() if run.budget and run.threat["kind"] == "edges"]
+    return list(found.values())
 
 
-def _frame(runs: list[Run]) -> pd.DataFrame:
-    frame = measure(label_runs(runs, pooled=FLIPS_HASH), "test")
-    frame = frame.assign(
-        model=frame.run.map(entry_names(runs)),
-        split=frame.split_seed,
-        clean=measure(frame, "clean_test").value,
-        poisoned=frame.stage == "poisoning",
+def _place(run: Run) -> tuple[object, ...]:
+    """Its graph, its split before any targets were drawn, and whether they are hidden."""
+    known = run.record["provenance"]["fingerprints"]
+    is_audited = str(run.settings["protocol.name"]).startswith("audit")
+    return known["data"], known.get("drawn_from", known["split"]), is_audited
+
+
+def _page(title: str, board: Board, newcomers: list[str]) -> Iterator[Block]:
+    """The findings and the plot have the `newcomers`, however little of the board they have run."""
+    if not board.hides_targets:
+        yield Note(_TRANSDUCTIVE, warning=True)
+    if board.ranked:
+        yield Note(_leader(board), finding=True)
+    yield from (
+        Note(_newcomer(x, board), finding=True) for x in newcomers if [x] != board.ranked[:1]
     )
-    # An entry may have met two releases of the stored flips, and then the more harmful counts.
-    same = ["row", "column", "model", "poisoned", "seed", "attack_seed", "split"]
-    return frame.sort_values("value").drop_duplicates(same).sort_index()
+    yield _standings(title, board)
+    yield from _plot(board, newcomers)
+    yield from _leads(title, board)
+    yield from _twins(title, board)
 
 
-def _finding(dataset: str, board: Board) -> Iterator[Note]:
-    if len(board.ranked) < 2:
-        return
+def _leader(board: Board) -> str:
     first, *others = board.ranked
-    curve = 100 * board.curves.loc[first].mean()
-    left = "".join(f" and {curve[x]:.1f}% at {x:.0%}" for x in curve.index if x == HEADLINE)
     words = [
-        f"On {dataset}, {first} ranks first of {len(board.ranked)} by RAUC, with {curve[0.0]:.1f}% "
-        f"clean{left}. The MLP has {_number(100 * board.floors.mean(), 1)}%."
+        f"On {board.dataset}, {first} ranks first of {len(board.ranked)}, by {_criterion(board)}.",
+        _keeps(first, board),
     ]
-    if len(board.areas) == 1:
-        words.append(_ONE_SPLIT)
+    if others and len(board.splits) == 1:
+        words.append("With one split there is no interval, and any lead may be noise.")
+    elif level := [x for x in others if not board.gaps.is_clear[first, x]]:
+        rivals = "; ".join(level) if len(level) <= LEADERS else f"{len(level)} others"
+        words.append(f"Its lead over {rivals} may be noise.")
+    elif others:
+        words.append("Its lead is measurable.")
+    return " ".join(words)
+
+
+def _newcomer(model: str, board: Board) -> str:
+    if model in board.ranked:
+        rank = f"ranks {board.ranked.index(model) + 1} of {len(board.ranked)}"
     else:
-        level = [x for x in others if not board.gaps.is_clear[first, x]]
-        rivals = "; ".join(level) if len(level) <= NAMED else f"{len(level)} others"
-        words.append(
-            f"Its lead over {rivals} may be noise." if level else "Its lead is measurable."
-        )
-    yield Note(" ".join(words), finding=True)
+        rank = f"has no rank: {board.barred[model]}"
+    return f"On {board.dataset}, {model} {rank}. {_keeps(model, board)}"
+
+
+def _keeps(model: str, board: Board) -> str:
+    """Its score in one column, by preference the headline's, beside others on the same splits."""
+    if model not in board.cells.index:
+        return "None of its runs has a result."
+    met = board.cells.loc[model].drop(columns="clean").dropna(axis=1, how="all")
+    column = _percent(HEADLINE) if _percent(HEADLINE) in met else met.columns[0]
+    splits = met[column].dropna().index
+    clean = board.cells.loc[model].clean[splits].mean()
+    others = {}
+    if model != "GCN" and "GCN" in board.cells.index:
+        others["GCN keeps"] = board.cells.loc["GCN"][column].reindex(splits)
+    if is_ranked := column in set(board.runs.column[board.runs.is_ranked]):
+        others["the floor is"] = board.floors.reindex(splits)
+    beside = [f"{name} {x.mean():.1f}%" for name, x in others.items() if x.notna().all()]
+    attack = f"with {column} of the edges flipped" if is_ranked else f"under “{column}”"
+    text = f"Of {_number(clean)}% clean it keeps {met[column].mean():.1f}% {attack}"
+    return f"{text}, on {_count(len(splits))}" + (f"; {' and '.join(beside)}." if beside else ".")
 
 
 def _standings(title: str, board: Board) -> Table:
-    budgets = [x for x in board.curves if x in SHOWN or x not in (0.025, 0.15)]
-    poisons = board.runs[board.runs.poisoned].groupby(["budget", "model", "split"]).value.mean()
-    columns = {f"{100 * x:g}%" if x else "clean": board.curves[x] for x in budgets}
-    for rate in poisons.index.unique("budget"):
-        columns[f"poison {100 * rate:g}%"] = poisons[rate].reindex(board.curves.index)
-    means = pd.DataFrame(columns).groupby("model").agg(lambda x: x.mean(skipna=False))
-    warned = {x.model for x in board.runs.itertuples() if x.run.record.get("warnings")}
-    rivals = [x for x in dict.fromkeys([*board.ranked[:1], "GCN"]) if x in board.ranked]
-    rows, splits = [], len(board.areas)
-    for model in [*board.ranked, *(x for x in means.index if x not in board.ranked)]:
+    means = board.cells.groupby("model").mean().reindex(board.models)
+    counts = board.cells.groupby("model").count().reindex(board.models, fill_value=0)
+    usual, rows = len(board.splits) or counts.clean.max(), []
+    for model in board.models:
+        cells = [
+            _number(mean)
+            + (f" ({counts.at[model, x]})" if counts.at[model, x] not in (0, usual) else "")
+            + (" !" if (model, x) in board.doubtful else "")
+            for x, mean in means.loc[model].items()
+        ]
         rank = str(board.ranked.index(model) + 1) if model in board.ranked else "–"
-        area = _number(board.areas[model].mean(skipna=False), 3)
-        row = [rank, model + " !" * (model in warned), area]
-        row += [_number(100 * x, 1) for x in means.loc[model]]
-        row += [_gap(board.gaps, model, x, 3) for x in rivals]
-        rows.append(row + [_level_with(model, board)] * (splits > 1))
-    header = ["rank", "model", "RAUC", *columns, *(f"RAUC minus {x}" for x in rivals)]
-    notes = [*_NOTES, _NOISE.format(splits) if splits > 1 else _ONE_SPLIT]
-    notes += [f"The MLP: {_number(100 * board.floors.mean(), 1)}.", *_remarks(board)]
-    return Table(title, header + ["noise against"] * (splits > 1), 2, rows, notes)
+        sizes = board.parameters.get(model), board.seconds.get(model)
+        costs = [f"{x:,.0f}" if pd.notna(x) else "–" for x in sizes]
+        rows.append([rank, model, *cells, _limit(model, board), *costs])
+    header = ["rank", "entry", *means, "above the floor up to", "parameters", "CPU seconds"]
+    comparable = means.where(counts == usual).loc[board.ranked]
+    return Table(title, header, 2, rows, list(_notes(board, usual)), _marks(comparable))
 
 
-def _remarks(board: Board) -> Iterator[str]:
-    if any(x not in board.ranked for x in board.areas):
-        yield "An entry has no rank until it has met every attack and budget on every split."
-    rules = board.runs.run.map(lambda run: [str(run.settings.get(key)) for key in RULES]).map(str)
-    if others := sorted(set(board.runs.model[rules != rules.mode()[0]])):
-        yield f"Not trained and tuned as the others are: {'; '.join(others)}."
-    yield from (_FLAGGED if x.startswith("!") else x for x in remarks_on(list(board.runs.run)))
+def _marks(means: pd.DataFrame) -> Marks:
+    """The best two in each whole column of `means`, whose rows are the table's first."""
+    is_contest = means.notna().all() & (len(means) > 1)
+    ranks = means.round(1).rank(method="dense", ascending=False).loc[:, is_contest]
+    places = ranks.stack().loc[lambda x: x <= 2]
+    return {
+        (means.index.get_loc(model), 2 + means.columns.get_loc(column)): int(rank)
+        for (model, column), rank in places.items()
+    }
+
+
+def _limit(model: str, board: Board) -> str:
+    """The largest budget up to which it is above the floor, with ≥ if it has met no larger one."""
+    if model in board.edgeless or (leads := board.above_floor(model)).empty:
+        return "–"
+    if not (above := list(takewhile(lambda x: round(leads[x], 1) > 0, leads.index))):
+        return f"< {_percent(leads.index[0])}"
+    return ("≥ " if len(above) == len(leads) else "") + _percent(above[-1])
+
+
+def _notes(board: Board, splits: int) -> Iterator[str]:
+    runs = list(board.runs.run)
+    edges = "the edges at the hidden targets" if board.hides_targets else "all edges"
+    yield (
+        f"Test {score_name(runs[0].record['task']['metric'])} in %, as the mean of "
+        f"{_count(splits)}, or of the number in brackets. A dash has no result. A bare percentage "
+        f"is the share of {edges} that worst_case flips."
+    )
+    if board.ranked:
+        yield f"The rank is by {_criterion(board)}."
+    if pd.notna(floor := board.floors.reindex(board.splits).mean()):
+        yield f"The floor is {floor:.1f}: the better of two MLPs, which read no edge."
+    yield f"CPU seconds are for one split's training and its attack up to {_percent(HEADLINE)}."
+    for reason in dict.fromkeys(board.barred.values()) if board.hides_targets else []:
+        models = [x for x in board.models if board.barred.get(x) == reason]
+        yield f"No rank, {reason}: {'; '.join(models)}."
+    if lacking := Counter(x.status for x in runs if x.status != "ok"):
+        yield f"Runs without a result: {', '.join(f'{n} {x}' for x, n in sorted(lacking.items()))}."
+    if len({run.code.get("attack") for run in board.runs.run[board.runs.is_ranked]}) > 1:
+        yield "The entries have met different versions of worst_case, so compare them with care."
+    if board.doubtful:
+        yield _DOUBTFUL
+    yield from (x for x in remarks_on(runs) if not x.startswith("!"))
+
+
+def _leads(title: str, board: Board) -> Iterator[Table]:
+    scores = board.scores.dropna(axis=1, how="all")
+    if not board.ranked or len(scores.columns) < 2:
+        return
+    rivals = [x for x in dict.fromkeys([board.ranked[0], "GCN"]) if x in scores]
+    alone, rows = paired(scores), []
+    for model in (x for x in board.models if x in scores):
+        own = scores[model][board.splits] if model in board.ranked else scores[model].dropna()
+        gaps = [
+            _gap(board.gaps if {model, x} <= set(board.ranked) else alone, model, x) for x in rivals
+        ]
+        rows.append([model, str(len(own)), _number(own.mean()), *gaps, _level_with(model, board)])
+    header = ["entry", "splits", "mean", *(f"minus {x}" for x in rivals), "noise against"]
+    note = f"The mean over {_listed(board.budgets)}, and its differences in points."
+    yield Table(f"{title}: leads", header, 1, rows, [note, _NOISE])
 
 
 def _level_with(model: str, board: Board) -> str:
     """The other ranks from which `model` cannot be told, as in "2, 4–7"."""
-    if model not in board.ranked:
+    if model not in board.ranked or len(board.splits) < 2:
         return "–"
     is_clear = board.gaps.is_clear[model]
     ranks = [i for i, x in enumerate(board.ranked, 1) if x != model and not is_clear[x]]
@@ -187,8 +228,8 @@ def _level_with(model: str, board: Board) -> str:
 
 
 def _twins(title: str, board: Board) -> Iterator[Table]:
-    entries = board.evasion.drop_duplicates("model")
-    settings = {x.model: x.run.settings for x in entries.itertuples() if x.model in board.ranked}
+    entries = board.runs[board.runs.is_ranked].drop_duplicates("model")
+    settings = {x.model: x.run.settings for x in entries.itertuples()}
     pairs = [
         (model, twin)
         for model, own in settings.items()
@@ -196,63 +237,60 @@ def _twins(title: str, board: Board) -> Iterator[Table]:
         if (other.get("model.twin_of"), other["defense.name"])
         == (own["model.name"], own["defense.name"])
     ]
-    budgets = [x for x in board.curves if x in SHOWN]
-    gaps = [paired(100 * board.curves[x].unstack(0)) for x in budgets]
-    areas = paired(board.areas[board.ranked])
-    rows = [[*pair, _gap(areas, *pair, 3), *(_gap(x, *pair, 1) for x in gaps)] for pair in pairs]
-    header = ["model", "twin", "RAUC", *(f"{100 * x:g}%" if x else "clean" for x in budgets)]
-    note = (
-        "The model minus its twin at β = 1, in RAUC and in points of accuracy, paired by split. "
-        "Each 95% interval stands alone."
-    )
-    if rows:
-        yield Table(f"{title}: fractional minus integer order", header, 2, rows, [note])
-
-
-def _transfers(title: str, board: Board) -> Iterator[Table | Note]:
-    is_transfer = board.evasion.run.map(lambda run: run.settings["attack.name"] == "transfer")
-    cell, runs = ["model", "split", "budget"], board.evasion.dropna(subset="value")
-    own = runs[~is_transfer[runs.index]].groupby(cell).value.min().rename("own")
-    if (met := runs[is_transfer[runs.index]].join(own, on=cell).dropna(subset="own")).empty:
+    if not pairs:
         return
-    rows = [
-        [
-            *(x.model, f"{100 * x.budget:g}%", str(x.split)),
-            str(x.run.record["perturbation"].get("member")),
-            *(f"{100 * value:.1f}" for value in (x.own, x.value)),
-        ]
-        for x in met[met.own - met.value > LEAST_GAIN].itertuples()
-    ]
-    count = (
-        f"Flips made for another model beat the ensemble by over {100 * LEAST_GAIN:g} points in "
-        f"{len(rows) or 'none'} of {len(met):,} cases."
+    gaps = [paired(board.curves[x].unstack("model")) for x in board.curves]
+    rows = [[*pair, *(_gap(x, *pair) for x in gaps)] for pair in sorted(pairs)]
+    header = ["model", "twin", *(_percent(x) if x else "clean" for x in board.curves)]
+    note = (
+        "The model minus its twin at β = 1, in points, paired on the splits that both have. Each "
+        "95% interval stands alone."
     )
-    header = ["model", "budget", "split", "made for", "ensemble", "transfer"]
-    yield Table(f"{title}: transfers", header, 4, rows, [count]) if rows else Note(count)
+    yield Table(f"{title}: fractional minus integer order", header, 2, rows, [note])
 
 
-def _plot(dataset: str, board: Board) -> Iterator[Figure]:
-    models = list(dict.fromkeys([*board.ranked[:PLOTTED], "GCN"]))
-    points = (100 * board.curves).melt(var_name="x", ignore_index=False).reset_index()
+def _plot(board: Board, newcomers: list[str]) -> Iterator[Figure]:
+    leaders = (board.ranked or board.models)[:LEADERS]
+    models = list(dict.fromkeys([*newcomers, *leaders, "GCN"]))
+    points = board.curves.melt(var_name="x", ignore_index=False).dropna().reset_index()
     points = points[points.model.isin(models)]
-    place, floor = points.model.map(models.index), 100 * board.floors.mean()
-    points = points.assign(x=100 * points.x.astype(float), panel=dataset, line=points.model)
-    if charts.is_legible(points := points.assign(colour=place, column=place, dash=0, floor=floor)):
-        x_label, y_label = "Edges flipped, in %", "Test accuracy in %"
-        caption = (
-            f"The leaders on {dataset}, and GCN: mean ± one standard deviation over the splits."
-        )
-        draw = partial(charts.draw_lines, points=points, x_label=x_label, y_label=y_label)
-        yield Figure(dataset, caption, draw)
+    if not points.x.any():
+        return
+    # A line over unlike splits would bend where one of them ends.
+    counts = points.groupby(["model", "x"]).split.transform("count")
+    points = points[counts == counts.where(points.x > 0).groupby(points.model).transform("max")]
+    place, floor = points.model.map(models.index), board.floors.mean()
+    points = points.assign(x=100 * points.x.astype(float), panel=board.dataset, line=points.model)
+    points = points.assign(colour=place, column=place, dash=0, floor=floor)
+    y_label = f"Test {score_name(board.runs.run.iloc[0].record['task']['metric'])} in %"
+    draw = partial(charts.draw_lines, points=points, x_label="Edges flipped, in %", y_label=y_label)
+    who = "New entries, the leaders" if newcomers else "The leaders"
+    caption = f"{who} and GCN on {board.dataset}: mean ± one standard deviation over the splits."
+    yield Figure(board.dataset, caption, draw)
 
 
-def _gap(gaps: pd.DataFrame, model: str, other: str, digits: int) -> str:
+def _criterion(board: Board) -> str:
+    return f"the mean score at {_listed(board.budgets)} on {_count(len(board.splits))}"
+
+
+def _listed(budgets: list[float]) -> str:
+    *others, last = (f"{100 * x:g}" for x in budgets)
+    return f"{', '.join(others)} and {last}%" if others else f"{last}%"
+
+
+def _count(splits: int) -> str:
+    return "one split" if splits == 1 else f"{splits} splits"
+
+
+def _percent(budget: float) -> str:
+    return f"{100 * budget:g}%"
+
+
+def _gap(gaps: pd.DataFrame, model: str, other: str) -> str:
     if model == other or (model, other) not in gaps.index:
         return "–"
-    mean, margin = gaps.loc[(model, other), ["mean", "margin"]]
-    mean, low, high = (f"{x:+z.{digits}f}" for x in (mean, mean - margin, mean + margin))
-    return f"{mean} [{low}, {high}]" if pd.notna(margin) else mean
+    return str(Gap(*gaps.loc[(model, other), ["mean", "margin"]]))
 
 
-def _number(value: float, digits: int) -> str:
-    return f"{value:.{digits}f}" if pd.notna(value) else "–"
+def _number(value: float) -> str:
+    return f"{value:.1f}" if pd.notna(value) else "–"
