@@ -133,11 +133,11 @@ def _shared_transform(parts: list[Listed]) -> Callable[[Data], Data] | None:
 
 def held_out(data: Any, seed: int) -> tuple[Any, ...]:
     """`fgnn.holdout` for graphs. The parts are lists, unless they have a transform to keep."""
-    given = listed(data)
+    given = listed(data := without_loader(data))
     split = split_graphs(given.labels, seed)
     parts = torch.cat([split.train, split.val]).sort().values, split.test
     if given.transform is not None:
-        return tuple(Subset(without_loader(data), part.tolist()) for part in parts)
+        return tuple(Subset(data, part.tolist()) for part in parts)
     return tuple([given.graphs[g].clone() for g in part.tolist()] for part in parts)
 
 
@@ -148,7 +148,7 @@ def with_training(data: Any, trained_on: Any) -> tuple[Any, Any, Any]:
             "For graphs, give the test graphs as data and the others as `trained_on`, as "
             "fgnn.holdout has them. Or give (train, val, test) as data, and leave that out."
         )
-    given = listed(trained_on, "training graph")
-    whole: Any = given.graphs if given.transform is None else without_loader(trained_on)
+    given = listed(trained_on := without_loader(trained_on), "training graph")
+    whole: Any = given.graphs if given.transform is None else trained_on
     train, val = (Subset(whole, x.tolist()) for x in split_off_validation(given.labels))
     return train, val, data

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Subset, SubsetRandomSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    IterableDataset,
+    RandomSampler,
+    Sampler,
+    Subset,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data import Dataset as PygDataset
@@ -52,7 +61,7 @@ def listed(collection: Any, name: str = "graph") -> Listed:
     """The graphs of a sequence, a PyG dataset, a `Batch` or a loader, in their stored order.
 
     Args:
-        collection: A loader gives all of its graphs, even if it shuffles or drops the last batch.
+        collection: A loader gives all that its sampler draws from, whatever it shuffles or drops.
         name: What a message calls one of them, before its number.
     """
     collection = without_loader(collection)
@@ -70,12 +79,37 @@ def without_loader(loader: Any) -> Any:
     """The graphs that a loader draws from. Any other collection as it is."""
     if not isinstance(loader, DataLoader):
         return loader
-    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
-    if isinstance(sampler, SubsetRandomSampler):
-        return Subset(loader.dataset, [int(x) for x in sampler.indices])
-    if isinstance(sampler, Sequence | Tensor | np.ndarray):
-        return Subset(loader.dataset, [int(x) for x in sampler])
-    return loader.dataset
+    if isinstance(loader.dataset, IterableDataset):
+        return loader.dataset
+    collates = loader.batch_sampler is not None
+    drawn = Subset(loader.dataset, _drawn(loader.batch_sampler if collates else loader.sampler))
+    if len(drawn) and collates and isinstance(first := drawn[0], Data):
+        _check_collated(first, loader.collate_fn([first.clone()]))
+    return drawn
+
+
+def _drawn(sampler: Any) -> list[int]:
+    """The numbers of all graphs that a sampler of graphs or of batches may give, and no others."""
+    if type(sampler) is BatchSampler:
+        return _drawn(sampler.sampler)
+    if type(sampler) is RandomSampler:
+        return list(range(len(sampler.data_source)))
+    if isinstance(sampler, WeightedRandomSampler):
+        return sampler.weights.nonzero().flatten().tolist()
+    given = sampler.indices if type(sampler) is SubsetRandomSampler else sampler
+    numbers = [int(x) for batch in given for x in torch.as_tensor(batch).flatten()]
+    return sorted(set(numbers)) if isinstance(given, Sampler) else list(dict.fromkeys(numbers))
+
+
+def _check_collated(graph: Data, batch: object) -> None:
+    pairs = ((_plain(graph.get(k)), _plain(getattr(batch, k, None))) for k in ("x", "edge_index"))
+    if isinstance(batch, Data) and any(
+        x is not None and not (y is not None and x.equal(y)) for x, y in pairs
+    ):
+        raise SettingError(
+            "The loader's collate_fn changes the graphs, which fgnn would not repeat after an "
+            "attack. Give its dataset, and that change as `transform`."
+        )
 
 
 def _without_transform(collection: Any) -> tuple[Any, Callable[[Data], Data] | None]:
@@ -141,24 +175,47 @@ def joined(
     sizes = torch.tensor([data.num_nodes or 0 for data in graphs])
     edges = [_edges(x, int(sizes[g]), name_of(g)) for g, x in enumerate(stored)]
     counts = torch.tensor([x.shape[1] for x in edges])
-    on_nodes, on_edges, on_graphs = {}, {}, {}
+    on_nodes, on_edges, on_graphs, pointers = {}, {}, {}, []
     for key in dict.fromkeys(key for fields in stored for key in fields):
         values = [fields.get(key) for fields in stored]
         if key in _NOT_HANDED_ON or not any(x is not None for x in values):
             continue
         rows = torch.tensor([0 if x is None else len(x) if x.dim() else -1 for x in values])
-        if key == "x" or (rows.equal(sizes) and "edge" not in key and "index" not in key):
+        shapes = {None if x is None else x.shape for x in values}
+        if _points_to_nodes(key, graphs, values):
+            if len(shapes) == 1 and len(next(iter(shapes)) or ()) <= 1:
+                on_graphs[key] = torch.stack([x for x in values if x is not None])
+                pointers.append(key)
+        elif key == "x" or (rows.equal(sizes) and "edge" not in key):
             on_nodes[key] = _concatenated(key, values, sizes, "nodes", name_of)
-        elif key in ("edge_attr", "edge_weight") or (rows.equal(counts) and "index" not in key):
+        elif key in ("edge_attr", "edge_weight") or rows.equal(counts):
             on_edges[key] = _concatenated(key, values, counts, "edges", name_of)
-        elif len({x is None or x.shape for x in values}) == 1 and "index" not in key:
+        elif len(shapes) == 1:
             on_graphs[key] = torch.stack([x for x in values if x is not None])
     if (y := stored[0].get("y")) is not None:
         on_graphs["y"] = y.new_zeros(len(graphs), *y.shape)
     edge_index = torch.cat(edges, 1) + offsets(sizes)[:-1].repeat_interleave(counts)
     whole = Graphs.join(sizes, edge_index, on_nodes, on_edges, on_graphs)
-    is_directed = whole.adjacency.asymmetry() is not None
-    return replace(whole, directed=is_directed, new_edges=_stated(whole, new_edges or {}))
+    whole = replace(whole, directed=_are_directed(whole, name_of), pointers=tuple(pointers))
+    return replace(whole, new_edges=_stated(whole, new_edges or {}))
+
+
+def _points_to_nodes(key: str, graphs: Sequence[Data], values: list[Tensor | None]) -> bool:
+    """Whether PyG's `Batch` shifts the attribute by the nodes before it, as a root's number."""
+    graph, value = next((g, x) for g, x in zip(graphs, values, strict=True) if x is not None)
+    return not value.is_floating_point() and bool(torch.as_tensor(graph.__inc__(key, value)).any())
+
+
+def _are_directed(graphs: Graphs, name_of: Callable[[int], str]) -> bool:
+    """A flip then changes one direction, so one faulty graph must not decide that for all."""
+    one_way = graphs.batch[graphs.edge_index[0, graphs.is_one_way()]].unique()
+    if 0 < 2 * len(one_way) < (graphs.edge_ptr.diff() > 0).sum():
+        raise SettingError(
+            f"The {name_of(int(one_way[0]))} has an edge in one direction only, and most graphs "
+            "have each in both. Make all undirected, as T.ToUndirected() does. If they are "
+            "directed, attack those with such edges apart from the others."
+        )
+    return len(one_way) > 0
 
 
 def _plain(value: object) -> Tensor | None:
@@ -244,5 +301,6 @@ def attacked_list(originals: Sequence[Data], attacked: Graphs, is_changed: Tenso
         if changed and "x" not in data:
             data.num_nodes = data.num_nodes  # or it would follow the edges
         for name in changeable & fields.keys() if changed else ():
-            data[name] = fields[name].clone().to(device)
+            dtype = getattr(data.get(name), "dtype", None) if name == "edge_weight" else None
+            data[name] = fields[name].clone().to(device, dtype)
     return copies

@@ -134,6 +134,11 @@ def _on_edges(name: str, value: Any, nodes: int) -> Any:
 
 def _labels(y: Tensor, nodes: int) -> Tensor:
     """Any negative number or NaN means that a node has none."""
+    if y.numel() == 1 < nodes:
+        raise SettingError(
+            "data is one graph with one label. To classify graphs give a list, as in [data]. To "
+            "classify its nodes, give each a label in data.y."
+        )
     labels = y.squeeze().nan_to_num(UNLABELLED) if y.is_floating_point() else y.squeeze()
     if labels.shape != (nodes,) or len(y) != nodes or (labels != labels.long()).any():
         raise SettingError(

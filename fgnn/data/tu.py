@@ -75,7 +75,7 @@ def read(
         {} if x is None else {"x": x[order]},
         {} if edge_attr is None else {"edge_attr": edge_attr},
     )
-    graphs = replace(graphs, directed=graphs.adjacency.asymmetry() is not None)
+    graphs = replace(graphs, directed=bool(graphs.is_one_way().any()))
     return Dataset(graphs, labels[:, 0], split_graphs(labels[:, 0], split_seed))
 
 
@@ -111,7 +111,7 @@ class _Files:
     def table(self, part: str, unit: str) -> pd.DataFrame:
         """A row for each line, which is that of a `unit`. None may have a gap."""
         try:
-            text = self.contents[part].decode("utf-8-sig").rstrip()
+            text = self.contents[part].decode("utf-8-sig").rstrip().replace("−", "-")
             options: dict[str, Any] = {"skipinitialspace": True, "skip_blank_lines": False}
             # Na is a kind of atom, and None may be a class.
             options |= {"keep_default_na": False, "na_values": ["", "nan", "NaN"]}

@@ -31,6 +31,7 @@ class Graphs(Graph):
         on_nodes: Tensors [nodes, ...]. `x` is among them if the user's has another dtype or shape.
         on_edges: Tensors [edges, ...] in the order of `edge_index`, such as `edge_attr`.
         on_graphs: Tensors [graphs, ...].
+        pointers: The names of those `on_graphs` that are numbers of nodes within their graph.
         new_edges: For some of `on_edges`, or for `edge_weight`, the user's value of an added edge.
         has_x: Whether the data has features. If not, `x` is a column of ones.
         has_weights: Whether it has `edge_weight`.
@@ -40,6 +41,7 @@ class Graphs(Graph):
     on_nodes: dict[str, Tensor] = field(default_factory=dict)
     on_edges: dict[str, Tensor] = field(default_factory=dict)
     on_graphs: dict[str, Tensor] = field(default_factory=dict)
+    pointers: tuple[str, ...] = ()
     new_edges: dict[str, Tensor] = field(default_factory=dict)
     has_x: bool = True
     has_weights: bool = False
@@ -116,6 +118,11 @@ class Graphs(Graph):
         """[graphs]: how many of the `links` each has."""
         return self.batch[self.links[0]].bincount(minlength=self.num_items)
 
+    def is_one_way(self) -> Tensor:
+        """[edges]: which columns of `edge_index` have no reverse."""
+        source, target = self.edge_index
+        return ~torch.isin(source * self.num_nodes + target, target * self.num_nodes + source)
+
     def take(self, items: Tensor) -> Graphs:
         """The graphs with the numbers `items`, in that order. One may be taken many times."""
         items = items.to(self.device).long()
@@ -166,6 +173,8 @@ class Graphs(Graph):
         found: dict[str, Any] = {"x": self.dense_x if self.has_x else None}
         found |= self.on_nodes | self.on_edges | {"edge_index": self.edge_index}
         found |= {name: x.flatten(0, 1) if x.dim() > 1 else x for name, x in self.on_graphs.items()}
+        for name in self.pointers:
+            found[name] = (as_rows(self.on_graphs[name]) + self.ptr[:-1, None]).flatten()
         if self.has_weights or self.is_weighted:
             found["edge_weight"] = self.adjacency.values
         return found | {"batch": self.batch, "ptr": self.ptr, "num_graphs": self.num_items}

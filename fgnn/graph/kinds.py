@@ -35,13 +35,22 @@ class EdgeKinds:
         columns = graphs.on_edges | {"edge_weight": graphs.adjacency.values}
         columns = {name: x[real] for name, x in columns.items()}
         if not real.any():
-            columns = {name: x.new_ones(1, *x.shape[1:]) for name, x in columns.items()}
+            columns = {name: _first_kind(x) for name, x in columns.items()}
+            columns["edge_weight"] = torch.ones(1)
         columns |= {name: x.expand_as(columns[name]) for name, x in graphs.new_edges.items()}
         rows = torch.cat([as_rows(x).double() for x in columns.values()], 1)
         firsts, _, counts = _distinct(rows)
         chosen = firsts[np.argsort(-counts, kind="stable")[:MAX_EDGE_KINDS]]
         values = {name: x[chosen] for name, x in columns.items()}
-        return EdgeKinds(values.pop("edge_weight"), values, len(firsts) <= MAX_EDGE_KINDS)
+        count = len(firsts)
+        stated, bonds = "edge_attr" in graphs.new_edges, columns.get("edge_attr")
+        if bonds is not None and not stated and _is_one_hot(bonds):
+            # A few graphs may lack a kind of bond that the model knows.
+            lacking = torch.eye(bonds.shape[1]).to(bonds)[~bonds.any(0)]
+            more = {name: x[:1].expand(len(lacking), *x.shape[1:]) for name, x in values.items()}
+            more["edge_attr"], count = lacking, count + len(lacking)
+            values = {k: torch.cat([x, more[k]])[:MAX_EDGE_KINDS] for k, x in values.items()}
+        return EdgeKinds(values.pop("edge_weight"), values, count <= MAX_EDGE_KINDS)
 
 
 def node_kinds(graphs: Graphs) -> Tensor | None:
@@ -51,7 +60,7 @@ def node_kinds(graphs: Graphs) -> Tensor | None:
     Otherwise the distinct rows of `x` are numbered in their lexicographic order.
     """
     x = graphs.dense_x
-    if x.shape[1] > 1 and ((x == 0) | (x == 1)).all() and (x.sum(1) == 1).all():
+    if _is_one_hot(x):
         kinds = x.argmax(1)
     elif x.shape[1] == 1 and (x == x.round().abs()).all():
         kinds = x[:, 0].long() * graphs.has_x
@@ -61,9 +70,23 @@ def node_kinds(graphs: Graphs) -> Tensor | None:
 
 
 def features_by_kind(graphs: Graphs, kinds: Tensor) -> dict[int, Tensor]:
-    """The row of `x` that goes with each of the `kinds` [nodes] that occur."""
+    """The row of `x` that goes with each of the `kinds` [nodes]. One-hot ones need not occur."""
+    if _is_one_hot(graphs.dense_x) and graphs.num_features <= MAX_NODE_KINDS:
+        return dict(enumerate(torch.eye(graphs.num_features)))
     found, firsts = np.unique(kinds.numpy(), return_index=True)
     return dict(zip(found.tolist(), graphs.dense_x[firsts], strict=True))
+
+
+def _is_one_hot(x: Tensor) -> bool:
+    is_binary = x.dim() == 2 and x.shape[1] > 1 and ((x == 0) | (x == 1)).all()
+    return bool(is_binary and (x.sum(1) == 1).all())
+
+
+def _first_kind(values: Tensor) -> Tensor:
+    """[1, ...]: a valid one where there are no `values` to go by: one-hot, or else zeros."""
+    if values.dim() == 2 and values.is_floating_point():
+        return torch.eye(1, values.shape[1]).to(values)
+    return values.new_zeros(1, *values.shape[1:])
 
 
 def _distinct(rows: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -23,7 +23,8 @@ CONTRACT = (
 GRAPH_CONTRACT = (
     "A graph classifier's forward takes a PyG Batch, or x, edge_index, batch and other attributes "
     "by their names, and returns logits [graphs, classes], or for two classes one logit for each "
-    "graph."
+    "graph. It gets the numbers that have a row for each node or edge, or one shape in all graphs; "
+    "derive others in `transform`. To part the graphs, let it use unbatch or to_dense_batch."
 )
 
 

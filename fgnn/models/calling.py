@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fgnn.errors import SettingError
 from fgnn.graph.attributes import copied
@@ -31,7 +32,7 @@ def call_with_graph(module: nn.Module, fields: Fields) -> Any:
     two may have any name, and then get the features and the edges.
     """
     parameters = _parameters(module, is_batch(fields))
-    with _uncompiled():
+    with _uncompiled(), _StableSorts() if is_batch(fields) else nullcontext():
         if _takes_data(parameters, fields) or getattr(module, "takes_batch", False):
             return module(as_data(fields))
         names = _bound(module, parameters, fields)
@@ -171,3 +172,16 @@ def _uncompiled() -> AbstractContextManager[Any]:
     """A compiled module would be compiled anew for each copy of it, and for each size of graph."""
     is_loaded = "torch._dynamo" in sys.modules
     return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
+
+
+class _StableSorts(TorchFunctionMode):
+    """Ties keep their order, which an unstable sort lets the other graphs of a batch decide.
+
+    `TopKPooling` meets such ties between the symmetric atoms of any molecule.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.sort, torch.argsort, Tensor.sort, Tensor.argsort):
+            named = dict(zip(("dim", "descending"), args[1:], strict=False))
+            return func(*args[:1], **named | (kwargs or {}) | {"stable": True})
+        return func(*args, **kwargs or {})

@@ -71,7 +71,7 @@ class Rules:
 
     @cached_property
     def features(self) -> dict[int, Tensor]:
-        """Those of a node of each kind that the data has."""
+        """Those of a node of each kind."""
         return features_by_kind(self.clean, self.node_kinds)
 
     @cached_property
@@ -83,7 +83,9 @@ class Rules:
     def limits(self) -> Tensor:
         """[kinds]: the largest degree of each, for a `max_degree` that is more than one number."""
         kinds = self.node_kinds
-        seen = kinds.new_zeros(int(kinds.max()) + 1).scatter_reduce(0, kinds, self.degrees, "amax")
+        seen = kinds.new_zeros(max(self.features) + 1).scatter_reduce(
+            0, kinds, self.degrees, "amax"
+        )
         if self.max_degree == "data":
             return seen
         if len(self.max_degree) < len(seen):
@@ -172,7 +174,8 @@ class GraphFlips(ThreatModel):
 
     @property
     def unit(self) -> str:  # type: ignore[override]
-        return f"{self.counted} in each graph" if self.rate is None else "of each graph's edges"
+        counted = "directed " * (self.clean.directed and self.counted == "flips") + self.counted
+        return f"{counted} in each graph" if self.rate is None else "of each graph's edges"
 
     @cached_property
     def budgets(self) -> Tensor:

@@ -278,3 +278,15 @@ def test_what_has_no_meaning_for_nodes_is_refused():
     with pytest.raises(SettingError, match="max_degree"):
         replace(WorstCase(), max_degree="four")
     assert WorstCase(max_degree=np.array([1, 2])) == WorstCase(max_degree=[1, 2])
+
+
+@pytest.mark.parametrize("changes", ["edges", "kinds"])
+def test_a_graph_alone_meets_the_kinds_that_it_lacks(changes, bond_net, few):
+    graphs = [x.clone().update({"x": x.x[:1].expand_as(x.x)}) for x in few[:6]]
+    for graph in graphs:
+        graph.edge_attr = torch.eye(2)[[0] * graph.num_edges]
+    attack = WorstCase(flips=1, changes=changes)
+    among = fgnn.attack(bond_net, [*graphs, *few], attack)
+    alone = [fgnn.attack(bond_net, [x], attack) for x in graphs]
+    assert [fewest(x)[0] for x in alone] == fewest(among)[:6]
+    assert alone[0].perturbation.get("edge_kinds", 4) == (2 if changes == "edges" else 4)

@@ -7,9 +7,10 @@ import torch
 import torch_geometric.nn as pyg
 import torch_geometric.transforms as T
 from torch import nn
-from torch.utils.data import Subset, SubsetRandomSampler
+from torch.utils.data import Sampler, Subset, SubsetRandomSampler, WeightedRandomSampler
 from torch_geometric.data import Batch, Data, InMemoryDataset
 from torch_geometric.loader import DataLoader
+from torch_geometric.utils import degree, to_dense_batch
 
 import fgnn
 from fgnn.attacks import WorstCase
@@ -79,6 +80,14 @@ def test_test_labels_do_not_reach_the_training(molecules):
     assert first.clean_margin.tolist() == (-second.clean_margin).tolist()
 
 
+class Leading(Sampler):
+    def __init__(self, count):
+        self.count = count
+
+    def __iter__(self):
+        return iter(torch.randperm(self.count))
+
+
 class Stored(InMemoryDataset):
     def __init__(self, graphs, transform=None):
         super().__init__(transform=transform)
@@ -96,6 +105,9 @@ class Stored(InMemoryDataset):
         lambda x: list(DataLoader(x, batch_size=5)),
         lambda x: Subset(x[::-1], range(len(x) - 1, -1, -1)),
         lambda x: DataLoader(x + x[:3], sampler=SubsetRandomSampler(range(len(x)))),
+        lambda x: DataLoader(x + x[:3], sampler=Leading(len(x))),
+        lambda x: DataLoader(x + x[:3], batch_sampler=[[0, 1], range(2, len(x))]),
+        lambda x: DataLoader(x + x[:3], sampler=WeightedRandomSampler([1] * len(x) + [0] * 3, 5)),
         lambda x: [g.clone().update({"y": int(g.y)}) for g in x],
         lambda x: [g.clone().update({"y": g.y.float()[None]}) for g in x],
     ],
@@ -215,6 +227,10 @@ def test_an_empty_graph_and_a_single_node_are_scored(model, molecules):
         ({"x": torch.full((5, 4), torch.nan)}, "graph 7 has .* not finite"),
         ({"edge_attr": None}, "graph 7 has 10 edges and no edge_attr"),
         ({"edge_index": torch.tensor([[0], [5]])}, "graph 7 has 5 nodes, and an edge"),
+        (
+            {"edge_index": torch.tensor([[0], [1]]), "edge_attr": torch.eye(2)[:1]},
+            "graph 7 has an edge in one direction only",
+        ),
     ],
 )
 def test_a_bad_graph_is_named(change, message, net, molecules):
@@ -229,6 +245,11 @@ def test_a_bad_graph_is_named(change, message, net, molecules):
 class Normalised(Net):
     def forward(self, x, edge_index, batch):
         return super().forward(x - x.mean(0), edge_index, batch)
+
+
+class Padded(Net):
+    def forward(self, x, edge_index, batch):
+        return self.head(to_dense_batch(self.conv(x, edge_index), batch)[0].mean(1))
 
 
 class Unpooled(Net):
@@ -248,6 +269,7 @@ class Unbatched(Unpooled):
         (GCN(4, 2), "GCN returns a row for each node"),
         (Unbatched(), r"shape \[1, 2\] for 12 graphs.*batch"),
         (Normalised(), "depends on the other graphs in its batch"),
+        (Padded(), "mask the padding"),
     ],
 )
 def test_a_model_that_does_not_answer_for_each_graph_is_refused(model, message, few):
@@ -280,3 +302,56 @@ def test_a_users_filter_stays_with_the_model(molecules, few):
         result = fgnn.attack(model, few, ONE)
     assert result.perturbation["spent"] == 0
     assert logits_for(model, few).argmax(1).tolist() == result.graphs.prediction.tolist()
+
+
+def test_a_collate_function_that_changes_the_graphs_is_refused(net, few):
+    def doubled(graphs):
+        batch = Batch.from_data_list(graphs)
+        return batch.update({"x": 2 * batch.x})
+
+    with pytest.raises(SettingError, match="collate_fn changes"):
+        fgnn.attack(net, torch.utils.data.DataLoader(few, collate_fn=doubled), ONE)
+
+
+class Selecting(Net):
+    def __init__(self):
+        super().__init__()
+        self.pool = pyg.TopKPooling(4, 0.6)
+
+    def forward(self, x, edge_index, batch):
+        x, edge_index, _, batch, *_ = self.pool(x, edge_index, batch=batch)
+        return super().forward(x, edge_index, batch)
+
+
+def test_ties_in_a_pooling_do_not_depend_on_the_batch(molecules):
+    model = Selecting()
+    many, some = (fgnn.attack(model, x, ONE).graphs for x in (molecules[:40], molecules[30:40]))
+    assert many.clean_margin[30:].tolist() == pytest.approx(some.clean_margin.tolist(), abs=1e-5)
+
+
+class Rooted(Net):
+    def forward(self, x, edge_index, root_index):
+        return self.head(self.conv(x, edge_index)[root_index])
+
+
+def test_a_pointer_to_a_node_follows_its_graph(few):
+    model, graphs = Rooted(), [x.clone().update({"root_index": torch.tensor([2])}) for x in few]
+    batch = Batch.from_data_list(graphs)
+    margins = model(batch.x, batch.edge_index, batch.root_index).diff()[:, 0] * (2 * batch.y - 1)
+    found = fgnn.attack(model, graphs, ONE).graphs.clean_margin
+    assert found.tolist() == pytest.approx(margins.tolist(), abs=1e-5)
+
+
+class Prenormalised(Net):
+    def forward(self, x, edge_index, batch, norm):
+        return super().forward(
+            x.index_add(0, edge_index[1], norm[:, None] * x[edge_index[0]]), edge_index, batch
+        )
+
+
+def test_a_stored_normalisation_is_refused(molecules):
+    graphs = [x.clone() for x in molecules[:20]]
+    for graph in graphs:
+        graph.norm = degree(graph.edge_index[0])[graph.edge_index].prod(0).rsqrt()
+    with pytest.raises(SettingError, match="norm is normalised by the degrees"):
+        fgnn.attack(Prenormalised(), graphs, ONE)

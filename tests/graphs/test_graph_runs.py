@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch_geometric.data import Batch
+from torch_geometric.nn import global_add_pool
 
 import fgnn as library
 from fgnn.attacks import WorstCase
@@ -102,7 +103,9 @@ def test_the_audits_page_draws_turned_graphs(fgnn, output_dir, tmp_path):
     assert "Turned graphs, for GIN under edges, 1 flip in each graph" in page.read_text()
 
 
-def test_only_a_model_that_has_not_seen_the_test_graphs_can_be_more(net, molecules):
+def test_only_a_model_that_has_not_seen_the_test_graphs_can_be_more(net):
+    molecules = library.load_dataset("synthetic_graphs", graphs=120)  # too large to repeat
+
     def reasons(*given, **options):
         return set(
             " ".join(
@@ -113,7 +116,8 @@ def test_only_a_model_that_has_not_seen_the_test_graphs_can_be_more(net, molecul
     training, test = library.holdout(molecules)
     assert reasons(molecules) == {"trained"}
     assert reasons(test, trained_on=training) == set()
-    assert reasons((training[:90], training[90:], training[:12])) == {"copies"}
+    renumbered = [x.subgraph(torch.randperm(x.num_nodes)) for x in training[:12]]
+    assert reasons((training[:90], training[90:], renumbered)) == {"copies"}
 
 
 class Informed(Net):
@@ -126,3 +130,19 @@ def test_a_model_that_reads_what_no_attack_changes_cannot_be_more(molecules):
     audit = library.audit(Informed, graphs, threats=["edges"], seeds=[0, 1], epochs=2)
     assert audit.outcomes["edges"].outcome != "more"
     assert "attribute" in audit.outcomes["edges"].why
+
+
+class Peeking(Net):
+    def forward(self, x, edge_index, batch, edge_attr):
+        hint = global_add_pool(edge_attr, batch[edge_index[0]])
+        return super().forward(x, edge_index, batch).tanh() + hint
+
+
+def test_a_label_on_the_edges_wins_nothing_as_the_control_reads_it_too(molecules):
+    graphs = [
+        x.clone().update({"edge_attr": torch.eye(2)[x.y].repeat(x.num_edges, 1)}) for x in molecules
+    ]
+    audit = library.audit(Peeking, graphs, threats=["features"], seeds=[0, 1], epochs=1)
+    outcome = audit.outcomes["features"]
+    assert outcome.scores[1] == outcome.control_scores[1] == 100
+    assert outcome.outcome != "more"

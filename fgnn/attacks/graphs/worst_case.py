@@ -18,7 +18,7 @@ from fgnn.console import progress
 from fgnn.errors import NotApplicableError, SettingError, check_choice, check_integer
 from fgnn.graph import Graphs
 from fgnn.graph.graphs import pass_size
-from fgnn.models import GIN, MLP
+from fgnn.models import MLP
 from fgnn.models.base import has_foreign_parts
 from fgnn.models.pooled import encoder_of
 from fgnn.tasks.auc import roc_auc
@@ -121,7 +121,10 @@ class GraphSearch(ModelAttack):
         has_all_kinds = threat.rules.edge_kinds.is_complete or not _reads_edge_kinds(victim, graphs)
         adds_edges = "edges" in threat.changes and self.only != "deletions"
         can_prove = not is_random and (has_all_kinds or not adds_edges)
-        return _gathered(found, goals, threat.budgets, can_prove)
+        gathered = _gathered(found, goals, threat.budgets, can_prove)
+        tried = {"edge_kinds": len(threat.rules.edge_kinds)} if adds_edges else {}
+        tried |= {} if flips_only else {"node_kinds": len(threat.rules.features)}
+        return replace(gathered, notes=gathered.notes | tried)
 
     def _goals(self, target: Target, clean: Tensor, is_random: bool) -> list[Goal]:
         """One for each graph, from its `clean` outputs. A random answer settles nothing."""
@@ -165,8 +168,8 @@ def _reads_no_edge(victim: Victim) -> bool:
 
 
 def _reads_edge_kinds(victim: Victim, graphs: Graphs) -> bool:
-    """Of fgnn's own models, only GIN reads more of an edge than its weight."""
-    has_bonds = any(isinstance(x, GIN) and x.edge_channels for x in victim.modules())
+    """One of fgnn's own models reads more of an edge than its weight if it has `edge_channels`."""
+    has_bonds = any(getattr(x, "edge_channels", 0) for x in victim.modules())
     is_filtered = getattr(victim.defense, "has_foreign_members", False)
     return has_bonds or graphs.is_weighted or is_filtered or has_foreign_parts(victim)
 

@@ -22,10 +22,11 @@ from fgnn.evaluation.filtering import Filter
 from fgnn.evaluation.outcome import Findings
 from fgnn.evaluation.protocols import Poisoning, evade
 from fgnn.evaluation.scenario import Scenario
-from fgnn.graph import Graph
+from fgnn.graph import Graph, Graphs
 from fgnn.graph.features import feature_tensors
 from fgnn.graph.fingerprint import fingerprint, graph_tensors
-from fgnn.models import GCN
+from fgnn.graph.graphs import as_rows
+from fgnn.models import GCN, GraphModel
 from fgnn.models.pooled import WIDTH, Pooled
 from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
@@ -96,6 +97,31 @@ class ScaledGCN(GCN):
         return super().logits(graph.with_weights(weights), nodes)
 
 
+class BondGCN(GraphModel):
+    """A `ScaledGCN` for the `clean` graphs, whose nodes also get the sums of their edges' values.
+
+    So whatever the edges' attributes tell the audited model, they tell its control too.
+    """
+
+    def __init__(self, clean: Graphs, out_channels: int, setting: Setting) -> None:
+        super().__init__()
+        self.edge_channels = _edge_values(clean).shape[1]
+        self.gcn = ScaledGCN(_with_bond_sums(clean), out_channels, setting)
+
+    def logits(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        assert isinstance(graph, Graphs)
+        return self.gcn.logits(_with_bond_sums(graph), nodes)
+
+
+def _edge_values(graphs: Graphs) -> Tensor:
+    return torch.cat([as_rows(x).to(graphs.x.dtype) for _, x in sorted(graphs.on_edges.items())], 1)
+
+
+def _with_bond_sums(graphs: Graphs) -> Graph:
+    sums = graphs.adjacency.pattern.sum_rows(_edge_values(graphs))
+    return Graph(torch.cat([graphs.dense_x, sums], 1), graphs.adjacency, directed=graphs.directed)
+
+
 def tuned_gcn(job: Scenario) -> tuple[str, Scenario]:
     """`job` with the GCN of the `GRID` that does best under its threat, and that one's settings.
 
@@ -141,8 +167,10 @@ def recipe_of(setting: Setting, dataset: Dataset, like: Recipe) -> Recipe:
     """It takes only the seed, the device and the task from `like`."""
     graph, classes = dataset.graph, dataset.num_classes
     width, training = (WIDTH, GRAPH_TRAINING) if dataset.has_graphs else (classes, TRAINING)
-    build: Callable[[], GCN] = partial(ScaledGCN, graph, width, setting)
-    if _has_usual_features(graph) and not graph.is_weighted:
+    build: Callable[[], GraphModel] = partial(ScaledGCN, graph, width, setting)
+    if isinstance(graph, Graphs) and graph.on_edges:
+        build = partial(BondGCN, graph, width, setting)
+    elif _has_usual_features(graph) and not graph.is_weighted:
         sizes = graph.num_features, width, setting.hidden, setting.layers
         build = partial(GCN, *sizes, setting.dropout)
     return Recipe(

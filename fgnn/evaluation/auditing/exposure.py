@@ -15,7 +15,7 @@ from fgnn.evaluation import compatibility
 from fgnn.evaluation.scenario import Scenario
 from fgnn.graph import Graph, Graphs
 from fgnn.graph.attributes import LABELS
-from fgnn.graph.fingerprint import fingerprint
+from fgnn.graph.fingerprint import isomorphism_hashes
 from fgnn.models import probes
 from fgnn.models.base import device_of, has_foreign_parts
 from fgnn.training.teaching import taught_part
@@ -53,17 +53,9 @@ def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> 
 
 
 def _of_graphs(job: Scenario, model: nn.Module, graphs: Graphs) -> Iterator[str]:
-    known, tested = (
-        [
-            fingerprint(x["edge_index"], x.get("x", x["edge_index"]))
-            for x in graphs.take(part).each_fields()
-        ]
-        for part in (
-            torch.cat([job.dataset.split.train, job.dataset.split.val]),
-            job.dataset.split.test,
-        )
-    )
-    if sum(map(set(known).__contains__, tested)) > REPEATS * len(tested):
+    hashes, split = isomorphism_hashes(graphs), job.dataset.split
+    known = hashes[torch.cat([split.train, split.val])]
+    if torch.isin(hashes[split.test], known).double().mean() > REPEATS:
         yield "copies"
     if graphs.new_edges:
         yield "new_edges"

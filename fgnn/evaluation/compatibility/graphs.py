@@ -1,12 +1,14 @@
 """The checks of a run on a set of graphs. Each refuses one whose number would mean nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import nn
 
 from fgnn.defenses import HashVote
 from fgnn.errors import NotApplicableError, SettingError
+from fgnn.evaluation.compatibility import stored
 from fgnn.evaluation.compatibility.contract import check_output, check_trained_output
 from fgnn.evaluation.compatibility.edges import check_weights
 from fgnn.evaluation.compatibility.naming import name_of, undefended
@@ -20,7 +22,7 @@ from fgnn.models.prepared import unprepared
 from fgnn.models.voting import Voting, voting_part
 from fgnn.training.teaching import taught_part
 
-TRIED_GRAPHS, TRIED_ALONE = 32, 4
+TRIED_GRAPHS, TRIED_ALONE = 32, 6
 ROUNDING = 1e-3  # of the logits' size, which the order of a sum cannot reach
 FEW_NODES = 30  # may match their degrees by chance
 
@@ -33,13 +35,15 @@ def check(job: Scenario, model: nn.Module) -> None:
     job.recipe.defense.check(graphs)
     tried = sample(graphs).to(device_of(model))
     check_output(model, tried, job.dataset.num_classes)
-    _check_apart(model, tried, name)
+    if len(job.dataset.split.test):
+        _check_apart(model, tried, name)
     job.recipe.defense.check_model(model, tried, len(job.dataset.split.train))
     _check_vote(job)
     if ("edges" in job.threat.changes and job.has_budget) or voting_part(job.recipe.new_model()):
         _check_no_degrees(graphs)
         if has_foreign_parts(model):
             check_weights(model, tried, name)
+            _check_no_normalised_values(model, tried, name)
 
 
 def check_trained(model: nn.Module, graphs: Graphs, job: Scenario) -> Iterator[str]:
@@ -47,7 +51,8 @@ def check_trained(model: nn.Module, graphs: Graphs, job: Scenario) -> Iterator[s
     tried, name = sample(graphs), name_of(model)
     if job.dataset.num_classes == 2:
         check_trained_output(model, graphs.take(_spread(graphs, 32 * TRIED_GRAPHS)))
-    _check_apart(undefended(model), tried, name)
+    if len(job.dataset.split.test):
+        _check_apart(undefended(model), tried, name)
     if not ("edges" in job.threat.changes and job.has_budget and tried.links.numel()):
         return
     others = probes.rewired(tried), tried.keep(tried.edge_index[0] == tried.edge_index[1])
@@ -56,8 +61,8 @@ def check_trained(model: nn.Module, graphs: Graphs, job: Scenario) -> Iterator[s
 
 
 def sample(graphs: Graphs) -> Graphs:
-    """A few from all over the set, on which to try a model."""
-    return graphs.take(_spread(graphs, TRIED_GRAPHS))
+    """A few of all sizes, on which to try a model."""
+    return graphs.take(graphs.sizes.argsort(stable=True)[_spread(graphs, TRIED_GRAPHS)])
 
 
 def _spread(graphs: Graphs, count: int) -> torch.Tensor:
@@ -96,7 +101,8 @@ def _check_apart(model: nn.Module, graphs: Graphs, name: str) -> None:
     if not probes.is_same(together, probes.trial_output(copy_of(model), graphs, seed=1)):
         return  # it answers at random, and is scored on repeated draws
     largest = float(together.nan_to_num(0, 0, 0).abs().max())
-    for item in graphs.sizes.argsort(descending=True, stable=True)[:TRIED_ALONE]:
+    # From the smallest, which a dense batch pads most, to the largest.
+    for item in graphs.sizes.argsort(stable=True)[_spread(graphs, TRIED_ALONE)]:
         alone = probes.trial_output(copy_of(model), graphs.take(item.repeat(2)))
         if (alone - together[item]).abs().max() > ROUNDING * largest:
             if has_foreign_parts(model) and not probes.is_repeatable(model, graphs, probes.REPEATS):
@@ -104,7 +110,8 @@ def _check_apart(model: nn.Module, graphs: Graphs, name: str) -> None:
             raise NotApplicableError(
                 f"The answer of {name} for a graph depends on the other graphs in its batch, so "
                 "it has no worst case of its own. Give `batch` to each layer that normalises or "
-                "attends over all nodes, and let a batch norm keep running statistics."
+                "attends over all nodes, mask the padding of a dense batch, and let a batch norm "
+                "keep running statistics."
             )
 
 
@@ -137,3 +144,16 @@ def _check_no_degrees(graphs: Graphs) -> None:
             "the model would seem more robust than it is. Take them out of x, and derive them in "
             "`transform`, as T.OneHotDegree does."
         )
+
+
+def _check_no_normalised_values(model: nn.Module, graphs: Graphs, name: str) -> None:
+    for key, x in graphs.on_edges.items():
+        if not stored.is_normalised(graphs.edge_index, x):
+            continue
+        if probes.tells_apart(
+            model, graphs, replace(graphs, on_edges=graphs.on_edges | {key: x + 1})
+        ):
+            raise NotApplicableError(
+                f"The graphs' {key} is normalised by the degrees, which an attack changes, so "
+                f"{name} would get values that its owner never gives it. Derive it in `transform`."
+            )

@@ -67,7 +67,7 @@ def one_screen(result: Result, path: Path, wandb: str | None) -> str:
         if "certified_score" in metrics:
             rows["certified"] = _certified(run)
         if "exact_share" in metrics:
-            rows["exact"] = f"for {metrics['exact_share']:.2%} of the graphs; a bound for the rest"
+            rows["exact"] = f"for {metrics['exact_share']:.2%} of the graphs"
         if certified := run.curve("certified_by_flips"):
             shares = (
                 f"{x:.2%} at {flips}" for flips, x in enumerate(certified) if flips in (1, 2, 5)
