@@ -74,6 +74,7 @@ nav:
   - Results:
       - Overview: docs/results/README.md
       - docs/results/leaderboard.md
+      - docs/results/record.md
       - docs/results/audit.md
       - docs/results/fractional.md
       - docs/results/bound.md
