@@ -389,7 +389,7 @@ def changing(**fields):
         ),
         (lambda: Sigmoid(G.GCNConv(1, 1), classes=1), owners.binary, "before the sigmoid"),
         (CASES["flat_logit"].build, None, "1 logits for 4 classes.*regression"),
-        (Cheat, lambda data: HeteroData(), "node classification.*to_homogeneous"),
+        (Cheat, lambda data: HeteroData(), "classifies the nodes.*to_homogeneous"),
         (Cheat, T.RandomLinkSplit(), "no link prediction"),
         (Cheat, changing(y=lambda x: x.x > 0), "multi-label"),
         (Cheat, changing(y=lambda x: x.x[:, 0] + 0.5), "regression"),
