@@ -6,7 +6,7 @@ hydra:
   sweeper:
     name: graphs
     title: Graph classification
-    metric: test_acc,clean_test_acc,certified_test_acc,exact_share
+    metric: test_acc,certified_test_acc,clean_test_acc,exact_share
     report:
       sections: [results, plots]
     params:
@@ -22,6 +22,8 @@ hydra:
         - {model: gcn, model.hidden: 32, model.layers: 4, model.dropout: 0}
         # A dropout on one-hot atoms would delete them.
         - {model: [f_grand, grand], model.hidden: 32, model.input_dropout: 0, model.dropout: 0}
+        # A lower order also diffuses less by the time T, and so does order 1 that stops earlier.
+        - {model: grand, solver.T: 2, model.hidden: 32, model.input_dropout: 0, model.dropout: 0}
         - {model: gin, defense: hash_vote}
       attacks:
         - attack: worst_case
