@@ -8,6 +8,8 @@ import os
 import time
 from collections.abc import Iterator
 from itertools import combinations
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -45,15 +47,18 @@ class PooledGCN(nn.Module):
         return logits
 
 
-def timed(model: nn.Module, graphs: list[Data], flips: int) -> tuple[float, fgnn.api.AttackResult]:
-    os.environ["FGNN_CACHE_GB"] = "0"
-    start = time.process_time()
-    result = fgnn.attack(model, graphs, WorstCase(flips=flips))
-    return time.process_time() - start, result
+def timed(
+    model: nn.Module, graphs: list[Data], flips: int, metric: str = "accuracy"
+) -> tuple[float, fgnn.api.AttackResult]:
+    with TemporaryDirectory() as empty, patch.dict(os.environ, FGNN_CACHE=empty):
+        start = time.process_time()
+        result = fgnn.attack(model, graphs, WorstCase(flips=flips), metric=metric)
+        return time.process_time() - start, result
 
 
 def against_prbcd(budgets: list[int]) -> Iterator[tuple[int, float, float, float, float, float]]:
     """For each budget: the clean accuracy, and PyG's and fgnn's seconds and accuracy."""
+    torch.set_num_threads(1)
     training, test = fgnn.holdout(fgnn.load_dataset("nci1"))
     model, graphs = fgnn.train(PooledGCN, training, epochs=30), test[:: len(test) // COMPARED]
     for flips in budgets:
@@ -76,6 +81,7 @@ def _survives_prbcd(model: nn.Module, graph: Data, flips: int) -> bool:
 
 def against_exhaustion() -> dict[str, float]:
     """GIN on NCI1: the test tenth at one flip, and its small graphs at two."""
+    torch.set_num_threads(1)
     training, test = fgnn.holdout(fgnn.load_dataset("nci1"))
     model, small = fgnn.train(GIN, training), [x for x in test if x.num_nodes <= SMALL]
     seconds, whole = timed(model, test, 1)
@@ -119,10 +125,8 @@ def largest_protein() -> dict[str, float]:
     model = fgnn.train(GIN, graphs, epochs=3)
     largest = max(graphs, key=lambda x: x.num_nodes)
     other = min((x for x in graphs if x.y != largest.y), key=lambda x: x.num_nodes)
-    os.environ["FGNN_CACHE_GB"] = "0"
-    before, start = peak_megabytes(), time.process_time()
-    fgnn.attack(model, [largest, other], WorstCase(flips=5), metric="auc")
-    seconds = time.process_time() - start
+    before = peak_megabytes()
+    seconds, _ = timed(model, [largest, other], 5, "auc")
     return {
         "nodes": largest.num_nodes,
         "seconds": seconds,

@@ -13,7 +13,7 @@ from fgnn.evaluation.scenario import Scenario
 # About how many forward passes each takes as long as, fitted to GCN and RUNG on Cora. Most of a
 # search goes into the attacker's own models, and so is counted in passes of a GCN.
 EPOCH, META_STEP, SEARCH, SEARCH_OF_GCN = 2, 200, 700, 3000
-SEARCH_OF_GRAPHS = 30  # fitted to GIN on NCI1
+EPOCH_OF_GRAPHS, SEARCH_OF_GRAPHS = 4, 80  # fitted to GIN on NCI1
 
 
 def estimate(own: Scenario, runs: Sequence[tuple[str, Scenario]]) -> str:
@@ -34,7 +34,8 @@ def estimate(own: Scenario, runs: Sequence[tuple[str, Scenario]]) -> str:
 
 def _cost(job: Scenario, own_pass: float, gcn_pass: float) -> float:
     """In seconds, from those of one pass of its model and of a GCN."""
-    training = EPOCH * job.recipe.training.epochs * own_pass if job.recipe.training else 0
+    epoch = EPOCH_OF_GRAPHS if job.dataset.has_graphs else EPOCH
+    training = epoch * job.recipe.training.epochs * own_pass if job.recipe.training else 0
     if isinstance(job.attack, MetaPGD):
         searched = own_pass if job.attack.white_box else gcn_pass
         return training + META_STEP * job.attack.iterations * searched

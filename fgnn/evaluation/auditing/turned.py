@@ -9,7 +9,7 @@ from fgnn.graph import Graphs
 from fgnn.graph.kinds import node_kinds
 from fgnn.threats.graphs import DELETION
 
-DRAWN, MAX_NODES = 3, 40
+DRAWN, MAX_NODES = 3, 32
 
 
 def turned_graphs(job: Scenario, outcome: Outcome, fates: dict[str, Tensor]) -> Findings:
