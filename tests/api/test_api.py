@@ -217,7 +217,7 @@ def changed(data, **fields):
         (lambda d: {"model": lambda a, b, c: None}, "model needs other arguments"),
         (lambda d: {"model": lambda: 1}, "model returns a int"),
         (lambda d: {"model": users.Plain(16, 3)}, "3 logits for 4 classes"),
-        (lambda d: {"data": [d]}, "data is a list"),
+        (lambda d: {"data": [d]}, "give that graph alone"),
         (lambda d: {"model": GCN, "data": changed(d, val_mask=None)}, r"data\.val_mask is missing"),
         (lambda d: {"data": changed(d, val_mask=d.val_mask & False)}, "val"),
         (lambda d: {"data": changed(d, val_mask=d.x > 0)}, r"data\.val_mask has shape"),

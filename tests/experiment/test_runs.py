@@ -40,7 +40,9 @@ def test_result_follows_the_contract(fgnn):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_learns(model, fgnn):
-    assert fgnn(f"run model={model} train.epochs=20").result["metrics"]["test_acc"] > 0.55
+    data = "synthetic_graphs" if model == "gin" else "synthetic"
+    done = fgnn(f"run dataset={data} model={model} train.epochs=20")
+    assert done.result["metrics"]["test_acc"] > 0.55
 
 
 @pytest.mark.parametrize("solver", ["corrector", "rk4", "dopri5"])

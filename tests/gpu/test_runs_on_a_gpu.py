@@ -74,12 +74,12 @@ def finished(done, gpu):
 @pytest.mark.parametrize(
     ("group", "cases", "elsewhere"),
     [
-        ("model", MODELS, ["taught_mlp", "fallback_mlp"]),
+        ("model", MODELS, ["taught_mlp", "fallback_mlp", "gin"]),
         ("attack", ATTACKS, ["none", "custom", "deeprobust", "transfer", "worst_shift"]),
         (
             "defense",
             [*DEFENSES, ON_EDGES, PURIFIED, SMOOTHING],
-            ["none", "custom", "self_training"],
+            ["none", "custom", "self_training", "hash_vote"],
         ),
     ],
 )
