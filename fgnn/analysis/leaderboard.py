@@ -8,7 +8,7 @@ import pandas as pd
 
 from fgnn.analysis.audit import PROTOCOLS
 from fgnn.analysis.floor import Floors
-from fgnn.analysis.outcomes import NEGLIGIBLE
+from fgnn.analysis.outcomes import NEGLIGIBLE, TOLERANCE
 from fgnn.analysis.summary import intervals
 from fgnn.results.labels import FLIPS_HASH, details, graph_details, identify, label, measure
 from fgnn.results.runs import VICTIM, Run, natural, short, varying
@@ -63,7 +63,19 @@ class Board:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """[model and split, `clean` and the `columns`]: the lowest score that any run has left."""
+        """[model and split, `clean` and the `columns`]: the lowest score that any run has left.
+
+        Splits differ by several points. So where an entry has all the ranked `splits` in a column,
+        its further ones are left out, and its mean can be set beside the others'.
+        """
+        cells = self._on_all_splits
+        is_ranked = cells.index.get_level_values("split").isin(self.splits)
+        counts = cells.notna().mul(is_ranked, axis=0).groupby("model").transform("sum")
+        is_further = (counts == len(self.splits)).mul(~is_ranked, axis=0)
+        return cells.mask(is_further) if self.splits else cells
+
+    @cached_property
+    def _on_all_splits(self) -> pd.DataFrame:
         lowest = self._done.pivot_table("value", ["model", "split"], "column", "min")
         # A poisoned run's clean score is on other nodes, so it only stands in for a missing one.
         by_stage = self._done.sort_values("stage", kind="stable").groupby(["model", "split"])
@@ -72,8 +84,11 @@ class Board:
     @cached_property
     def curves(self) -> pd.DataFrame:
         """[model and split, budget]: the `cells` of the ranked attack, with the clean one at 0."""
+        return self._by_budget(self.cells)
+
+    def _by_budget(self, cells: pd.DataFrame) -> pd.DataFrame:
         budgets = dict(zip(self._edges.column, self._edges.budget, strict=True)) | {"clean": 0.0}
-        return self.cells[list(budgets)].rename(columns=budgets).sort_index(axis=1)
+        return cells[list(budgets)].rename(columns=budgets).sort_index(axis=1)
 
     @cached_property
     def floors(self) -> pd.Series:
@@ -85,7 +100,7 @@ class Board:
     @cached_property
     def _shared(self) -> tuple[list[str], list[float]]:
         """Of the splits and budgets that some entry has whole, those with the most results."""
-        has = self.curves.drop(columns=0.0).notna()
+        has = self._by_budget(self._on_all_splits).drop(columns=0.0).notna()
         options = []
         for _, own in has[has.any(axis=1)].groupby("model"):
             splits, budgets = list(own.index.unique("split")), list(own.columns[own.all()])
@@ -292,9 +307,11 @@ def _place(run: Run) -> int:
 
 
 def _is_doubtful(runs: list[Run]) -> bool:
-    """Whether a cell's `runs` have a flag, or no attack that follows the model and its training."""
-    is_adaptive = any(run.threat["adaptive"] for run in runs)
-    return not is_adaptive or any(run.flags or _exposure(run) for run in runs)
+    """Whether a cell's `runs` have a flag, or their worst was not made for all of the model."""
+    scores = {run: 100 * (run.value("test") or 0) for run in runs}
+    lowest = min(scores.values()) + TOLERANCE
+    is_strongest = any(run.threat["adaptive"] and x <= lowest for run, x in scores.items())
+    return not is_strongest or any(run.flags or _exposure(run) for run in runs)
 
 
 def _exposure(run: Run) -> str:

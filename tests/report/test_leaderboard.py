@@ -153,18 +153,19 @@ def test_a_few_more_runs_of_one_entry_unseat_no_other(board, enter):
     enter("gat", 0, 0.2, 0.8)
     rows = board()
     assert [rows[x]["rank"] for x in ("RUNG", "GAT", "GCN")] == ["1", "2", "3"]
-    assert (rows["GAT"]["10%"], rows["GAT"]["20%"]) == ("61.0 (4)", "80.0 (1)")
+    assert (rows["GAT"]["10%"], rows["GAT"]["20%"]) == ("54.7", "80.0 (1)")
 
 
 def test_the_worse_poison_counts_for_no_rank_and_a_transferred_one_is_marked(board, enter):
     poison = {"protocol__name": "audit_poisoning", "attack__name": "meta_pgd", "clean": 0.5}
+    met = [("rung", True, 0.2), ("rung", False, 0.1), ("gcn", False, 0.3), ("gat", True, 0.4)]
     for split in SPLITS:
-        for model, is_own, left in [("rung", True, 0.2), ("rung", False, 0.1), ("gcn", False, 0.3)]:
+        for model, is_own, left in met:
             threat = {"stage": "poisoning", "adaptive": is_own}
             enter(model, split, 0.05, left, threat=threat, attack__white_box=is_own, **poison)
     rows = board()
-    assert [rows["RUNG"][x] for x in ("rank", "clean", "poison, 5%")] == ["1", "80.0", "10.0"]
-    assert rows["GCN"]["poison, 5%"] == "30.0 !"
+    assert [rows["RUNG"][x] for x in ("rank", "clean", "poison, 5%")] == ["1", "80.0", "10.0 !"]
+    assert [rows[x]["poison, 5%"] for x in ("GCN", "GAT")] == ["30.0 !", "40.0"]
 
 
 def test_work_that_came_from_the_cache_is_not_timed(board, enter_all):

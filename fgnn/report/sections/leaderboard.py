@@ -34,8 +34,8 @@ _NOISE = (
     "alone."
 )
 _DOUBTFUL = (
-    "! The score may be too high: the attack raised a flag, or was not made for the model and all "
-    "of its training."
+    "! The score may be too high: the attack raised a flag, or the worst one was not made for the "
+    "model and all of its training."
 )
 
 
@@ -185,6 +185,8 @@ def _notes(board: Board, splits: int) -> Iterator[str]:
     )
     if board.ranked:
         yield f"The rank is by {_criterion(board)}."
+    if set(board.runs.split) - set(board.splits) and board.splits:
+        yield f"A cell that has the splits {', '.join(board.splits)} leaves out any further one."
     if pd.notna(floor := board.floors.reindex(board.splits).mean()):
         yield f"The floor is {floor:.1f}: the better of two MLPs, which read no edge."
     yield f"CPU seconds are for one split's training and its attack up to {_percent(HEADLINE)}."
@@ -259,7 +261,10 @@ def _plot(board: Board, newcomers: list[str]) -> Iterator[Figure]:
     # A line over unlike splits would bend where one of them ends.
     counts = points.groupby(["model", "x"]).split.transform("count")
     points = points[counts == counts.where(points.x > 0).groupby(points.model).transform("max")]
-    place, floor = points.model.map(models.index), board.floors.mean()
+    place, floor = (
+        points.model.map(models.index),
+        board.floors.reindex(points.split.unique()).mean(),
+    )
     points = points.assign(x=100 * points.x.astype(float), panel=board.dataset, line=points.model)
     points = points.assign(colour=place, column=place, dash=0, floor=floor)
     y_label = f"Test {score_name(board.runs.run.iloc[0].record['task']['metric'])} in %"
