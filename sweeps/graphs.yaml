@@ -10,6 +10,7 @@ hydra:
     report:
       sections: [results, plots]
     params:
+      protocol: evasion
       dataset.split_seed: 0,1,2
       dataset: nci1,mutagenicity
       train.lr: 0.01

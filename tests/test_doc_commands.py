@@ -69,7 +69,7 @@ def small(monkeypatch, tmp_path):
 
 @pytest.mark.real_data
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_the_commands_run(page, tmp_path, capsys):
+def test_the_commands_run(page, tmp_path, capsys, brief_attacks):
     (tmp_path / "docs/results").mkdir(parents=True)
     for table in re.findall(r"docs/results/\w+\.csv", page.read_text()):
         (tmp_path / table).write_bytes((ROOT / table).read_bytes())

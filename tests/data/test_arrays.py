@@ -264,7 +264,7 @@ def test_an_interrupted_or_damaged_pyg_folder_is_filled_again(monkeypatch):
         ("Planetoid", {}, "'name'.*follows a slash"),
         ("KarateClub", {"colour": 1}, "colour"),
         ("KarateClub", {"root": "here"}, "keeps no files"),
-        ("FakeDataset", {"num_graphs": 2, "avg_num_nodes": 20}, "has 2 graphs"),
+        ("FakeDataset", {"num_graphs": 2, "avg_num_nodes": 20}, "Give more graphs"),
         ("FakeHeteroDataset", {"avg_num_nodes": 20}, "one kind of node"),
     ],
 )

@@ -152,8 +152,8 @@ def test_a_trial_that_diverges_does_not_end_the_search(run):
 
 def test_a_glob_takes_every_choice_that_is_complete(fgnn):
     done = fgnn(f"run -m {SMALL} model=glob(*) dry_run=true")
-    shipped = {x.stem for x in (ROOT / "conf/model").glob("*.yaml")}
-    assert set(re.findall(r"model=(\w+)", done.out)) == shipped - {"custom", "f_custom"}
+    shipped = {x.stem for x in (ROOT / "conf/model").glob("*.yaml")}  # GIN is not for nodes
+    assert set(re.findall(r"model=(\w+)", done.out)) == shipped - {"custom", "f_custom", "gin"}
 
 
 @pytest.mark.parametrize("program", ["fgnn run", "python run.py"])
