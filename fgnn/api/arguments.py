@@ -26,12 +26,20 @@ from fgnn.errors import SettingError, check_choice, check_integer
 from fgnn.evaluation import certification, runtime
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.scoring import task_for
-from fgnn.foreign import copy_of, digest, is_foreign, seeded
+from fgnn.foreign import copy_of, is_foreign, seeded
 from fgnn.graph import Graphs
 from fgnn.metrics import DEFAULT_METRIC
 from fgnn.models.base import device_of, has_foreign_parts
 from fgnn.models.pooled import encoder_of, graph_classifier, wants_edge_channels
-from fgnn.models.prepared import Preparation, Prepared, Transform, edge_width, input_width, prepared
+from fgnn.models.prepared import (
+    Preparation,
+    Prepared,
+    Transform,
+    edge_width,
+    input_width,
+    is_same_transform,
+    prepared,
+)
 from fgnn.tasks import NODES, Task
 from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
@@ -98,9 +106,9 @@ def session(
 
 def _one_transform(of_dataset: Transform | None, given: Transform | None) -> Transform | None:
     """A PyG dataset's own transform runs anew on each attacked graph, as `transform` does."""
-    if of_dataset is None or given is None or given is of_dataset:
+    if of_dataset is None or given is None:
         return of_dataset or given
-    if (digest(of_dataset) or "unknown") == digest(given):
+    if is_same_transform(of_dataset, given):
         return given
     raise SettingError(
         "The dataset has a transform, and `transform` is another. Give one of them; T.Compose "
@@ -118,8 +126,7 @@ def _preparation(model: Model, transform: Transform | None) -> Preparation | Non
         return None
     if not own:
         return Preparation(transform)
-    first = own[0].preparation.transform
-    if first is not transform and (digest(first) or "unknown") != digest(transform):
+    if not is_same_transform(own[0].preparation.transform, transform):
         raise SettingError("The model has its transform from fgnn.train. Leave `transform` out.")
     return None
 

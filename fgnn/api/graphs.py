@@ -27,8 +27,8 @@ from fgnn.data.splits import (
 )
 from fgnn.errors import SettingError
 from fgnn.evaluation.outcome import Outcome
-from fgnn.foreign import digest
 from fgnn.graph import Graphs
+from fgnn.models.prepared import is_same_transform
 from fgnn.threats.graphs import DELETION
 
 _NAMES = "training graph", "validation graph", "test graph"
@@ -123,7 +123,7 @@ def _split(parts: list[Listed], use: str) -> Split:
 
 def _shared_transform(parts: list[Listed]) -> Callable[[Data], Data] | None:
     first, *others = (part.transform for part in parts)
-    if any(x is not first and (digest(x) or "unknown") != digest(first) for x in others):
+    if not all(is_same_transform(x, first) for x in others):
         raise SettingError(
             "The parts' datasets have different transforms, and fgnn applies one to every graph. "
             "Give all the one with which the model is deployed."

@@ -147,6 +147,11 @@ class Prepared(Wrapper):
         return self.model.diagnostics() if isinstance(self.model, GraphModel) else {}
 
 
+def is_same_transform(first: Transform | None, second: Transform | None) -> bool:
+    """Whether they are one object, or have one known digest."""
+    return first is second or (digest(first) or "unknown") == digest(second)
+
+
 def prepared(model: nn.Module, preparation: Preparation | None) -> nn.Module:
     """`model` behind the `preparation`, if there is one."""
     return model if preparation is None else Prepared(model, preparation)

@@ -1,7 +1,6 @@
 """ST-SparseGCN (arXiv 2103.12256), reconstructed from its prose: see docs/results/st-sparse.md."""
 
 import math
-from fractions import Fraction
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from fgnn.graph import Graph
 from fgnn.models.base import GraphModel, rows, straight_through
 from fgnn.models.dropout import Dropout
 from fgnn.models.layers import glorot_linear, propagate
+from fgnn.shares import count_of
 
 # The width of `soft_top_k`'s sigmoid, in standard deviations of a node's units.
 SOFTNESS = 0.25
@@ -39,7 +39,7 @@ def soft_top_k(scores: Tensor, mask: Tensor) -> Tensor:
 
 def _units_kept(alpha: float, hidden: int) -> int:
     check_number("alpha", alpha, 0, 1, above=True)
-    if kept := math.floor(Fraction(str(alpha)) * hidden):
+    if kept := count_of(alpha, hidden):
         return kept
     raise SettingError(
         f"alpha={alpha} keeps no unit of hidden={hidden}: "

@@ -6,9 +6,7 @@ A *change* is three whole numbers, with the nodes numbered within their graph:
     (i, i, k)   gives node i the kind k
 """
 
-import math
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -20,6 +18,7 @@ from torch import Tensor
 from fgnn.errors import NotApplicableError, SettingError, ThreatModelError
 from fgnn.graph import Graph, Graphs, Pattern, SparseMatrix
 from fgnn.graph.kinds import MAX_NODE_KINDS, EdgeKinds, features_by_kind, node_kinds
+from fgnn.shares import count_of
 from fgnn.threats.base import ThreatModel
 
 DELETION = -1
@@ -182,9 +181,9 @@ class GraphFlips(ThreatModel):
         """[all graphs]: the most changes in each."""
         if self.rate is None:
             each = [self.flips or 0] * len(self.attacked)
-        else:  # in decimals, as the rate was typed
-            rate, edges = Fraction(str(self.rate)), self.clean.count_links()[self.attacked]
-            each = [math.floor(rate * m) for m in edges.tolist()]
+        else:
+            edges = self.clean.count_links()[self.attacked]
+            each = [count_of(self.rate, m) for m in edges.tolist()]
         none = torch.zeros(self.clean.num_items, dtype=torch.long)
         return none.index_put((self.attacked.long(),), torch.tensor(each))
 

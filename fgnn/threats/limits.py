@@ -1,8 +1,6 @@
 """Which edges an attacker may flip, beside how many."""
 
-import math
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import torch
@@ -11,6 +9,7 @@ from torch import Tensor
 from fgnn.errors import ThreatModelError
 from fgnn.graph import Graph
 from fgnn.graph.fingerprint import fingerprint
+from fgnn.shares import count_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +30,8 @@ class Limits:
         """[nodes]: of how many flips each node may be an end."""
         if self.local_rate is None:
             return None
-        # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
-        share = Fraction(str(self.local_rate))
         degrees, places = clean.count_neighbours().unique(return_inverse=True)
-        room = [math.floor(share * x) for x in degrees.tolist()]
+        room = [count_of(self.local_rate, x) for x in degrees.tolist()]
         return torch.tensor(room, device=clean.device).index_select(0, places)
 
     def check(self, clean: Graph, pairs: Tensor) -> None:

@@ -93,13 +93,15 @@ class GraphSearch(ModelAttack):
         graphs = threat.clean.take(attacked)
         is_random = victim.is_random(graphs)
         goals = self._goals(target, victim.outputs(graphs), is_random)
-        edge_kinds = len(threat.rules.edge_kinds) if _reads_edge_kinds(victim, graphs) else 1
+        reads_kinds = _reads_edge_kinds(victim, graphs)
+        edge_kinds = len(threat.rules.edge_kinds) if reads_kinds else 1
         flips_only = "features" not in threat.changes
+        is_unharmed = flips_only and _reads_no_edge(victim)
 
         def search(item: int, goal: Goal, budget: int) -> Found:
             if goal.is_wrong and goal.stops:
                 return Found(fewest=0)
-            if flips_only and _reads_no_edge(victim):
+            if is_unharmed:
                 return Found(fewest=0 if goal.is_wrong else -1, exhausted=budget)
             moves, draws = Moves(threat, item, edge_kinds), np.random.default_rng([stream, item])
             query = query_for(victim, threat.rules, item, is_random, flips_only)
@@ -118,7 +120,7 @@ class GraphSearch(ModelAttack):
                 advance(done, f"graph {done} of {len(attacked)}")
             entry.save({"found": json.dumps(stored).encode()})
         found = {item: Found(**stored[str(item)][1]) for item in attacked.tolist()}
-        has_all_kinds = threat.rules.edge_kinds.is_complete or not _reads_edge_kinds(victim, graphs)
+        has_all_kinds = threat.rules.edge_kinds.is_complete or not reads_kinds
         adds_edges = "edges" in threat.changes and self.only != "deletions"
         can_prove = not is_random and (has_all_kinds or not adds_edges)
         gathered = _gathered(found, goals, threat.budgets, can_prove)

@@ -1,9 +1,7 @@
 """The contract of an edge-flipping attack."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +12,7 @@ from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_number
 from fgnn.graph import Graph
 from fgnn.graph.pairs import no_pairs, pair_keys
+from fgnn.shares import count_of
 from fgnn.threats import EdgeFlips, ThreatModel
 from fgnn.threats.edges import Flips
 
@@ -37,8 +36,7 @@ class FlipAttack(Attack):
 
     def budget(self, graph: Graph) -> int:
         """The most flips."""
-        # In decimals, as the rate was typed: 0.29 · 100 is 28.999… in floating point.
-        return math.floor(Fraction(str(self.rate)) * graph.pairs.shape[1])
+        return count_of(self.rate, graph.pairs.shape[1])
 
     def threat_model(self, target: Target) -> ThreatModel:
         return EdgeFlips(self.budget(target.graph), getattr(self, "rate", None))

@@ -1,8 +1,6 @@
 """The settings with which a user describes their own attacker."""
 
-import math
 from dataclasses import dataclass
-from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +11,7 @@ from fgnn.attacks.base import Attack
 from fgnn.attacks.modification.flips import FlipAttack
 from fgnn.attacks.target import Target
 from fgnn.errors import SettingError, check_choice, check_number
+from fgnn.shares import count_of
 from fgnn.threats import EdgeFlips, ThreatModel
 from fgnn.threats.limits import Limits
 
@@ -60,7 +59,7 @@ class LimitedAttack(FlipAttack):
 
     def allowance(self, target: Target) -> int:
         """The most flips."""
-        return math.floor(Fraction(str(self.rate)) * self.counted_edges(target))
+        return count_of(self.rate, self.counted_edges(target))
 
     def limits(self, target: Target) -> Limits:
         ids = self.controlled_nodes

@@ -1,9 +1,7 @@
 """The settings of an attack on single nodes, and its loop over them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, TypeGuard
@@ -19,6 +17,7 @@ from fgnn.errors import SettingError, check_choice, check_integer, check_number
 from fgnn.foreign import seeded
 from fgnn.graph import Graph
 from fgnn.graph.pairs import no_pairs
+from fgnn.shares import count_of
 from fgnn.threats import FlipsAtTargets, ThreatModel
 from fgnn.threats.edges import Flips, apply_flips
 
@@ -116,8 +115,8 @@ class TargetedAttack(FlipAttack):
 
     def budgets(self, degrees: Tensor) -> Tensor:
         """[targets]: the budgets of nodes with these `degrees`."""
-        share = Fraction(str(self.degree_share or 0))
-        return torch.tensor([(self.flips or 0) + math.floor(share * d) for d in degrees.tolist()])
+        share = self.degree_share or 0
+        return torch.tensor([(self.flips or 0) + count_of(share, d) for d in degrees.tolist()])
 
     def budget(self, graph: Graph) -> int:
         """With targets, the most that any one node could have."""

@@ -47,12 +47,12 @@ def _differs(victim: Victim, graph: Graph, clean: Tensor) -> bool:
 def of_attack(job: Scenario, outcome: Outcome) -> Findings:
     """Each target's fate, the changed edges by their ends' classes, and one turned target."""
     assert outcome.clean_outputs is not None
-    if job.dataset.has_graphs:
-        return _of_attack_on_graphs(job, outcome)
-    clean, attacked = job.dataset.graph, outcome.attacked.graph
     nodes = job.dataset.split.test.long().sort().values
     columns = node_columns(job, nodes, outcome.clean_outputs[nodes], outcome.outputs[nodes])
     curves = {f"attacked_{name}": _rounded(x) for name, x in columns.items()}
+    if job.dataset.has_graphs:  # a graph's `degree` is its number of edges
+        return Findings(curves=curves) | turned_graphs(job, outcome, columns)
+    clean, attacked = job.dataset.graph, outcome.attacked.graph
     labels = padded(job.dataset.labels, attacked.num_nodes).clone()
     labels[clean.num_nodes :] = UNLABELLED
     old, new = attacked.keys(clean.pairs), attacked.keys(attacked.pairs)
@@ -64,15 +64,6 @@ def of_attack(job: Scenario, outcome: Outcome) -> Findings:
         entries = int((attacked.dense_x[: clean.num_nodes] != clean.dense_x).sum())
     counts = {"new_nodes": attacked.num_nodes - clean.num_nodes, "entries": entries}
     return Findings(curves=curves, perturbation=counts)
-
-
-def _of_attack_on_graphs(job: Scenario, outcome: Outcome) -> Findings:
-    """The same fates, with a graph's edges as its `degree`, and a few turned graphs to draw."""
-    assert outcome.clean_outputs is not None
-    items = job.dataset.split.test.long().sort().values
-    columns = node_columns(job, items, outcome.clean_outputs[items], outcome.outputs[items])
-    curves = {f"attacked_{name}": _rounded(x) for name, x in columns.items()}
-    return Findings(curves=curves) | turned_graphs(job, outcome, columns)
 
 
 def _rounded(column: Tensor) -> list[float]:

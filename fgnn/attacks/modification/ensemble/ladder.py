@@ -6,10 +6,8 @@ sets that it can pay for. As none of them depends on the budget, a larger one ch
 """
 
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 
 import numpy as np
 import torch
@@ -19,6 +17,7 @@ from fgnn.attacks.modification.candidates import Candidates
 from fgnn.cache import Arrays
 from fgnn.foreign import seeded
 from fgnn.limits import raise_if_device_fault
+from fgnn.shares import count_of
 
 RATES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)
 MANY_EDGES = 100_000  # then 1% is a rung too, as the way on to 2.5% is long
@@ -182,6 +181,6 @@ def beginnings(
 def _rising(rates: list[float], edges: int, budget: int) -> Iterator[tuple[float, int]]:
     below = 0
     for rate in rates:
-        flips = math.floor(Fraction(str(rate)) * edges)
+        flips = count_of(rate, edges)
         if below < min(flips, budget):
             yield rate, (below := flips)
