@@ -1,4 +1,4 @@
-"""The floor: the score of the better of two models that read no edge, chosen on validation nodes.
+"""The floor: the score of the best of a few models that read no edge, chosen on validation nodes.
 
 No attack on the edges or by injection can lower it, so a model that falls below it would have done
 better to answer without the graph. The MLP always counts. The taught MLP counts under evasion
@@ -34,12 +34,15 @@ from fgnn.training.recipe import Recipe
 from fgnn.training.settings import Training
 from fgnn.training.teaching import taught_by
 
-MODELS = {"mlp": MLP, "taught_mlp": TaughtMLP}
-HIDDEN = 64  # of both
+HIDDEN = 64  # of each
+# The first gains some points on bags of words, and may lose them where there are few features.
+STUDENTS = tuple(partial(TaughtMLP, input_dropout=rate) for rate in (0.5, 0.0))
 # The most numbers that one epoch may touch. That keeps a training to some seconds.
 MAX_SIZE = 10**7
 MAX_NODES_OF_GRAPHS = 10**6
 GRAPH_TRAINING = Training(epochs=100)
+
+Kind = Callable[..., nn.Module]  # takes the numbers of features and classes, and the width
 
 _known: dict[tuple[str, ...], dict[str, Any]] = {}
 
@@ -80,19 +83,21 @@ def best_edgeless(job: Scenario) -> tuple[str, Scenario]:
 
     Its training is in the cache. The taught MLP takes part only if the test nodes are hidden.
     """
-    dataset, jobs = job.dataset, {}
+    dataset, task = job.dataset, job.recipe.task
     is_taught = dataset.inductive and _can_teach(dataset, job.stage)
-    for name in MODELS if is_taught else ["mlp"]:
-        recipe = _recipe(name, dataset, job.recipe.task)
-        recipe = replace(recipe, seed=job.recipe.seed, device=job.recipe.device)
-        jobs[name] = Scenario(dataset=dataset, recipe=recipe, stage=job.stage)
 
-    def validation_score(name: str) -> float:
-        found = steps.train(jobs[name], Filter(jobs[name].recipe))[1]
-        return float(found.metrics[f"val_{job.recipe.task.metric}"])
+    def run_of(kind: Kind) -> Scenario:
+        recipe = replace(_recipe(kind, dataset, task), seed=job.recipe.seed)
+        recipe = replace(recipe, device=job.recipe.device)
+        return Scenario(dataset=dataset, recipe=recipe, stage=job.stage)
 
-    best = max(jobs, key=validation_score)
-    return best, jobs[best]
+    def validation_score(kind: Kind) -> float:
+        run = run_of(kind)
+        return float(steps.train(run, Filter(run.recipe))[1].metrics[f"val_{task.metric}"])
+
+    kinds: list[Kind] = [MLP, *STUDENTS] if is_taught else [MLP]
+    best = max(kinds, key=validation_score)
+    return "mlp" if best is MLP else "taught_mlp", run_of(best)
 
 
 def _can_teach(dataset: Dataset, stage: str) -> bool:
@@ -103,10 +108,9 @@ def _can_teach(dataset: Dataset, stage: str) -> bool:
     )
 
 
-def _recipe(name: str, dataset: Dataset, task: Task) -> Recipe:
-    graph, kind = dataset.graph, MODELS[name]
+def _recipe(kind: Kind, dataset: Dataset, task: Task) -> Recipe:
+    graph, settings = dataset.graph, Training()
     build: Callable[[], nn.Module] = partial(kind, graph.num_features, dataset.num_classes, HIDDEN)
-    settings = Training(**kind.train_settings)
     if dataset.has_graphs:
         build, settings = partial(_pooled_mlp, dataset), GRAPH_TRAINING
     return Recipe(
@@ -130,7 +134,7 @@ def _scores_of_graphs(dataset: Dataset, task: Task) -> dict[str, float]:
     """All are those of the epoch that is best by the task's score."""
     if dataset.graph.num_nodes > MAX_NODES_OF_GRAPHS:
         return {}
-    recipe, test = _recipe("mlp", dataset, task), dataset.split.test
+    recipe, test = _recipe(MLP, dataset, task), dataset.split.test
     victim, _ = recipe.fit(*recipe.examples(dataset.graph, lambda graphs: graphs))
     found = task.metrics(victim.outputs(dataset.graph)[test], dataset.labels[test])
     return {f"mlp_{metric}": score for metric, score in found.items()}
@@ -159,7 +163,7 @@ def _scores(dataset: Dataset, task: Task, is_taught: bool) -> dict[str, float]:
     names = (task.metric_names(labels[x], dataset.num_classes) for x in (split.val, split.test))
     for metric in sorted(set.intersection(*map(set, names))):
         settings = Training(monitor=f"val_{metric}")
-        outputs, val_scores[metric] = _mlp_outputs(dataset, training, split.test, settings)
+        outputs, val_scores[metric] = _mlp_outputs(MLP, dataset, training, split.test, settings)
         scores[f"mlp_{metric}"] = float(task.measure(metric, outputs, labels[split.test]))
     if is_taught and _epoch_size(graph, graph.num_nodes) + graph.edge_index.numel() <= MAX_SIZE:
         outputs, val_score = _taught_outputs(dataset, task)
@@ -169,35 +173,39 @@ def _scores(dataset: Dataset, task: Task, is_taught: bool) -> dict[str, float]:
 
 
 def _taught_outputs(dataset: Dataset, task: Task) -> tuple[Tensor, float]:
-    """The taught MLP's logits for the sorted test nodes, and its validation score.
+    """The logits of the best of the `STUDENTS` for the sorted test nodes, and its validation score.
 
-    If the training graph has the test nodes, two students share them. Each learns the teacher's
-    answers for one half, and answers for the other.
+    If the training graph has the test nodes, two students of each kind share them. Each learns the
+    teacher's answers for one half, and answers for the other.
     """
-    recipe, test = _recipe("taught_mlp", dataset, task), dataset.split.test.long().sort().values
-    assert recipe.training is not None
+    recipe, test = _recipe(TaughtMLP, dataset, task), dataset.split.test.long().sort().values
+    settings = recipe.training
+    assert settings is not None
     examples = recipe.examples(dataset.graph, lambda graph: graph, dataset.inductive)
     with seeded(seeds.derive("floor's teacher", 0)):
         teacher = recipe.build().new_teacher().to(dataset.graph.x.dtype)  # type: ignore[operator]
-        taught = taught_by(teacher, *examples, recipe.training)
+        taught = taught_by(teacher, *examples, settings)
         folds = [test] if dataset.inductive else test[torch.randperm(len(test))].chunk(2)
-    outputs, val_scores = [], []
-    for fold in folds:
+
+    def lessons(fold: Tensor) -> Examples:
         is_learned = ~torch.isin(taught.nodes, fold[:0] if dataset.inductive else fold)
-        lessons = _rows(taught.graph.x, taught.nodes[is_learned], taught.labels[is_learned], task)
-        answers, val_score = _mlp_outputs(dataset, lessons, fold, recipe.training)
-        outputs.append(answers)
-        val_scores.append(val_score)
-    return torch.cat(outputs)[torch.cat(list(folds)).argsort()], fmean(val_scores)
+        return _rows(taught.graph.x, taught.nodes[is_learned], taught.labels[is_learned], task)
+
+    def answers(kind: Kind) -> tuple[Tensor, float]:
+        found = [_mlp_outputs(kind, dataset, lessons(fold), fold, settings) for fold in folds]
+        outputs, val_scores = zip(*found, strict=True)
+        return torch.cat(outputs)[torch.cat(list(folds)).argsort()], fmean(val_scores)
+
+    return max(map(answers, STUDENTS), key=lambda found: found[1])
 
 
 def _mlp_outputs(
-    dataset: Dataset, training: Examples, nodes: Tensor, settings: Training
+    kind: Kind, dataset: Dataset, training: Examples, nodes: Tensor, settings: Training
 ) -> tuple[Tensor, float]:
     """Train an MLP. Return its logits for `nodes`, and the task's score on the validation nodes."""
     x, val, task = dataset.graph.x, dataset.split.val, training.task
     with seeded(seeds.derive("floor", 0)):
-        model = MLP(dataset.graph.num_features, dataset.num_classes, HIDDEN).to(x.dtype)
+        model = kind(dataset.graph.num_features, dataset.num_classes, HIDDEN).to(x.dtype)
         history = train(model, training, _rows(x, val, dataset.labels[val], task), settings)
     return task.outputs(model.requires_grad_(False), _edgeless(x, nodes)), history.best.val_score
 

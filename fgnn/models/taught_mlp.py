@@ -3,6 +3,7 @@
 from torch import nn
 
 from fgnn.errors import check_integer
+from fgnn.models.dropout import Dropout
 from fgnn.models.gcn import GCN
 from fgnn.models.mlp import MLP
 
@@ -27,7 +28,11 @@ class TaughtMLP(Taught, MLP):
         layers: The number of layers.
         dropout: Dropout between the layers.
         teacher_hidden: The width of the GCN, which has two layers.
+        input_dropout: Dropout on the input features. It suits words, and may harm where there are
+            few features.
     """
+
+    version = 2
 
     def __init__(
         self,
@@ -37,8 +42,10 @@ class TaughtMLP(Taught, MLP):
         layers: int = 2,
         dropout: float = 0.5,
         teacher_hidden: int = 64,
+        input_dropout: float = 0.5,
     ) -> None:
         super().__init__(in_channels, out_channels, hidden, layers, dropout)
+        self.before = Dropout(input_dropout, "input_dropout")
         check_integer("teacher_hidden", teacher_hidden, 1)
         self.teacher_sizes = in_channels, out_channels, teacher_hidden
 

@@ -1,5 +1,7 @@
 """`SelfTraining` and `TaughtMLP`."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -73,7 +75,8 @@ def test_the_taught_mlp_beats_the_plain_one_on_new_nodes_and_reads_no_edge(data)
 
 
 def test_under_poisoning_its_teacher_reads_the_attacked_graph(data):
-    result = package.attack(TaughtMLP, data, RandomFlips(1.0), protocol="poisoning", **QUICK)
+    student = partial(TaughtMLP, input_dropout=0)
+    result = package.attack(student, data, RandomFlips(1.0), protocol="poisoning", **QUICK)
     assert result.score < result.clean_score - 0.03
 
 

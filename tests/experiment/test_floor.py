@@ -13,7 +13,7 @@ from fgnn.data.synthetic import generate
 from fgnn.evaluation import floor
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import seeded
-from fgnn.models import GCN
+from fgnn.models import GCN, MLP, TaughtMLP
 from fgnn.tasks import NODES
 from fgnn.tasks.examples import examples_of
 from fgnn.training.teaching import taught_by
@@ -108,14 +108,28 @@ def test_it_cannot_learn_the_answers_for_the_test_nodes_by_heart():
 @pytest.mark.usefixtures("brief")
 def test_as_a_victim_it_is_taught_only_where_the_test_nodes_are_hidden():
     def best(data, stage):
-        job = Scenario(dataset=data, recipe=floor._recipe("mlp", data, NODES), stage=stage)
+        job = Scenario(dataset=data, recipe=floor._recipe(MLP, data, NODES), stage=stage)
         name, found = floor.best_edgeless(job)
-        assert type(found.recipe.build()) is floor.MODELS[name]
+        assert type(found.recipe.build()) is {"mlp": MLP, "taught_mlp": TaughtMLP}[name]
         return name
 
     data = generate(nodes=600)
     assert best(hold_out(data, 0), "evasion") == "taught_mlp"
     assert best(data, "evasion") == best(data, "poisoning") == "mlp"
+
+
+@pytest.mark.usefixtures("brief")
+@pytest.mark.parametrize("order", [1, -1])
+def test_validation_chooses_among_the_students(order, monkeypatch):
+    data, blind = hold_out(generate(nodes=600), 0), partial(TaughtMLP, input_dropout=0.99)
+
+    def answers(*students):
+        monkeypatch.setattr(floor, "STUDENTS", students[::order])
+        return floor._taught_outputs(data, NODES)
+
+    (outputs, score), (best, best_score) = answers(TaughtMLP), answers(TaughtMLP, blind)
+    assert answers(blind)[1] < score == best_score
+    assert best.equal(outputs)
 
 
 @pytest.mark.usefixtures("forgetful")
