@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from fgnn import reads
 from fgnn.console import say
 from fgnn.errors import SettingError
 from fgnn.storage import cache_folder, is_intact, write_atomically
@@ -41,11 +42,13 @@ class Entry:
     """One file in the cache's folder `kind`.
 
     `description` is all that decides its content, apart from fgnn's own code. Where that cannot be
-    told it is None, and then the entry stores nothing.
+    told it is None, and then the entry stores nothing. Nor does it after a user's code has read a
+    file that was not known when the entry was made.
     """
 
     def __init__(self, kind: str, description: object) -> None:
         self._is_stored, self._limit = description is not None, _size_limit()
+        self._known_files = set(reads.opened)
         self.key = json.dumps([OWN_CODE, description], sort_keys=True, default=repr)
         name = hashlib.sha256(self.key.encode()).hexdigest()[:24]
         self.path = cache_folder() / kind / f"{name}.npz"
@@ -74,7 +77,7 @@ class Entry:
 
     def save(self, arrays: Arrays) -> None:
         """Store the `arrays`. Beyond the size limit, the entries unused for longest go."""
-        if self._is_stored and arrays:
+        if self._is_stored and arrays and self._known_files.issuperset(reads.opened):
             with _optional():
                 with write_atomically(self.path) as file:
                     # The key comes last, so that an archive which has lost members lacks it.

@@ -75,6 +75,9 @@ def pytest_runtest_setup(item):
 def isolated(monkeypatch, tmp_path):
     import torch
 
+    from fgnn import reads
+
+    reads.opened.clear()
     environment = {
         "FGNN_CACHE": str(tmp_path / "cache"),
         "FGNN_MIRROR": CLOSED_PORT,

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fgnn import reads
 from fgnn.attacks.base import Attack, call_checked, sandbox
 from fgnn.attacks.modification.flips import GreedyAttack
 from fgnn.attacks.target import Target
@@ -54,7 +55,8 @@ def cache_entry(attack: Attack, target: Target, seed: int, *part: str) -> Entry:
     is_unknown = described is None or (target.victim is not None and target.victim_key is None)
     if is_unknown or (attack.caches_parts and not part):
         return Entry("attacks", None)
-    return Entry("attacks", [kind.__qualname__, described, target.fingerprint, seed, *part])
+    inputs = target.fingerprint, reads.files_digest(reads.opened)
+    return Entry("attacks", [kind.__qualname__, described, *inputs, seed, *part])
 
 
 def _extend(attack: GreedyAttack, target: Target, rng: np.random.Generator, entry: Entry) -> Tensor:

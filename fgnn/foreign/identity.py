@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import io
+import os
 import pickle
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fgnn import reads
 from fgnn.foreign.source import is_installed, sources_digest, sources_of
 
 
@@ -30,7 +32,7 @@ def digest(value: object) -> str | None:
     """A hash of all that `value` holds, and of its foreign code. None if that cannot be told.
 
     The code counts as its files and all that they import. A user's own also counts as it is loaded,
-    with the global variables that it reads: they may come from the environment or from a file.
+    with the global variables and the environment variables that it names.
     """
     pickled = io.BytesIO()
     try:
@@ -72,6 +74,7 @@ class _Describer(pickle.Pickler):
         if x in self._described or is_installed(module):
             return f"{module}.{x.__qualname__}"
         self._described.add(x)
+        reads.watch()
         return x.__qualname__, _of_class(x) if isinstance(x, type) else _of_function(x)
 
 
@@ -100,7 +103,15 @@ def _of_function(function: FunctionType) -> list[object]:
             read.append(value)
             if isinstance(value, ModuleType) and not any(vars(value) is x for x in scopes):
                 scopes.append(vars(value))
+    if {"environ", "getenv"} & set(names):
+        texts = [x for x in [*read, *_constants(function.__code__)] if isinstance(x, str)]
+        read += [(x, os.environ[x]) for x in texts if x.isidentifier() and x in os.environ]
     return read
+
+
+def _constants(code: CodeType) -> list[object]:
+    nested = (_constants(x) if isinstance(x, CodeType) else [x] for x in code.co_consts)
+    return [x for each in nested for x in each]
 
 
 def _names(code: CodeType) -> set[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from fgnn import kernels
+from fgnn import kernels, reads
 from fgnn.cache import Arrays, Entry
 from fgnn.foreign import digest
 from fgnn.foreign.isolation import matmul_precision
@@ -39,6 +39,7 @@ def train_once(
     known = [settings, digest(dict(model.state_dict())), digest([recipe, torch.get_rng_state()])]
     data = [fingerprint(*graph_tensors(x.graph), x.nodes, x.labels) for x in (training, validation)]
     key = [*known, data, validation.task.describe(), _arithmetic(training.graph.device)]
+    key.append(reads.files_digest(reads.opened))
     entry, names = Entry("models", key if all(known) else None), list(model.state_dict())
     with entry.lock():
         if not again and (arrays := entry.load()):

@@ -5,6 +5,7 @@ import inspect
 import json
 import logging
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
@@ -15,6 +16,7 @@ from typing import Any
 from hydra.utils import get_object
 from torch import nn
 
+from fgnn import reads
 from fgnn.attacks.base import Attack, default_protocol
 from fgnn.console import say
 from fgnn.data.dataset import Dataset
@@ -26,13 +28,14 @@ from fgnn.foreign import digest, seeded
 from fgnn.graph import Graphs
 from fgnn.models.pooled import graph_classifier, wants_edge_channels
 from fgnn.models.prepared import Preparation, edge_width, input_width, prepared
-from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part
+from fgnn.results.settings import SHARED_KEYS, Config, is_users, shipped_part, users_parts
 from fgnn.solvers.integrate import Solver
 
 # Keys that speak to the runner, and not to the part.
 _RUNNER_KEYS = ("name", "_target_", "twin_of")
 _KINDS = {"dataset": Dataset, "attack": Attack, "defense": Defense, "model": nn.Module}
 _KINDS |= {"protocol": Protocol}
+_files_read: dict[str, set[Path]] = defaultdict(set)
 
 logging.getLogger("hydra.utils").addHandler(logging.NullHandler())  # it logs what it also raises
 
@@ -64,6 +67,21 @@ def code_of(key: str, part: Config, command: str) -> str:
     code = target if isinstance(target, Hashable) else type(target)  # a transform may be any object
     found = _code_digest(str(part["_target_"]), code, sys.modules.get(home))
     return f"sha-{found[:12]}" if found else f"unknown-{command}"
+
+
+def with_files(code: dict[str, str], config: Config, since: int) -> dict[str, str]:
+    """A run's `code`, where each digest also has the files in `reads.opened[since:]`.
+
+    A user's code may read a file only once in a process. So those of its earlier runs count too,
+    unless one of its settings is another text, which might name another file.
+    """
+    own = users_parts({key: x for key, x in config.items() if key != "dataset"}).values()
+    known = _files_read[repr([x for part in own for x in part.values() if isinstance(x, str)])]
+    known.update(reads.opened[since:])
+    if not (files := reads.files_digest(known)):
+        return code
+    digests = {key: x.partition("+")[0] for key, x in code.items() if x.startswith("sha-")}
+    return code | {key: f"{x}+{files}" for key, x in digests.items()}
 
 
 @cache
@@ -149,8 +167,10 @@ def _prepared(dataset: str, protocol: str) -> Dataset:
 
 @lru_cache(maxsize=4)
 def _loaded(part: str) -> Dataset:
+    before = len(reads.opened)
     with seeded(0):  # a user's function that draws must give every worker the same graph
         dataset: Dataset = build("dataset", json.loads(part))
+    del reads.opened[before:]  # the data's fingerprints stand for its files
     return dataset
 
 
@@ -158,6 +178,8 @@ def forget_users_files() -> None:
     """Before each command, as the user's files may have changed since this process last ran one."""
     _code_digest.cache_clear()
     _loaded.cache_clear()
+    _files_read.clear()
+    reads.opened.clear()
     _prepared.cache_clear()
 
 

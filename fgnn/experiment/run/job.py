@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from torch import nn
 
-from fgnn import seeds
+from fgnn import reads, seeds
 from fgnn.attacks import Attack
 from fgnn.attacks.targeted.base import TARGET_SETTINGS, TargetedAttack, is_targeted
 from fgnn.attacks.targeted.selection import check_targets
@@ -61,6 +61,12 @@ class Job(Scenario):
 
         The jobs of one sweep share a `command`, which is a token of their own.
         """
+        since = len(reads.opened)
+        job = Job._checked(config, command)
+        return replace(job, code=parts.with_files(job.code, job.config, since))
+
+    @staticmethod
+    def _checked(config: Config, command: str | None) -> "Job":
         checks.check(config)
         runtime.choose_device(config["device"])
         check_writable(Path(str(config["output_dir"]), "runs"), "output_dir")

@@ -4,12 +4,14 @@ import time
 import traceback
 from pathlib import Path
 
+from fgnn import reads
 from fgnn.console import say
 from fgnn.errors import DivergedError
 from fgnn.evaluation import runtime
 from fgnn.evaluation.floor import floor_scores
 from fgnn.evaluation.outcome import Findings
 from fgnn.evaluation.steps import STABILITY_ADVICE
+from fgnn.experiment.config import parts
 from fgnn.experiment.config.spelling import in_config_terms, naming_keys
 from fgnn.experiment.run import saved, summary
 from fgnn.experiment.run.job import Job
@@ -55,7 +57,7 @@ def _measure(job: Job, result: Result, tracker: Tracker) -> DiskFullError | None
     # Before the clocks start, and before a user's protocol can change the data.
     floor = floor_scores(job.dataset, job.recipe.task, job.stage, job.config["kernels"])
     config, start, cpu_start = job.config, time.perf_counter(), time.process_time()
-    found, unsaved = Findings(), None
+    found, unsaved, since = Findings(), None, len(reads.opened)
     runtime.keep_freed_memory()
     with runtime.configured(config, job.dataset.graph.num_nodes) as device:
 
@@ -83,6 +85,7 @@ def _measure(job: Job, result: Result, tracker: Tracker) -> DiskFullError | None
             reason = f"{type(error).__name__}: {error}"
             result.update(status="failed", error=reason, traceback=traceback.format_exc())
         result["provenance"] = provenance(device) | result["provenance"]
+    result["provenance"]["code"] = parts.with_files(result["provenance"]["code"], config, since)
 
     # A run that did not finish keeps no accuracy, not even one from before it went wrong.
     metrics = found.metrics | floor if result["status"] == "ok" else {}
