@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import chain
 from statistics import fmean
 
 from fgnn.metrics import METRICS
@@ -21,6 +22,10 @@ class Floors:
         for run in runs:
             if run.value(f"mlp_{run.record['task']['metric']}") is not None or _is_clean_mlp(run):
                 self._runs[_data_and_split(run)].append(run)
+
+    def including(self, runs: Iterable[Run]) -> "Floors":
+        """Those that these further `runs` tell too."""
+        return Floors(chain(runs, *self._runs.values()))
 
     def mean(self, runs: Iterable[Run], metric: str) -> float | None:
         """The floor of `metric`, as a fraction, averaged over the splits of the finished `runs`.
@@ -47,12 +52,14 @@ class Floors:
 
 
 def _floor(runs: list[Run], protocol: str, score: str) -> Floor | None:
-    """That which is recorded under the `protocol`, or else the MLP's, which is alike under all."""
+    """The latest that is recorded under the `protocol`, or else the MLP's, which is alike in all.
+
+    The floor is no setting of a run, so a sweep keeps runs whose floor a later fgnn has raised.
+    """
     own = [run for run in runs if run.settings["protocol.name"] == protocol]
-    for model in ("taught_mlp", "mlp"):
-        chosen = [run for run in own if run.record["metrics"].get("floor_model") == model]
-        if recorded := _values(chosen, f"floor_{score}"):
-            return fmean(recorded), model
+    if recorded := [run for run in own if run.value(f"floor_{score}") is not None]:
+        latest = max(recorded, key=lambda run: run.record["provenance"].get("finished") or "")
+        return _values([latest], f"floor_{score}")[0], latest.record["metrics"]["floor_model"]
     scores = _values(runs, f"mlp_{score}") or _of_best_mlp(runs, score)
     return (fmean(scores), "mlp") if scores else None
 

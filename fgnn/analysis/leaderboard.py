@@ -1,7 +1,7 @@
 """Rank models by what attacks on the edges leave of them, and tell a lead from noise."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import pandas as pd
@@ -23,15 +23,23 @@ _SHORT_NAMES = {"bit_flips": "features", "worst_injection": "injection", "meta_p
 class Board:
     """The entries on one dataset. Scores are in %.
 
-    Attributes:
+    Args:
         dataset: Its label.
+        runs: The attacked runs on it.
+        floors: Knows those of their splits.
+        published: The ids of the published runs. If the board has any, they alone decide which
+            splits and budgets count, so that no entry can choose its own.
+
+    Attributes:
         hides_targets: Whether training has left out the attacked nodes. If not, nothing is ranked.
         runs: A row for each attacked run, with its `model`, `split`, `clean` score and `value`. Its
             `column` names the attack and the budget, and `is_ranked` marks the board's own attack
             on the edges.
     """
 
-    def __init__(self, dataset: str, runs: list[Run], floors: Floors) -> None:
+    def __init__(
+        self, dataset: str, runs: list[Run], floors: Floors, published: Collection[str] = ()
+    ) -> None:
         self.dataset, self.hides_targets, self._floors = dataset, _is_audited(runs[0]), floors
         frame = measure(identify(runs), "test", 100)
         self.runs = frame.assign(
@@ -43,6 +51,8 @@ class Board:
         )
         self._done = self.runs.dropna(subset="value")
         self._edges = self._done[self._done.is_ranked]
+        is_published = self._edges.run.map(lambda run: run.current_id in published).astype(bool)
+        self._standard = self._edges[is_published] if is_published.any() else self._edges
 
     @cached_property
     def models(self) -> list[str]:
@@ -97,12 +107,17 @@ class Board:
         found = {split: self._floors.mean(own, "test") for split, own in runs}
         return 100 * pd.Series(found, dtype=float)
 
+    @property
+    def floor(self) -> float:
+        """The mean over the ranked `splits`, or NaN if one of them has none."""
+        return float(self.floors.reindex(self.splits).mean(skipna=False))
+
     @cached_property
     def _shared(self) -> tuple[list[str], list[float]]:
         """Of the splits and budgets that some entry has whole, those with the most results."""
-        has = self._by_budget(self._on_all_splits).drop(columns=0.0).notna()
+        has = self._standard.pivot_table("value", ["model", "split"], "budget", "min").notna()
         options = []
-        for _, own in has[has.any(axis=1)].groupby("model"):
+        for _, own in has.groupby("model"):
             splits, budgets = list(own.index.unique("split")), list(own.columns[own.all()])
             size = len(splits) * len(budgets) * len(_whole(has, splits, budgets))
             options.append((size, splits, budgets))
@@ -151,8 +166,13 @@ class Board:
         if flags := {flag for run in own.run for flag in run.flags}:
             yield f"the attack may have failed ({', '.join(sorted(flags))})"
         # Or else a model could win by all but ignoring the edges.
-        if (self.curves.loc[model][0.0] - self.floors)[self.splits].mean() < NEGLIGIBLE:
-            yield f"its clean score is not {NEGLIGIBLE:g} points above the floor"
+        clean = self.curves[0.0].unstack("model").reindex(self.splits).mean(skipna=False)
+        if pd.isna(self.floor):
+            yield "a split has no floor, which model=mlp attack=none would give it"
+        rivals = {"the floor": self.floor} | {x: clean.get(x) for x in sorted(self.edgeless)}
+        for rival, score in rivals.items():
+            if score is not None and clean[model] - score < NEGLIGIBLE:
+                yield f"its clean score is not {NEGLIGIBLE:g} points above {rival}"
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -199,7 +219,7 @@ class Board:
         return {key[:2] for key, own in cells if _is_doubtful(list(own))}
 
 
-def boards(runs: list[Run], floors: Floors) -> Iterator[Board]:
+def boards(runs: list[Run], floors: Floors, published: Collection[str] = ()) -> Iterator[Board]:
     """One for each dataset and metric. Runs that trained with the attacked nodes have their own."""
     runs = [run for run in runs if run.budget]
     graphs, groups = graph_details(runs), defaultdict(list)
@@ -210,7 +230,7 @@ def boards(runs: list[Run], floors: Floors) -> Iterator[Board]:
         groups[label(run.settings["dataset.name"], named)].append(run)
     for dataset in sorted(groups, key=lambda x: (not x.startswith("cora"), -len(groups[x]), x)):
         if any(run.status == "ok" for run in groups[dataset]):
-            yield Board(dataset, groups[dataset], floors)
+            yield Board(dataset, groups[dataset], floors, published)
 
 
 def entry_names(runs: list[Run]) -> dict[Run, str]:
@@ -297,8 +317,15 @@ def _headings(runs: list[Run]) -> list[str]:
         name = _SHORT_NAMES.get(attack, attack)
         size = budget_text(SHARE_OF_EDGES if unit == AT_TARGETS else unit, run.budget or 0)
         own = [x for x in named[run] if not x.startswith(short(FLIPS_HASH))]
+        own += [x for x in _limits(run) if x not in own] if attack == "worst_case" else []
         headings.append(size if _is_ranked_attack(run) else label(f"{name}, {size}", own))
     return headings
+
+
+def _limits(run: Run) -> list[str]:
+    """What its attacker was not allowed to do or to know."""
+    limits = run.threat["constraints"] | ({} if run.sees_test_labels else {"knows_labels": False})
+    return [f"{key}={x}" for key, x in limits.items()]
 
 
 def _place(run: Run) -> int:

@@ -22,6 +22,7 @@ from fgnn.results.collect import collect
 from fgnn.training.loop import train
 
 RELEASED = Path(__file__).parents[1] / "fixtures/format1_e26ee11/leaderboard.csv"
+RUNG_ON_CORA = "rung", "none", "cora"
 SPLITS, RATES, FLOOR = (0, 1, 2), (0.02, 0.05, 0.1), 0.7
 # The accuracy falls in a straight line from 0.8, by so much up to 10% of the edges, on each split.
 FALLS = {"rung": (0.06, 0.05, 0.07), "gat": (0.24, 0.27, 0.25), "gcn": (0.25, 0.26, 0.27)}
@@ -114,7 +115,7 @@ def test_entries_rank_by_their_mean_over_the_budgets_and_noise_is_named(board, t
     [
         ({"found": {"exposure": "per_node"}}, "may not reach all of it (per_node)"),
         ({"found": {"flags": {"misleading_margins": "So."}}}, "failed (misleading_margins)"),
-        ({"found": {"reads_edges": False}}, "reads no edge"),
+        ({"found": {"reads_edges": False}, "clean": 0.77}, "reads no edge"),
         ({"accuracy": 0.71, "clean": 0.71}, "not 2 points above the floor"),
         ({"protocol__role": "control"}, "an audit's control"),
         ({"attack__name": "prbcd"}, "incomplete"),
@@ -140,11 +141,28 @@ def test_an_incomplete_entry_has_no_rank_but_its_numbers_a_finding_and_a_line(
     row = board()["mine"]
     assert [row[x] for x in ("rank", "2%", "5%")] == ["–", "–", "75.0 (1)"]
     assert (
-        "On cora, mine has no rank: incomplete. Of 80.0% clean it keeps 75.0% with 5% of the edges "
-        "flipped, on one split; GCN keeps 67.0% and the floor is 70.0%."
+        "On cora, mine has no rank: incomplete. Of 80.0% clean it keeps 75.0% with 5% of the "
+        "targets' edges flipped, on one split; GCN keeps 67.0% and the floor is 70.0%."
     ) in findings()
     (line,) = (x for x in plots()["cora"]["cora"].lines if x.get_label() == "mine")
     assert line.get_xydata().tolist() == [[0, 80], [5, 75]]
+
+
+def test_an_entry_must_gain_on_the_best_one_that_reads_no_edge(board, enter_all, tables):
+    enter_all("blind", 0.76, clean=0.76, found={"reads_edges": False})
+    enter_all("mine", 0.77, clean=0.77)
+    assert [board()[x]["rank"] for x in ("mine", "RUNG")] == ["–", "1"]
+    assert "No rank, its clean score is not 2 points above blind: mine." in tables()[0].notes
+
+
+def test_other_splits_a_limit_and_a_flag_each_show(board, enter, findings):
+    for split in (3, 4, 5):
+        enter("elsewhere", split, 0.1, 0.75, found={"flags": {"misleading_margins": "So."}})
+    enter("spared", 0, 0.1, 0.78, threat={"constraints": {"only": "deletions"}})
+    rows = board()
+    assert rows["elsewhere"]["10%"] == "75.0 (3) !"
+    assert rows["spared"]["worst_case, 10% (only=deletions)"] == "78.0 (1)"
+    assert ["elsewhere" in x for x in findings() if "may have failed" in x] == [True]
 
 
 def test_a_few_more_runs_of_one_entry_unseat_no_other(board, enter):
@@ -233,7 +251,7 @@ def test_a_run_at_one_budget_prints_its_number_and_a_sweep_resumes_from_its_csv(
 ):
     run = f"{ON_CORA_LIKE} model=gcn defense=none"
     done, export = fgnn(run), tmp_path / "board.csv"
-    said = f"keeps {done.result['metrics']['test_acc']:.1%} with 10% of the edges flipped"
+    said = f"keeps {done.result['metrics']['test_acc']:.1%} with 10% of the targets' edges flipped"
     assert said in done.out
     assert fgnn("report", output_dir, "--sweep", "leaderboard", "--out", export).status == 0
     assert "curve." not in export.read_text()
@@ -245,24 +263,47 @@ def test_a_run_at_one_budget_prints_its_number_and_a_sweep_resumes_from_its_csv(
     assert "1 done, 0 skipped" in fgnn(run, f"hydra.sweeper.resume={export}").err
 
 
-def test_a_users_runs_join_the_published_entries_on_their_graph(fgnn, findings, tmp_path):
+@pytest.fixture
+def report_as_mine(fgnn, tmp_path):
+    """Reports RUNG's published runs on Cora as a user's, each as `edit` returns it."""
     with leaderboard.PUBLISHED.open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     own = {"model": "custom", "model._target_": "my_models.Net", "id": ""}
-    of_rung = (x for x in rows if (x["model"], x["defense"]) == ("rung", "none"))
-    mine = [x | own for x in of_rung if x["dataset"] == "cora"]
-    with (tmp_path / "mine.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(mine)
-    lines = fgnn("report", tmp_path / "mine.csv").out.splitlines()
-    cells = [[x.strip() for x in line.split("|")[1:-1]] for line in lines if line.startswith("|")]
-    ranked = {x[1]: x[2:] for x in cells if x[0].isdigit()}
+    of_rung = [x for x in rows if (x["model"], x["defense"], x["dataset"]) == RUNG_ON_CORA]
+
+    def report(edit=lambda row: row, more=lambda runs: []):
+        with (tmp_path / "mine.csv").open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows([*filter(None, (edit(x | own) for x in of_rung)), *more(of_rung)])
+        lines = fgnn("report", tmp_path / "mine.csv").out.splitlines()
+        cells = [[x.strip(" *_") for x in line.split("|")[1:-1]] for line in lines if "| " in line]
+        return {x[1]: x[2:] for x in cells if x[0].isdigit()}, lines
+
+    return report
+
+
+def test_a_users_runs_join_the_published_entries_on_their_graph(report_as_mine, findings, tmp_path):
+    ranked, lines = report_as_mine()
     (name,) = [x for x in ranked if "my_models.Net" in x]
     assert ranked[name] == ranked["RUNG"]
     assert "GCN" in ranked
     assert not any("citeseer" in line for line in lines if line.startswith("#"))
     assert any(f"{name} ranks" in x for x in findings(tmp_path / "mine.csv"))
+
+
+def test_no_part_of_a_users_sweep_gets_a_rank_or_moves_a_published_entry(report_as_mine):
+    def board(*edits):
+        ranked, lines = report_as_mine(*edits)
+        return list(ranked.items()), [x for x in lines if "The floor is" in x]
+
+    whole, floor = board()
+    published = [x for x in whole if "my_models.Net" not in x[0]], floor
+    lost = dict.fromkeys(("test_acc", "floor_acc", "floor_model", "mlp_acc"), "")
+    assert board(lambda x: x["seed"] == "2" and x) == published
+    assert board(lambda x: x if x["seed"] == "0" else x | lost | {"status": "missing"}) == published
+    failed = lost | {"status": "failed"}
+    assert board(lambda x: None, lambda runs: [x | failed for x in runs[:9]]) == published
 
 
 def test_a_board_of_the_release_shows_every_run_and_ranks_none():

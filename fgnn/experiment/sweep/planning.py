@@ -140,6 +140,7 @@ def _checked(composed: list[Composed], remote: bool, command: str) -> list[tuple
     """
     runs: dict[str, tuple[Composed, Result]] = {}
     checked: dict[str, Result] = {}
+    composed = list({str(run.config): run for run in reversed(composed)}.values())[::-1]
     with progress("Checking the runs", len(composed)) as advance:
         for count, run in enumerate(composed, 1):
             # The checks build every component, and their outcome is the same for all seeds.

@@ -46,7 +46,8 @@ def sections(studies: list[Study]) -> Iterator[Section]:
     published = list(map(Run, read_runs(PUBLISHED)[0]))
     title, known = own[0].title.rpartition(" (")[0], {run.victim() for run in published}
     blocks: list[Block] = []
-    for board in boards(_with_published(runs, published), own[0].floors):
+    floors, ids = own[0].floors.including(published), {run.current_id for run in published}
+    for board in boards(_with_published(runs, published), floors, ids):
         is_new = [run.victim() not in known for run in board.runs.run]
         new = [x for x in board.models if x in set(board.runs.model[is_new])][:NEWCOMERS]
         blocks += _page(f"{title} on {board.dataset}", board, new)
@@ -55,7 +56,7 @@ def sections(studies: list[Study]) -> Iterator[Section]:
 
 
 def _with_published(runs: list[Run], published: list[Run]) -> list[Run]:
-    """These runs, and the published entries on the same graphs and splits that they do not repeat.
+    """These runs, and the published entries on the same graphs that they do not repeat.
 
     An entry that they repeat only in part stays whole, or else it would lose its rank.
     """
@@ -63,7 +64,7 @@ def _with_published(runs: list[Run], published: list[Run]) -> list[Run]:
     for run in published:
         if _place(run) in places:
             entries[run.victim()].append(run)
-    done = {run.current_id for run in runs if run.status != "missing"}
+    done = {run.current_id for run in runs if run.status not in ("missing", "failed")}
     added = [x for own in entries.values() if {y.current_id for y in own} - done for x in own]
     supplied = {run.current_id for run in added} - done
     found = {run.key: run for run in [*added, *(x for x in runs if x.current_id not in supplied)]}
@@ -71,10 +72,9 @@ def _with_published(runs: list[Run], published: list[Run]) -> list[Run]:
 
 
 def _place(run: Run) -> tuple[object, ...]:
-    """Its graph, its split before any targets were drawn, and whether they are hidden."""
-    known = run.record["provenance"]["fingerprints"]
+    """Its graph, and whether the targets are hidden."""
     is_audited = str(run.settings["protocol.name"]).startswith("audit")
-    return known["data"], known.get("drawn_from", known["split"]), is_audited
+    return run.record["provenance"]["fingerprints"]["data"], is_audited
 
 
 def _page(title: str, board: Board, newcomers: list[str]) -> Iterator[Block]:
@@ -94,8 +94,9 @@ def _page(title: str, board: Board, newcomers: list[str]) -> Iterator[Block]:
 
 def _leader(board: Board) -> str:
     first, *others = board.ranked
+    rank = f"ranks first of {len(board.ranked)}, by {_criterion(board)}"
     words = [
-        f"On {board.dataset}, {first} ranks first of {len(board.ranked)}, by {_criterion(board)}.",
+        f"On {board.dataset}, {first} {rank if others else 'is the only entry with a rank'}.",
         _keeps(first, board),
     ]
     if others and len(board.splits) == 1:
@@ -130,19 +131,28 @@ def _keeps(model: str, board: Board) -> str:
     if is_ranked := column in set(board.runs.column[board.runs.is_ranked]):
         others["the floor is"] = board.floors.reindex(splits)
     beside = [f"{name} {x.mean():.1f}%" for name, x in others.items() if x.notna().all()]
-    attack = f"with {column} of the edges flipped" if is_ranked else f"under “{column}”"
+    attack = f"with {column} of {_edges(board)} flipped" if is_ranked else f"under “{column}”"
     text = f"Of {_number(clean)}% clean it keeps {met[column].mean():.1f}% {attack}"
-    return f"{text}, on {_count(len(splits))}" + (f"; {' and '.join(beside)}." if beside else ".")
+    text += f", on {_count(len(splits))}" + (f"; {' and '.join(beside)}." if beside else ".")
+    return text + " Its attack may have failed." * ((model, column) in board.doubtful)
+
+
+def _edges(board: Board) -> str:
+    """Those of which a budget is a share."""
+    return "the targets' edges" if board.hides_targets else "all edges"
 
 
 def _standings(title: str, board: Board) -> Table:
     means = board.cells.groupby("model").mean().reindex(board.models)
     counts = board.cells.groupby("model").count().reindex(board.models, fill_value=0)
-    usual, rows = len(board.splits) or counts.clean.max(), []
+    usual, rows = board.splits or sorted(set(board.runs.split)), []
+    is_usual = board.cells.index.get_level_values("split").isin(usual)
+    of_usual = board.cells[is_usual].groupby("model").count().reindex(board.models, fill_value=0)
+    is_comparable = (of_usual == len(usual)) & (counts == len(usual))
     for model in board.models:
         cells = [
             _number(mean)
-            + (f" ({counts.at[model, x]})" if counts.at[model, x] not in (0, usual) else "")
+            + (f" ({counts.at[model, x]})" * (pd.notna(mean) and not is_comparable.at[model, x]))
             + (" !" if (model, x) in board.doubtful else "")
             for x, mean in means.loc[model].items()
         ]
@@ -151,8 +161,8 @@ def _standings(title: str, board: Board) -> Table:
         costs = [f"{x:,.0f}" if pd.notna(x) else "–" for x in sizes]
         rows.append([rank, model, *cells, _limit(model, board), *costs])
     header = ["rank", "entry", *means, "above the floor up to", "parameters", "CPU seconds"]
-    comparable = means.where(counts == usual).loc[board.ranked]
-    return Table(title, header, 2, rows, list(_notes(board, usual)), _marks(comparable))
+    marks = _marks(means.where(is_comparable).loc[board.ranked])
+    return Table(title, header, 2, rows, list(_notes(board, len(usual))), marks)
 
 
 def _marks(means: pd.DataFrame) -> Marks:
@@ -177,18 +187,17 @@ def _limit(model: str, board: Board) -> str:
 
 def _notes(board: Board, splits: int) -> Iterator[str]:
     runs = list(board.runs.run)
-    edges = "the edges at the hidden targets" if board.hides_targets else "all edges"
     yield (
         f"Test {score_name(runs[0].record['task']['metric'])} in %, as the mean of "
-        f"{_count(splits)}, or of the number in brackets. A dash has no result. A bare percentage "
-        f"is the share of {edges} that worst_case flips."
+        f"{_count(splits)}. A cell of other splits has their number in brackets, and a dash has no "
+        f"result. A bare percentage is the share of {_edges(board)} that worst_case flips."
     )
     if board.ranked:
         yield f"The rank is by {_criterion(board)}."
     if set(board.runs.split) - set(board.splits) and board.splits:
         yield f"A cell that has the splits {', '.join(board.splits)} leaves out any further one."
-    if pd.notna(floor := board.floors.reindex(board.splits).mean()):
-        yield f"The floor is {floor:.1f}: the better of two MLPs, which read no edge."
+    if pd.notna(board.floor):
+        yield f"The floor is {board.floor:.1f}: an MLP that reads no edge, chosen on validation."
     yield f"CPU seconds are for one split's training and its attack up to {_percent(HEADLINE)}."
     for reason in dict.fromkeys(board.barred.values()) if board.hides_targets else []:
         models = [x for x in board.models if board.barred.get(x) == reason]
@@ -268,9 +277,13 @@ def _plot(board: Board, newcomers: list[str]) -> Iterator[Figure]:
     points = points.assign(x=100 * points.x.astype(float), panel=board.dataset, line=points.model)
     points = points.assign(colour=place, column=place, dash=0, floor=floor)
     y_label = f"Test {score_name(board.runs.run.iloc[0].record['task']['metric'])} in %"
-    draw = partial(charts.draw_lines, points=points, x_label="Edges flipped, in %", y_label=y_label)
+    x_label = f"Share of {_edges(board)} flipped, in %"
+    draw = partial(charts.draw_lines, points=points, x_label=x_label, y_label=y_label)
     who = "New entries, the leaders" if newcomers else "The leaders"
     caption = f"{who} and GCN on {board.dataset}: mean ± one standard deviation over the splits."
+    splits = points.groupby("model").split.agg(set)
+    if others := [x for x in splits.index if board.splits and splits[x] != set(board.splits)]:
+        caption += f" Other splits than the ranked ones: {'; '.join(others)}."
     yield Figure(board.dataset, caption, draw)
 
 
