@@ -205,6 +205,8 @@ def _decide(frame: pd.DataFrame, own: pd.DataFrame, level: float) -> Outcome:
     codes = set(" ".join(own.exposure.unique()).split())
     codes -= _OF_ADDED_EDGES if own.threat.iloc[0].startswith("features") else set()
     barred = {code: text for code, text in EXPOSURES.items() if code in codes}
+    if not reads_edges and gcn.attacked.is_negative:  # the floor falls to features, too
+        barred["below_gcn"] = "It keeps less under attack than a plain GCN does. Add a defence."
     compared = [first, *(against("control") if reads_edges else [])]
     found = [_judge(x, obstacles, barred, floor) for x in compared]
     order = [LESS, UNDECIDED, SAME, MORE]

@@ -70,6 +70,14 @@ def test_the_rules(scores, changes, expected, reason):
     assert (found.outcome, reason in found.why) == (expected, True), found
 
 
+@pytest.mark.parametrize(("of_gcn", "expected"), [(20, "more"), (70, "undecided")])
+def test_beating_the_floor_on_features_is_no_lead_where_a_gcn_keeps_more(of_gcn, expected):
+    floor = runs("the floor", "floor", 70, 10, reads_edges=False, changes_features=True)
+    own = mine(70, 30, reads_edges=False, changes_features=True)
+    found = outcome(own, gcn=(80, of_gcn), others=[floor], changes_features=True)
+    assert (found.outcome, "below_gcn" in found.why) == (expected, expected != "more")
+
+
 def test_the_gap_is_the_clean_lead_less_the_extra_loss():
     found = outcome(mine(84, 65))
     assert (found.gap, found.clean.mean, found.loss.mean) == pytest.approx((15, 4, -11))
