@@ -55,8 +55,8 @@ EXPOSURES = {
     "of the targets. Let it compute all from the features and the edges.",
     "copies": "Many test graphs are copies of those for training or validation, so it may remember "
     "its answers for them. Leave the copies out of one part.",
-    "own_training": "Its defence or teacher acts in training, which the poison does not follow, so "
-    "that was not made for it. Attack it with a poison of your own, by fgnn.attack.",
+    "own_training": "Its loss, defence or teacher acts in training in ways that the poison may not "
+    "follow. Attack it with a poison of your own, by fgnn.attack.",
     "protocol": "This protocol cannot show a lead: the GCN is untuned, and under evasion the model "
     "was trained with the attacked nodes in its graph. Run +sweeps=audit.",
 }
@@ -315,7 +315,8 @@ def _failed_attacks(pair: _Comparison, side: int) -> Iterator[tuple[str, str]]:
         yield "weak_attack", f"{text} Look for what hides its gradient."
     earlier = np.fmin(means.value.groupby("attack").cummin(), means.clean)
     if (means.value - earlier > TOLERANCE).any():
-        yield "rises", f"A larger budget leaves more, {too_high} Look for what hides its gradient."
+        text = f"An attack leaves more than a smaller one or none, {too_high}"
+        yield "rises", f"{text} Look for what hides its gradient."
 
 
 def _is_poisoned(runs: pd.DataFrame) -> bool:

@@ -83,10 +83,13 @@ class Audit:
         """
         runs, keys = self._evidence.runs.query("status == 'ok'"), ["threat", "attack", "budget"]
         runs = runs.replace({"threat": {"clean": "none"}})
+        stages = set(runs.stage[(runs.model == self.name) & (runs.threat != "none")])
+        if (stage := "poisoning" if stages == {"poisoning"} else "evasion") == "poisoning":
+            runs = runs[runs.stage == stage]  # its clean scores are of other nodes
         is_clean, is_floor = runs.threat == "none", runs.role == "floor"
         # A control's clean score is that of its first threat, as the GCN is tuned for each.
         first = runs[runs.threat == runs.groupby("model").threat.transform("first")]
-        first = first[(first.stage == "evasion") | ~is_floor[first.index]]
+        first = first[(first.stage == stage) | ~is_floor[first.index]]
         clean = first.assign(threat="none", attack="none", budget=0.0, value=first.clean)
         table = pd.concat([clean, runs[~is_clean]]).pivot_table("value", keys, "model", sort=False)
         own = runs[runs.model == self.name]

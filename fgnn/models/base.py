@@ -170,6 +170,13 @@ def has_loss_hook(model: nn.Module) -> bool:
     return names[:1] == ["graph"] and len(names) >= 3
 
 
+def has_foreign_loss(model: nn.Module) -> bool:
+    """Whether a user's code in any part of the model replaces the loss, or adds a term to it."""
+    hooks = [type(x).loss for x in model.modules() if has_loss_hook(x)]  # type: ignore[attr-defined]
+    hooks += [getattr(type(x), "auxiliary_loss", None) for x in model.modules()]
+    return any(is_foreign(x) for x in hooks if x is not None)
+
+
 def checked_logits(model: nn.Module, output: object, count: int, items: str = "nodes") -> Tensor:
     """The logits in a user's `output`, which must have a row for each of so many `items`.
 

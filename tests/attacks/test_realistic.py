@@ -323,3 +323,40 @@ def test_a_cached_attack_keeps_its_notes(attack, fgnn):
     first, again = fgnn(run).result, fgnn(f"{run} rerun=true").result
     assert first["perturbation"] == again["perturbation"]
     assert first["metrics"]["test_acc"] == min(again["perturbation"]["members"].values())
+
+
+def test_a_shift_finds_the_steps_that_a_linear_path_hides():
+    """Each column adds a value for its bin, so the worst case is the sum of each column's worst."""
+    generator = torch.Generator().manual_seed(0)
+    x = torch.rand(200, 24, generator=generator)
+    steps, slope = torch.randn(24, 4, generator=generator), torch.randn(24, generator=generator) / 9
+
+    def parts(x):
+        return steps[torch.arange(24), (4 * x).long().clamp(max=3)] + slope * x
+
+    class Binned(nn.Module):
+        def forward(self, x, edge_index):
+            return torch.stack([0 * x[:, 0], parts(x).sum(1) + 9], 1)
+
+    data = with_x(package.load_dataset("synthetic", nodes=200, classes=2), x)
+    data.y = Binned()(x, None).argmax(1)
+    assert data.y[data.test_mask].double().mean() > 0.9
+    ends = [(x + shift * x.std(0, correction=0)).clamp(*x.aminmax(dim=0)) for shift in (-0.4, 0.4)]
+    lowest = torch.stack([parts(y) for y in (x, *ends)]).amin(0).sum(1) + 9
+    exact = float((lowest > 0)[data.test_mask].double().mean())
+    assert 0.1 < exact < 0.7
+    result = package.attack(Binned(), data, WorstShift(radius=0.4, rounds=12))
+    assert result.accuracy == pytest.approx(exact, abs=0.04)
+
+
+def test_injected_nodes_get_past_a_filter_of_outliers():
+    class Filtered(GCN):
+        def forward(self, x, edge_index):
+            is_usual = x.norm(dim=1) <= data.x.norm(dim=1).max()
+            return super().forward(x, edge_index[:, is_usual[edge_index].all(0)])
+
+    data = package.load_dataset("synthetic", nodes=200, features=64, noise=0.2)
+    model, trained = Filtered(64, 4), package.train(GCN, data, epochs=40)
+    model.load_state_dict(trained.state_dict())
+    result = package.attack(model, data, WorstInjection(nodes=20, edges=8, rounds=4))
+    assert result.accuracy < result.clean_accuracy - 0.3

@@ -1,6 +1,6 @@
 """Attacks on the attacked nodes' own features, which stay such as a real node could have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from fgnn.attacks.realistic.ensemble import FeatureEnsemble, Plan
 from fgnn.attacks.realistic.imitation import imitate
-from fgnn.attacks.realistic.judge import Judge
+from fgnn.attacks.realistic.judge import Answer, Judge
 from fgnn.attacks.realistic.search import FeatureSearch
 from fgnn.attacks.realistic.spaces import BitSpace, BoxSpace, Space
+from fgnn.attacks.realistic.sweep import sweep
 from fgnn.attacks.target import CPU, Target
 from fgnn.errors import NotApplicableError, check_integer, check_number
 from fgnn.graph import Graph
@@ -19,6 +20,7 @@ from fgnn.threats.encoding import Bits, Columns, encoding_of
 from fgnn.threats.features import FeatureFlips, FlippedBits, NewRows, ScaledShift
 
 ROUNDS_PER_STEP = 5
+COLUMNS_PER_ROUND = 2  # in a block of the sweep
 RADIUS_PER_LEVEL = 0.1
 
 
@@ -86,6 +88,8 @@ class WorstShift(_OwnFeatures):
         radius: The largest shift of a value, in standard deviations of its column.
     """
 
+    version = 2
+
     radius: float = 0.1
 
     def __post_init__(self) -> None:
@@ -103,8 +107,13 @@ class WorstShift(_OwnFeatures):
 
     def plan(self, judge: Judge, target: Target) -> Plan:
         clean = judge.clean
-        low, high = (x.to(clean.device) for x in self.threat_model(target).bounds())
-        return self.plan_within(BoxSpace(low, high), judge, clean.with_features(clean.dense_x))
+        box = BoxSpace(*(x.to(clean.device) for x in self.threat_model(target).bounds()))
+        plan = self.plan_within(box, judge, clean.with_features(clean.dense_x))
+
+        def finish(answer: Answer) -> Answer:
+            return sweep(plan.search, box, plan.finish(answer), COLUMNS_PER_ROUND * self.rounds)
+
+        return replace(plan, finish=finish)
 
     def __call__(self, target: Target, rng: np.random.Generator) -> NewRows:
         worst, notes = self.worst(target, rng)

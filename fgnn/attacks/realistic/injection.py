@@ -67,6 +67,8 @@ class WorstInjection(FeatureEnsemble):
         # Weak nodes must share their targets, and strong ones spread out.
         starts = map(wiring.start, (PULL / 3, PULL, 3 * PULL))
         start = max(starts, key=lambda x: search.ascend(x, search.imitated_gradient, 1).total)
+        if isinstance(search.space, ColumnSpace):
+            start = _moderate(search, search.space, start)
 
         def climb(gradient: Gradient) -> Answer:
             answer = start
@@ -100,3 +102,12 @@ class WorstInjection(FeatureEnsemble):
             return ColumnSpace(like)
         blank = like.on.new_zeros(self.nodes, len(like.on), dtype=torch.bool)
         return BitSpace(like, blank, like.fewest, like.most)
+
+
+def _moderate(search: FeatureSearch, space: ColumnSpace, start: Answer) -> Answer:
+    """The best of the `start`, and of nodes that aim at harm but are no longer than real ones."""
+    x = rows_of(start.graph.x, search.nodes)
+    places = torch.arange(len(x), device=x.device)
+    corner = space.step(places, x, search.imitated_gradient(start), torch.ones_like(x[:, :1]))
+    tried = space.moderated(corner, search.judge.clean.dense_x)
+    return max(start, *(search.moved(start, search.nodes, x) for x in tried), key=lambda x: x.total)

@@ -39,7 +39,7 @@ class FeatureSearch:
         """A whole step in a random direction."""
         x = rows_of(answer.graph.x, self.nodes)
         x = self.space.step(self._places, x, torch.randn_like(x), x.new_ones(len(x), 1))
-        return self._with(answer, self.nodes, x)
+        return self.moved(answer, self.nodes, x)
 
     def ascend(self, answer: Answer, gradient: Gradient, steps: int, first: float = 1) -> Answer:
         """The best of so many `steps` with momentum, whose size falls from `first` towards 0."""
@@ -51,7 +51,7 @@ class FeatureSearch:
                 size = x.new_full((len(x), 1), first * (1 - done / steps) ** 2)
                 x = self.space.step(self._places, x, direction, size)
                 best = self.judge.refreshed(best)
-                answer = self._with(answer, self.nodes, x)
+                answer = self.moved(answer, self.nodes, x)
                 best = answer if answer.total > best.total else best
                 advance(done + 1, f"step {done + 1} of {steps}")
         return best
@@ -80,9 +80,9 @@ class FeatureSearch:
         x = rows_of(answer.graph.x, movers)
         direction = self._proposal(answer, movers, x, wishes[places])
         x = self.space.step(places, x, direction, torch.rand_like(x[:, :1]).square())
-        tried = self._with(answer, movers, x)
+        tried = self.moved(answer, movers, x)
         helps = self.imitation.credit(answer.graph, movers, tried.harm - answer.harm) > 0
-        kept = self._with(answer, movers[helps], x[helps]) if helps.any() else answer
+        kept = self.moved(answer, movers[helps], x[helps]) if helps.any() else answer
         return max(answer, kept, tried, key=lambda x: x.total)
 
     def _proposal(self, answer: Answer, movers: Tensor, x: Tensor, wishes: Tensor) -> Tensor:
@@ -114,7 +114,8 @@ class FeatureSearch:
         towards, unit = kernels.aggregate(matrix, self._unit_rows), normalize(x)
         return towards - (towards * unit).sum(1, keepdim=True) * unit
 
-    def _with(self, answer: Answer, nodes: Tensor, x: Tensor) -> Answer:
+    def moved(self, answer: Answer, nodes: Tensor, x: Tensor) -> Answer:
+        """The answer if these `nodes` have the features `x`."""
         return self.judge.ask(answer.graph.with_features(with_rows(answer.graph.x, nodes, x)))
 
     @cached_property

@@ -1,10 +1,12 @@
 """The features that a threat model allows, and how a search steps among them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from fgnn.threats.encoding import Bits, Columns
 
@@ -74,6 +76,19 @@ class ColumnSpace:
         best = gains.masked_fill(~has_zeros | (moved == 0), -torch.inf).topk(self.columns.most)
         stays = (~has_zeros).expand_as(x) | torch.zeros_like(jumps).scatter(1, best.indices, True)
         return moved.masked_fill(~stays, 0)
+
+    def moderated(self, x: Tensor, real: Tensor) -> Iterator[Tensor]:
+        """The rows `x`, shrunk to a few of the lengths that the `real` rows have.
+
+        A filter of outliers drops a node at a corner of the space, and then gives no gradient.
+        """
+        like = self.columns
+        centre, is_free = real.mean(0).masked_fill(like.has_zeros, 0), ~like.is_discrete
+        lengths = ((real - centre) * is_free).norm(dim=1)
+        direction = normalize((x - centre) * is_free)
+        median, most = lengths.median(), lengths.max()
+        for length in (median, (median + most) / 2, most, 1.5 * most):
+            yield (centre + length * direction).clamp(like.low, like.high).where(is_free, x)
 
 
 def _with_some_kept(gains: Tensor, is_chosen: Tensor, size: Tensor) -> Tensor:

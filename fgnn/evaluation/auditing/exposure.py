@@ -17,7 +17,7 @@ from fgnn.graph import Graph, Graphs
 from fgnn.graph.attributes import LABELS
 from fgnn.graph.fingerprint import isomorphism_hashes
 from fgnn.models import probes
-from fgnn.models.base import device_of, has_foreign_parts
+from fgnn.models.base import device_of, has_foreign_loss, has_foreign_parts
 from fgnn.training.teaching import taught_part
 from fgnn.training.victim import Victim
 
@@ -38,7 +38,8 @@ def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> 
     if isinstance(graph, Graphs):
         yield from _of_graphs(job, victim.model, graph)
     elif job.stage == "poisoning":
-        if taught_part(victim.model) is not None or recipe.defense.has(*IN_TRAINING):
+        has_teacher = taught_part(victim.model) is not None
+        if has_teacher or has_foreign_loss(victim.model) or recipe.defense.has(*IN_TRAINING):
             yield "own_training"
     elif not job.dataset.inductive or compatibility.has_node_parameters(victim.model, graph):
         yield "per_node"

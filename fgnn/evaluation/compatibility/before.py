@@ -20,11 +20,12 @@ from fgnn.evaluation.compatibility.edges import (
 )
 from fgnn.evaluation.compatibility.memorising import check_self_training, check_takes_fewer_nodes
 from fgnn.evaluation.compatibility.naming import name_of
+from fgnn.evaluation.compatibility.reach import check_hears_new_nodes, check_loss_forgets
 from fgnn.evaluation.compatibility.stored import review
 from fgnn.evaluation.scenario import Scenario
 from fgnn.evaluation.scoring import check_metric
 from fgnn.models import MLP, GraphClassifier, GraphModel, probes
-from fgnn.models.base import device_of, has_foreign_parts
+from fgnn.models.base import device_of, has_foreign_loss, has_foreign_parts
 from fgnn.models.calling import takes_weights
 from fgnn.training.victim import Victim
 
@@ -66,6 +67,10 @@ def check(job: Scenario, model: nn.Module) -> None:
     victim = job.recipe.new_model()
     if job.has_budget or smoothed_part(victim):
         review(model, job)
+    if job.has_budget and job.stage == "poisoning" and has_foreign_loss(model):
+        nodes = job.dataset.split.train
+        labels = job.dataset.labels[nodes].to(graph.device)
+        check_loss_forgets(model, graph, nodes.to(graph.device), labels, name)
     if defense.has_foreign_members and defense.has("wrap"):
         check_wrapper(model, victim, graph)
     if job.has_budget and "edges" in job.threat.changes:
@@ -80,6 +85,8 @@ def check(job: Scenario, model: nn.Module) -> None:
         raise NotApplicableError(
             f"{name} runs only on its {graph.num_nodes:,} nodes, so none can be injected."
         )
+    if injects:
+        check_hears_new_nodes(victim, graph, name)
     if injects and graph.directed:
         check_injection_reaches(victim, graph, name)
     if job.attack_sees_victim and isinstance(job.attack, ModelAttack):

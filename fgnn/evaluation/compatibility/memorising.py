@@ -1,21 +1,21 @@
 """Whether a model can learn its answers for the attacked nodes by heart, or be kept from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fgnn.defenses import GPRGAE, SelfTraining
 from fgnn.errors import NotApplicableError
 from fgnn.evaluation.compatibility.naming import name_of
 from fgnn.evaluation.compatibility.stored import has_node_parameters, review
 from fgnn.evaluation.scenario import Scenario
-from fgnn.foreign import copy_of
+from fgnn.foreign import copy_of, seeded
 from fgnn.graph import Graph
 from fgnn.limits import raise_if_device_fault
 from fgnn.models import probes
-from fgnn.models.base import device_of
+from fgnn.models.base import auxiliary_losses, device_of, has_foreign_loss, loss_of
 from fgnn.training.teaching import taught_part
 
 _MEMORISING = (
@@ -78,8 +78,22 @@ def _takes_fewer_nodes(model: nn.Module, graph: Graph) -> bool:
             probes.trial_output(on_host := copy_of(model).to(probes.CPU), graph.to(probes.CPU))
             model, graph = on_host, graph.to(probes.CPU)
     fewer = graph.subgraph(torch.arange(1, graph.num_nodes, device=graph.device))
+    return _runs(probes.trial_output, model, fewer) and (
+        not has_foreign_loss(model) or _runs(_loss, model, fewer) or not _runs(_loss, model, graph)
+    )
+
+
+def _loss(model: nn.Module, graph: Graph) -> Tensor:
+    """With two examples of the first class, which is enough to show its shapes."""
+    nodes = torch.arange(2, device=graph.device)
+    with seeded(0), torch.enable_grad():
+        loss = loss_of(model.train(), graph, nodes, torch.zeros_like(nodes))
+        return sum((term() for term in auxiliary_losses(model)), loss)
+
+
+def _runs(call: Callable[[nn.Module, Graph], Tensor], model: nn.Module, graph: Graph) -> bool:
     try:
-        probes.trial_output(copy_of(model), fewer)
+        call(copy_of(model), graph)
     except (ValueError, IndexError, RuntimeError, AssertionError) as error:
         raise_if_device_fault(error)
         return False

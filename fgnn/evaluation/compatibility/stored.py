@@ -19,6 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from fgnn.errors import NotApplicableError
 from fgnn.evaluation.compatibility.naming import name_of, undefended
+from fgnn.evaluation.compatibility.reach import check_forgets
 from fgnn.evaluation.scenario import Scenario
 from fgnn.foreign import attributes_of, copy_of, digest
 from fgnn.graph import Graph
@@ -69,6 +70,7 @@ def _review(model: nn.Module, graph: Graph, name: str) -> list[str]:
     is_random = not probes.is_same(probes.trial_output(model, graph, seed=1), expected)
     renumbered = probes.trial_output(model, graph.subgraph(order))
     if probes.is_same(renumbered, expected[order]):
+        check_forgets(model, graph, name)
         return notes
     fixed, learned = _fixed_tensors(model, graph), _parameters(model)
     per_node = {k for k, x in fixed.items() if k in learned and graph.num_nodes in x.shape}
