@@ -182,7 +182,7 @@ def _setting(value: Any) -> Any:
 
 
 def _point(text: str) -> float:
-    return int(text) if text.isdecimal() else float(text)
+    return int(text) if text.removeprefix("-").isdecimal() else float(text)
 
 
 def _mapping(key: str, text: Any) -> dict[str, Any]:

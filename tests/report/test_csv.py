@@ -66,11 +66,12 @@ def test_only_a_sweeps_export_has_rows_without_results(exported, fgnn, output_di
 
 
 def test_curves_and_a_metric_named_like_a_setting_come_back(record, fgnn, output_dir, tmp_path):
-    curves = {"beta": [0.5, 1 / 3], "bound/random/L": [-1e-30, float("inf")]}
+    curves = {"beta": [0.5, 1 / 3], "bound/random/L": [-1e-30, float("inf")], "label": [3, -1]}
     record(0.5, curves=curves, metrics={"beta": 0.9})
     fgnn("report", output_dir, "--out", tmp_path / "runs.csv")
     (run,), _ = collect([tmp_path / "runs.csv"])
     assert run["curves"] == curves
+    assert repr(run["curves"]["label"]) == "[3, -1]"
     assert (run["config"]["solver"]["beta"], run["metrics"]["beta"]) == (0.6, 0.9)
 
 
