@@ -14,6 +14,9 @@ from torch import Tensor
 from fgnn import reads
 from fgnn.foreign.source import is_installed, sources_digest, sources_of
 
+# A sweep gives each worker its own card and threads, and their runs must still pool.
+_SET_FOR_WORKERS = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
+
 
 def is_foreign(code: object) -> bool:
     """Whether a class or a function is another's than fgnn's."""
@@ -105,7 +108,8 @@ def _of_function(function: FunctionType) -> list[object]:
                 scopes.append(vars(value))
     if {"environ", "getenv"} & set(names):
         texts = [x for x in [*read, *_constants(function.__code__)] if isinstance(x, str)]
-        read += [(x, os.environ[x]) for x in texts if x.isidentifier() and x in os.environ]
+        named = [x for x in texts if x.isidentifier() and x not in _SET_FOR_WORKERS]
+        read += [(x, os.environ[x]) for x in named if x in os.environ]
     return read
 
 

@@ -202,10 +202,14 @@ def test_a_hidden_gradient_is_flagged_and_helps_little(unhidden, how, flag, word
 
 def test_an_injection_without_effect_is_flagged_unless_no_edge_is_read(words, gcn):
     class Strict(Hiding):
-        def forward(self, x, edge_index):
-            return self.model(x, edge_index[:, edge_index.amax(0) < 200])
+        """Reads only the 2-core, which a node with one edge cannot change."""
 
-    attack = WorstInjection(nodes=2, edges=5, rounds=2)
+        def forward(self, x, edge_index):
+            while (is_leaf := edge_index[0].bincount(minlength=len(x)) == 1).any():
+                edge_index = edge_index[:, ~is_leaf[edge_index].any(0)]
+            return self.model(x, edge_index)
+
+    attack = WorstInjection(nodes=2, edges=1, rounds=2)
     assert "no_effect" in package.attack(Strict(gcn, ""), words, attack).perturbation["flags"]
     record = package.attack(MLP, words, attack, epochs=5).perturbation
     assert (record["member"], record["nodes"], record["flags"]) == ("none", 0, {})
