@@ -1,12 +1,14 @@
 """docs/results/ is whole, and is what the shipped sweeps and settings give."""
 
 import csv
+import json
 from collections import defaultdict
 
 import pytest
 import yaml
 
 from fgnn.report import sections
+from fgnn.report.audit.terms import MEMBERS
 from fgnn.storage import ROOT
 
 RESULTS = ROOT / "docs/results"
@@ -29,6 +31,13 @@ def test_the_report_is_what_the_csv_files_give(fgnn, tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "make_report", lambda studies, _: make_report(studies))
     assert fgnn("report", RESULTS, "--out", tmp_path / "report.md").status == 0
     assert (tmp_path / "report.md").read_bytes() == (RESULTS / "report.md").read_bytes()
+
+
+@pytest.mark.parametrize("study", ["audit_papers", "leaderboard"])
+def test_the_audits_page_can_explain_each_member_that_has_run(study):
+    tried = (row["perturbation.members"] for row in rows(RESULTS / f"{study}.csv"))
+    members = {name for text in tried if text for name in json.loads(text)}
+    assert {"annealing", "search"} < members <= set(MEMBERS)
 
 
 def test_every_cell_of_the_paper_is_measured_and_no_seed_is_left_out():

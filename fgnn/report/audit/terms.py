@@ -43,17 +43,24 @@ _ATTACKS = {
     "meta_pgd": "a poison made by gradient ascent through a model's whole training.",
 }
 MEMBERS = {
-    "prbcd_tanh": "gradient ascent on the model's margins, from no flips.",
-    "prbcd_softmax": "gradient ascent on its probabilities, from the best flips so far.",
-    "grbcd": "greedy rounds by its gradient, from the best flips so far.",
-    "student": "gradient ascent on a model that imitates it.",
+    "annealing": "a search through sets of flips, by the model's answers alone.",
+    "prbcd": "gradient ascent on random blocks of node pairs.",
+    "prbcd_long": "a longer gradient ascent on random blocks of node pairs.",
     "softened": "gradient ascent on a smoother copy that the model offers.",
-    "queries": "a search without gradients, from the best flips so far.",
+    "polished": "annealing from the best flips so far.",
+    "student": "annealing on a model that imitates it.",
+    "student_polished": "annealing from the best flips against a model that imitates it.",
     "meta_transfer": "Meta-PGD on the attacker's own GCN.",
     "meta_pgd": "Meta-PGD through the model's own training.",
+    "metattack": "greedy flips through the training of a linear GCN.",
+    "refined": "more steps of Meta-PGD, from the best flips so far.",
     "relabel": "edges from the training nodes to the targets of another class.",
-    "search": "every single change of a graph, and larger sets built from the best smaller ones.",
-    "none": "no flips lowered the accuracy, as for a model that reads no edge.",
+    "gradient": "steps along the model's gradient.",
+    "imitation": "steps along the gradient of a linear GNN that imitates it.",
+    "transfer": "steps along the gradient of the attacker's own GCN.",
+    "random": "one random change.",
+    "search": "trial and error by the model's answers alone, from the best changes so far.",
+    "none": "no change lowered the score, as for a model that the threat does not reach.",
 }
 
 
