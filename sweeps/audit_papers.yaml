@@ -28,11 +28,13 @@ hydra:
         attack.iterations: 30
         attack.white_box: false,true
         seed: range(3)
+      - &blocks {protocol: audit_poisoning, attack: prbcd, attack.rate: 0.05, seed: range(3)}
     controls:
       - <<: [*edges, &gcn {model: gcn, protocol.role: gcn}]
       - <<: [*features, *gcn]
       - <<: [*cora, *gcn]
       - <<: [*citeseer, *gcn]
       - <<: [*poisons, *gcn]
+      - <<: [*blocks, *gcn]
       - {model: mlp, protocol.role: floor, attack: [none, bit_flips]}
       - {model: mlp, protocol.role: floor, attack: none, protocol: audit_poisoning, seed: range(3)}

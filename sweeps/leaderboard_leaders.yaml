@@ -19,6 +19,7 @@ hydra:
         attack.rate: 0.05
         attack.iterations: 30
         attack.white_box: false,true  # the poison made for a GCN shows whether the other has failed
+      - {dataset: cora, protocol: audit_poisoning, attack: prbcd, attack.rate: 0.05}
       - dataset: pubmed
         protocol: audit
         protocol.targets: ${seed}

@@ -306,7 +306,7 @@ def _is_ranked_attack(run: Run) -> bool:
 
 
 def _headings(runs: list[Run]) -> list[str]:
-    """A weaker attack gets a column of its own. Poisons for the victim and for a GCN share one."""
+    """A weaker attack gets a column of its own. The board's poisons share one."""
 
     def group(run: Run) -> tuple[object, ...]:
         return _is_ranked_attack(run), run.is_poisoned, run.settings["attack.name"]
@@ -314,7 +314,8 @@ def _headings(runs: list[Run]) -> list[str]:
     named, headings = details(runs, ("attack",), group, "attack.white_box"), []
     for run in runs:
         unit, attack = run.threat["unit"], run.settings["attack.name"]
-        name = _SHORT_NAMES.get(attack, attack)
+        is_poison = run.is_poisoned and attack == "prbcd"
+        name = "poison" if is_poison else _SHORT_NAMES.get(attack, attack)
         size = budget_text(SHARE_OF_EDGES if unit == AT_TARGETS else unit, run.budget or 0)
         own = [x for x in named[run] if not x.startswith(short(FLIPS_HASH))]
         own += [x for x in _limits(run) if x not in own] if attack == "worst_case" else []

@@ -184,6 +184,10 @@ def test_the_worse_poison_counts_for_no_rank_and_a_transferred_one_is_marked(boa
     rows = board()
     assert [rows["RUNG"][x] for x in ("rank", "clean", "poison, 5%")] == ["1", "80.0", "10.0 !"]
     assert [rows[x]["poison, 5%"] for x in ("GCN", "GAT")] == ["30.0 !", "40.0"]
+    for split in SPLITS:
+        threat, by_blocks = {"stage": "poisoning", "adaptive": True}, {"attack__name": "prbcd"}
+        enter("rung", split, 0.05, 0.05, threat=threat, **poison | by_blocks)
+    assert board()["RUNG"]["poison, 5%"] == "5.0"
 
 
 def test_work_that_came_from_the_cache_is_not_timed(board, enter_all):

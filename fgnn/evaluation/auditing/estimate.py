@@ -22,7 +22,8 @@ def estimate(own: Scenario, runs: Sequence[tuple[str, Scenario]]) -> str:
     own_pass, gcn_pass = _seconds(own), _seconds(gcn)
     model = sum(_cost(job, own_pass, gcn_pass) for role, job in runs if role == "audited")
     others = sum(_cost(job, gcn_pass, gcn_pass) for role, job in runs if role != "audited")
-    chosen_for = {(x.stage, type(x.attack)): x for role, x in runs if role == "gcn"}
+    # The first attack of each threat chooses its GCN.
+    chosen_for = {(x.stage, x.threat.kind): x for role, x in reversed(runs) if role == "gcn"}
     others += len(controls.GRID) * sum(_cost(x, gcn_pass, gcn_pass) for x in chosen_for.values())
     if own.dataset.has_graphs:  # a GCN's training takes longer than its attacks
         others += (len(controls.GRAPH_GRID) + plan.SEEDS) * _cost(gcn, gcn_pass, gcn_pass)

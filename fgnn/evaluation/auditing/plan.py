@@ -7,7 +7,15 @@ from typing import Any
 
 from torch import Tensor
 
-from fgnn.attacks import Attack, MetaPGD, WorstCase, WorstInjection, WorstShift, feature_attack
+from fgnn.attacks import (
+    PRBCD,
+    Attack,
+    MetaPGD,
+    WorstCase,
+    WorstInjection,
+    WorstShift,
+    feature_attack,
+)
 from fgnn.data.dataset import Dataset
 from fgnn.data.holdout import hold_out
 from fgnn.errors import NotApplicableError, SettingError, check_choice
@@ -63,8 +71,10 @@ def default_attacks(threat: str, dataset: Dataset) -> list[Attack]:
         targets = len(hold_out(dataset, 0).split.test)
         degree = max(2, round(graph.edge_index.shape[1] / graph.num_nodes))
         return [WorstInjection(nodes=math.ceil(x * targets), edges=degree) for x in INJECTED_SHARES]
-    # The poison made for a GCN shows whether the one made for the model has failed.
-    return [MetaPGD(POISON_RATE, iterations=POISON_STEPS, white_box=x) for x in (False, True)]
+    # The poison made for a GCN shows whether those made for the model have failed. PR-BCD needs no
+    # gradient through the training, which is a poor guide for models such as RUNG.
+    meta = [MetaPGD(POISON_RATE, iterations=POISON_STEPS, white_box=x) for x in (False, True)]
+    return [*meta, PRBCD(POISON_RATE)]
 
 
 def _on_graphs(threat: str, graphs: Graphs) -> Attack:
