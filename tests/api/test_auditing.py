@@ -317,6 +317,8 @@ def test_the_command_line_has_the_same_plan_and_outcomes(
         return sorted((x["protocol"]["role"], x["seed"], json.dumps(y)) for x, y in parts)
 
     assert planned(done.results) == planned(audit.results)
+    poisoned = [x["config"] for x in done.results if x["threat"]["stage"] == "poisoning"]
+    assert {x["attack"]["name"] for x in poisoned} == {"none", "meta_pgd", "prbcd"}
     export = tmp_path / "runs.csv"
     assert fgnn("report", output_dir, "--out", export).status == 0
     (stored,), (read,) = (
