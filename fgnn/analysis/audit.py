@@ -211,7 +211,7 @@ def _label_attacks(runs: list[Run]) -> pd.DataFrame:
     is_mixed = (frame.unit.groupby(threat).transform("nunique") > 1) & (threat != "clean")
     return frame.assign(
         threat=threat.mask(is_mixed, threat + " (" + frame.unit + ")"),
-        kind=frame.access.map(_KINDS),
+        kind=list(map(_kind, runs)),
         attack=attack_labels(runs),
         role=list(map(role_of, runs)),
         targets=[run.settings.get("protocol.targets", -1) for run in runs],
@@ -323,7 +323,9 @@ def _attack_group(run: Run) -> tuple[object, ...]:
 
 
 def _kind(run: Run) -> str:
-    return _KINDS[run.threat["access"]]
+    """A poison that was made for the trained model alone is only transferred to its training."""
+    kind = _KINDS[run.threat["access"]]
+    return TRANSFERRED if kind == ADAPTIVE and not run.threat["adaptive"] else kind
 
 
 def _threat_place(threat: str) -> int:

@@ -230,6 +230,12 @@ def test_a_poison_that_cannot_reach_the_training_gives_no_lead(data, gcn, monkey
         assert exposure in audit.outcomes["poisoning"].why
 
 
+def test_a_poison_made_for_the_trained_model_alone_is_not_adaptive(data, monkeypatch):
+    monkeypatch.setattr(plan, "default_attacks", lambda *_: [package.attacks.PRBCD(0.1)])
+    audit = package.audit(GCN, data, threats=["poisoning"], seeds=[0], epochs=20)
+    assert "not_adaptive" in audit.outcomes["poisoning"].why
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -7,7 +7,8 @@ from fgnn.report.document import Note
 _TERMS = {
     "Adaptive": "made for the audited model itself, with its defence. Only such an attack can "
     "show that a model is more robust than another.",
-    "Transferred": "made for the attacker's own GCN, and then applied to the model.",
+    "Transferred": "made for the attacker's own GCN, and then applied to the model. So is a poison "
+    "that was made for the trained model, and not for its training.",
     "Evasion, poisoning": "the graph is changed after the training, or before it. The threats "
     "edges, features and injection are evasion.",
     "Budget": "what the attacker may change: a share of the edges to add or remove (flips), each "
