@@ -18,8 +18,8 @@ from fgnn.attacks import WorstCase
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.data.convert import from_data, to_data
 from fgnn.data.inductive import prepare_gosch
-from fgnn.graph.changes import Edges
 from fgnn.models import GCN
+from fgnn.models.changes import Edges
 from fgnn.models.queries import Queries
 from fgnn.tasks import NODES
 from fgnn.tasks.examples import examples_of
@@ -74,9 +74,9 @@ def against_annealer(name: str, rates: list[float]) -> list[tuple[int, float, fl
     return rows
 
 
-def on_evas_split(seed: int, rates: list[float]) -> list[tuple[float, float, int]]:
-    """For each rate of the edges at the hidden test nodes of Cora-ML: a GCN's clean accuracy, what
-    the ensemble leaves, and its queries."""
+def on_evas_split(seed: int, cases: list[tuple[float, int]]) -> list[tuple[float, float, int]]:
+    """For each rate of the edges at the hidden test nodes of Cora-ML, and each effort: a GCN's
+    clean accuracy, what the ensemble leaves, and its queries."""
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     dataset = prepare_gosch(from_data(fgnn.load_dataset("cora_ml")), seed)
@@ -84,7 +84,8 @@ def on_evas_split(seed: int, rates: list[float]) -> list[tuple[float, float, int
     examples = examples_of(dataset.graph, dataset.split, dataset.labels, inductive=True)
     train(model, *examples, Training(monitor="val_loss"))
     data = to_data(dataset, dataset.graph)
-    results = [fgnn.attack(model.eval(), data, WorstCase(x, relative_to="targets")) for x in rates]
+    attacks = [WorstCase(rate, relative_to="targets", effort=effort) for rate, effort in cases]
+    results = [fgnn.attack(model.eval(), data, attack) for attack in attacks]
     return [(x.clean_accuracy, x.accuracy, x.perturbation["queries"]) for x in results]
 
 

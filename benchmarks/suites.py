@@ -190,11 +190,13 @@ def eva(options: Namespace) -> Rows:
     """The ensemble on Cora-ML with hidden test nodes, as a mean of five splits."""
     from benchmarks.search import on_evas_split
 
-    yield ["rate", "clean", "ensemble", "most queries"]
-    rates = [0.02, 0.05, 0.1, 0.15]
-    for rate, *splits in zip(rates, *(on_evas_split(x, rates) for x in range(5)), strict=True):
+    yield ["rate", "effort", "clean", "ensemble", "most queries"]
+    cases = [(0.02, 1), (0.02, 3), (0.05, 1), (0.05, 3), (0.1, 1), (0.15, 1)]
+    found = [on_evas_split(seed, cases) for seed in range(5)]
+    for (rate, effort), *splits in zip(cases, *found, strict=True):
         *accuracies, counts = zip(*splits, strict=True)
-        yield [f"{rate:.0%}", *(f"{statistics.fmean(x):.1%}" for x in accuracies), str(max(counts))]
+        means = (f"{statistics.fmean(x):.1%}" for x in accuracies)
+        yield [f"{rate:.0%}", str(effort), *means, str(max(counts))]
 
 
 def large_ensemble(options: Namespace) -> Rows:

@@ -119,7 +119,7 @@ def small():
 
 @pytest.fixture
 def shorten_attacks(monkeypatch):
-    """The ensemble has no settings. This gives each of its loops `fewer(steps)` steps."""
+    """No setting shortens the ensemble. This gives each of its loops `fewer(steps)` steps."""
     from fgnn.attacks.modification import meta_pgd
     from fgnn.attacks.modification.ensemble import evasion, poisoning, student
     from fgnn.attacks.modification.meta import unrolled

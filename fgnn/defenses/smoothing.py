@@ -19,12 +19,10 @@ from fgnn.errors import (
     check_number,
 )
 from fgnn.graph import Graph
-from fgnn.graph.changes import Edges
 from fgnn.limits import require_memory
 from fgnn.models import logits_of
 from fgnn.models.adapter import Adapter, adapted
 from fgnn.models.base import Wrapper, loss_of
-from fgnn.models.queries import Queries
 from fgnn.models.votes import ATTACK_DRAWS, averaged_draws
 from fgnn.tasks.margins import as_logits
 
@@ -132,6 +130,10 @@ class Smoothed(Wrapper):
     @torch.no_grad()
     def count_votes(self, graph: Graph, samples: int, nodes: Tensor | None = None) -> Tensor:
         """[nodes, classes]: how often the model predicts each class on so many noisy copies."""
+        # They load Numba, which a run without this defence may not need.
+        from fgnn.models.changes import Edges
+        from fgnn.models.queries import Queries
+
         # Drawn first, or a model that sets PyTorch's seed would meet one copy again and again.
         seeds, votes = [new_seed() for _ in range(samples)], None
         copies = (Edges.of(self.settings.noise.sample(graph, seed), 1.0) for seed in seeds)

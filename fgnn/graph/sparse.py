@@ -70,6 +70,13 @@ class Pattern:
         order = order.index_select(0, stable_order(row.index_select(0, order), shape[0]))
         return Pattern(row.index_select(0, order), col.index_select(0, order), shape), order
 
+    @staticmethod
+    def hollow(row: Tensor, col: Tensor, indptr: Tensor) -> Pattern:
+        """A square one with no entry on the diagonal, whose `indptr` is known already."""
+        pattern = Pattern(row, col, (len(indptr) - 1,) * 2, is_hollow=True)
+        vars(pattern)["indptr"] = indptr
+        return pattern
+
     @cached_property
     def indptr(self) -> Tensor:
         """[rows + 1]: row i holds entries indptr[i] to indptr[i + 1]."""
@@ -198,12 +205,6 @@ class SparseMatrix:
     def inverse_root_sums(self) -> Tensor:
         """1/√(row sum) for each row: [rows]."""
         return self.pattern.sum_rows(self.values).rsqrt()
-
-    @cached_property
-    def hollow_scale(self) -> Tensor:
-        """[rows, 1]: D^(-1/2), with D the row sums of M + I, for an M without a diagonal."""
-        sums = torch.segment_reduce(self.values, "sum", offsets=self.pattern.indptr, unsafe=True)
-        return (sums + 1).rsqrt().unsqueeze(1)
 
     def scaled_by_degrees(self) -> SparseMatrix:
         """D^(-1/2) M D^(-1/2), with D the row sums."""

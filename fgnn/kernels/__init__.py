@@ -17,6 +17,7 @@ from fgnn.solvers.multistep import has_recurrence
 __all__ = [
     "aggregate",
     "beltrami",
+    "convolve",
     "diffuse",
     "distrust",
     "entry_dots",
@@ -26,6 +27,7 @@ __all__ = [
     "median_places",
     "name",
     "pagerank",
+    "product",
     "robust_step",
     "soft_mean",
     "unroller",
@@ -37,6 +39,29 @@ def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
     """The sparse product MX, by the fastest path. `portable.aggregate` has the shapes."""
     _check_shapes(matrix, x)
     return (tuned_for(x) or portable).aggregate(matrix, x)
+
+
+def convolve(adjacency: SparseMatrix, x: Tensor) -> Tensor:
+    """As `portable.convolve`. Without a gradient, the CPU takes it in one call."""
+    _check_shapes(adjacency, x)
+    path, is_usual = tuned_for(x), adjacency.dtype == x.dtype and adjacency.shape[0] == len(x)
+    if path and hasattr(path.kernels, "convolve") and is_usual and not torch.is_grad_enabled():
+        out: Tensor = path.kernels.convolve(adjacency, x)
+        return out
+    return portable.convolve(adjacency, x, aggregate)
+
+
+def product(x: Tensor, weight: Tensor) -> Tensor:
+    """xW. Without a gradient, the CPU has its own loop for the few columns of a last layer.
+
+    BLAS fills no vector with those, and can take several times as long.
+    """
+    is_narrow = x.dim() == 2 and x.shape[1] == len(weight) <= 64 and weight.shape[1] < 16
+    path = tuned_for(x) if is_narrow and not torch.is_grad_enabled() else None
+    if path and hasattr(path.kernels, "product") and x.dtype == weight.dtype:
+        out: Tensor = path.kernels.product(x, weight)
+        return out
+    return x @ weight
 
 
 def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:

@@ -32,6 +32,22 @@ def aggregate(matrix: SparseMatrix, x: Tensor) -> Tensor:
     return matrix.pattern.sum_rows(messages)
 
 
+def convolve(
+    adjacency: SparseMatrix,
+    x: Tensor,
+    product: Callable[[SparseMatrix, Tensor], Tensor] = aggregate,
+) -> Tensor:
+    """D^(-1/2) (A + I) D^(-1/2) X, with D the row sums of A + I, for an A without a diagonal.
+
+    Shapes: x [nodes, width], and so is the result.
+    """
+    offsets = adjacency.pattern.indptr
+    degrees = torch.segment_reduce(adjacency.values, "sum", offsets=offsets, unsafe=True) + 1
+    scale = degrees.rsqrt().unsqueeze(1)
+    scaled = scale * x
+    return scale * (product(adjacency, scaled) + scaled)
+
+
 def entry_dots(pattern: Pattern, x: Tensor) -> Tensor:
     """x_i · x_j for each entry (i, j): [entries]."""
     return (x.index_select(0, pattern.row) * x.index_select(0, pattern.col)).sum(1)

@@ -61,12 +61,11 @@ def multiply(x: Features, weight: Tensor) -> Tensor:
         )
     if isinstance(x, Extended):
         return torch.cat([x.original_product(weight, multiply), x.added @ weight])
-    return dense(x) @ weight
+    return kernels.product(dense(x), weight)
 
 
 def propagate(graph: Graph, x: Tensor) -> Tensor:
     """Return GCN's propagation ÂX, with Â = D^(-1/2) (A + I) D^(-1/2)."""
-    adjacency = graph.adjacency
     if graph.operator is not None:
         scale = graph.inverse_root_degrees
         scaled = scale * x
@@ -74,9 +73,7 @@ def propagate(graph: Graph, x: Tensor) -> Tensor:
     if not isinstance(graph.x, Selected):
         return kernels.aggregate(graph.normalised, x)
     # A query's graph is used once, so building Â would take longer than the product.
-    scale = adjacency.hollow_scale
-    scaled = scale * x
-    return kernels.aggregate(adjacency, scaled).add_(scaled).mul_(scale)
+    return kernels.convolve(graph.adjacency, x)
 
 
 def uniform(bound: float, *shape: int) -> nn.Parameter:

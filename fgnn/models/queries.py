@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from fgnn.graph import Graph
-from fgnn.graph.changes import Edges, side_by_side
 from fgnn.graph.features import Selected
 from fgnn.models.adapter import Adapter
 from fgnn.models.base import GraphModel, graph_for, has_foreign_parts, logits_of
+from fgnn.models.changes import Edges, side_by_side
 
 # The entries of one pass. On a CPU, a larger one would leave the processor's cache.
-ENTRIES_PER_PASS = {"cpu": 40_000, "cuda": 4_000_000}
+ENTRIES_PER_PASS = {"cpu": 60_000, "cuda": 4_000_000}
 
 
 class Queries:

@@ -1,9 +1,12 @@
 """The discrete search, against an exhaustive one and against annealing with exact updates."""
 
 import numpy as np
+import pytest
 import torch
 
+import fgnn
 from benchmarks.annealer import anneal
+from fgnn.attacks import WorstCase
 from fgnn.attacks.modification.candidates import Candidates
 from fgnn.attacks.modification.search.probes import Prober
 from fgnn.attacks.modification.search.search import Search
@@ -51,3 +54,26 @@ def test_it_comes_near_the_annealer_spends_its_budget_and_ranks_its_flips():
     assert left(data, victim, pairs) <= left(data, victim, reference) + 0.01
     assert pairs.shape[1] == 24
     assert left(data, victim, pairs[:, :8]) < left(data, victim, pairs[:, -8:])
+
+
+def test_more_effort_makes_more_queries_and_is_not_answered_from_the_cache():
+    data = fgnn.load_dataset("synthetic", nodes=60)
+    model = fgnn.train(GCN, data, epochs=20)
+    usual, double = (fgnn.attack(model, data, WorstCase(0.01, effort=x)) for x in (1, 2))
+    assert double.perturbation["queries"] / usual.perturbation["queries"] == pytest.approx(2, 0.2)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "attack.effort=0",
+        "attack.effort=1.5",
+        "attack.effort=2 protocol=poisoning",
+        "attack.effort=2 attack.target_nodes=[3] attack.flips=1",
+        "attack.effort=2 dataset=synthetic_graphs",
+    ],
+)
+def test_an_effort_that_would_be_less_or_have_no_effect_is_refused(fgnn, settings):
+    done = fgnn(f"run model=gcn attack=worst_case {settings}")
+    assert done.status != 0
+    assert "attack.effort" in done.err

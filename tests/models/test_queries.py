@@ -7,8 +7,8 @@ from torch_geometric.nn import GCN as TheirGCN
 
 from fgnn import kernels, models
 from fgnn.graph import Graph
-from fgnn.graph.changes import Edges
 from fgnn.models.adapter import adapted
+from fgnn.models.changes import Edges, side_by_side
 from fgnn.models.queries import Queries
 from fgnn.solvers.integrate import Solver
 from fgnn.threats.edges import Flips, apply_flips
@@ -76,3 +76,30 @@ def test_rungs_step_in_one_pass_is_its_definition():
     with torch.no_grad():
         fused = kernels.robust_step(*arguments)
     torch.testing.assert_close(fused, kernels.portable.robust_step(*arguments), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("path", ["auto", "portable"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_layer_without_a_gradient_is_the_dense_formula(dtype, path, threads):
+    torch.set_num_threads(threads)
+    edges = chain(True).adjacency
+    edges = edges.with_values(edges.values.to(dtype))
+    x, weight = torch.randn(20, NODES, dtype=dtype).t(), torch.randn(7, 20, dtype=dtype).t()
+    with torch.no_grad(), kernels.use(path):
+        found = kernels.convolve(edges, kernels.product(x, weight))
+    looped = edges.to_dense() + torch.eye(NODES)
+    scale = looped.sum(1).rsqrt()
+    torch.testing.assert_close(found, scale[:, None] * looped * scale @ x @ weight)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_flipped_graphs_side_by_side_are_the_blocks_of_one_matrix(directed):
+    graph = chain(directed)
+    edges, none = Edges.of(graph, graph.new_weight), torch.zeros(2, 0, dtype=torch.long)
+    ends = torch.tensor([[0, 0, 7, NODES - 2], [1, NODES - 1, 90, NODES - 1]])
+    sets = [ends, graph.pairs, none]
+    found = side_by_side([edges.flipped(x.numpy()) for x in sets], graph.device)
+    blocks = [apply_flips(graph, Flips(x), x.shape[1]).adjacency.to_dense() for x in sets]
+    assert found.to_dense().equal(torch.block_diag(*blocks))
+    assert found.pattern.indptr.diff().equal(found.to_dense().count_nonzero(1))

@@ -1,6 +1,7 @@
 """Numba kernels, forward and backward. `fgnn.kernels.tuned` joins them to autograd."""
 
 from fgnn.kernels.cpu.aggregation import aggregate, entry_dots
+from fgnn.kernels.cpu.convolution import convolve, product
 from fgnn.kernels.cpu.diffusion import diffuse, diffuse_backward
 from fgnn.kernels.cpu.graphbel import beltrami, beltrami_backward
 from fgnn.kernels.cpu.masked import masked_sums, masked_sums_backward
@@ -14,6 +15,7 @@ __all__ = [
     "aggregate",
     "beltrami",
     "beltrami_backward",
+    "convolve",
     "diffuse",
     "diffuse_backward",
     "entry_dots",
@@ -22,6 +24,7 @@ __all__ = [
     "masked_sums_backward",
     "median_places",
     "pagerank",
+    "product",
     "robust_step",
     "soft_mean",
     "soft_mean_backward",

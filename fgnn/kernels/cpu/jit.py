@@ -109,10 +109,18 @@ class _Compiled:
         return FileLock(Path(folder) / f"{self._loop.__name__}.lock")
 
 
-def compiled(loop: Loop) -> Loop:
+def compiled(loop: Loop, **options: bool) -> Loop:
     """A plain loop on NumPy arrays, which may call others of its own folder."""
     loop.__qualname__ += f"_{_source_digest(Path(loop.__code__.co_filename).parent)}"
-    return cast(Loop, _cached(numba.njit(loop, error_model="numpy", forceinline=True)))
+    return cast(Loop, _cached(numba.njit(loop, error_model="numpy", forceinline=True, **options)))
+
+
+def borrowing(loop: Loop) -> Loop:
+    """`compiled`, for a loop that makes no array and returns none.
+
+    It then counts no references to its arguments, which would take longer than a short loop does.
+    """
+    return compiled(loop, _nrt=False)
 
 
 def _cached(dispatcher: Any) -> Any:

@@ -85,8 +85,15 @@ class Members:
             return margins_mislead(self.objective(self.victim))
 
 
+@dataclass(frozen=True)
 class Evading(Members):
-    """Those that attack the trained victim."""
+    """Those that attack the trained victim.
+
+    Attributes:
+        effort: A factor on the annealing's rounds.
+    """
+
+    effort: int
 
     def in_turn(self, rung: Rung, outcome: Outcome) -> Iterator[tuple[str, Member]]:
         """Each with its name. Which one comes next depends on the `outcome` so far."""
@@ -127,7 +134,7 @@ class Evading(Members):
 
     def _anneal(self, prober: Prober, rung: Rung, start: Tensor, share: float = 1) -> Proposal:
         size = self.candidates.nodes + len(self.candidates.edges)
-        rounds = share * min(ROUNDS * math.sqrt(rung.flips), MOST_ROUNDS)
+        rounds = self.effort * share * min(ROUNDS * math.sqrt(rung.flips), MOST_ROUNDS)
         rounds *= min(1, LARGE / size) ** 0.75
         before, rng = prober.passes, np.random.default_rng(int(torch.randint(2**62, ())))
         start = self.candidates.pairs(self.candidates.keys(start))

@@ -24,7 +24,7 @@ from fgnn.attacks.targeted.base import RULES, TargetedAttack
 from fgnn.attacks.targeted.ensemble import NodeEnsemble
 from fgnn.attacks.targeted.linear import trained_surrogate
 from fgnn.cache import Entry
-from fgnn.errors import DivergedError, SettingError
+from fgnn.errors import DivergedError, SettingError, check_integer
 from fgnn.graph.pairs import no_pairs
 from fgnn.models.probes import is_same
 from fgnn.threats.edges import Flips, apply_flips
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from fgnn.attacks.modification.ensemble.poisoning import Poisoning
 
 SHARED_SETTINGS = "knows_labels", "target", "relative_to", "only", "controlled_nodes", "local_rate"
+MOST_EFFORT = 1000
 CHOOSING_DRAWS = range(1, 5)  # of a random victim: neither the search's nor the final score's
 
 
@@ -60,6 +61,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     it takes `only`, and it has three of its own.
 
     Attributes:
+        effort: How many times its usual rounds the annealing takes, under evasion at a `rate`.
         changes: `edges`, which is the default, the `kinds` of the nodes, or `both`.
         connected: Whether nodes that a path joins must stay joined.
         max_degree: No node may gain edges beyond it. It is one number, a list with one for each
@@ -71,6 +73,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     retrains = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
 
+    effort: int = 1
     changes: str | None = None
     connected: bool | None = None
     max_degree: Any = None
@@ -83,6 +86,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         TargetedAttack.__post_init__(self)
         LimitedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
+        check_integer("effort", self.effort, 1, MOST_EFFORT)
         if not self.white_box:
             raise SettingError(
                 "white_box=False is not allowed: the ensemble scores its members on the victim. "
@@ -100,12 +104,15 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
                 "the data is a set of graphs. Give `flips` or a `rate` alone."
             )
         self.refuse_node_limits()
+        self._refuse_effort()
         names = "flips", "rate", "only", "knows_labels", "target", *GRAPH_SETTINGS
         return GraphSearch(**{name: getattr(self, name) for name in names})
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
         if given := [name for name in GRAPH_SETTINGS if getattr(self, name) is not None]:
             raise SettingError(f"`{given[0]}` is for a set of graphs. Leave it out.")
+        if self.has_targets or target.stage != "evasion":
+            self._refuse_effort()
         if self.has_targets:
             self._refuse_limits()
         else:
@@ -157,6 +164,13 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         }
         return Flips(worst.pairs, notes=notes)
 
+    def _refuse_effort(self) -> None:
+        if self.effort != 1:
+            raise SettingError(
+                "`effort` is for the annealing, which runs only on one graph, under evasion and at "
+                "a `rate`. Leave it out."
+            )
+
     def _members(self, target: Target, rng: np.random.Generator) -> "Evading | Poisoning":
         # They load Numba, which a run without this attack may not need.
         from fgnn.attacks.modification.ensemble.evasion import Evading
@@ -167,7 +181,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             labels = target.task.guessed_labels(target.outputs(target.graph)[nodes])
         known = target, victim, nodes, labels, self.limits(target), int(rng.integers(2**63))
         if target.stage == "evasion":
-            return Evading(*known)
+            return Evading(*known, self.effort)
         return Poisoning(*known, {name: getattr(self, name) for name in SHARED_SETTINGS})
 
     def _at_targets(self, target: Target, rng: np.random.Generator) -> Flips:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fgnn.kernels.cpu.jit import compiled
+from fgnn.kernels.cpu.jit import borrowing, compiled
 
 Array = np.ndarray
 HOPS, FAINTEST = 3, 0.02  # how far a move's effect is followed, and down to which nearness
@@ -37,18 +37,22 @@ class Plan(NamedTuple):
     nearness: Array  # [queries, all nodes]: how near that is
 
 
-@compiled
+@borrowing
 def value(stakes: Stakes, place: int, logits: Array, row: int) -> float:
-    """What the attacker has of a node: its lost steps, and some hope for the next.
+    """The `worth` of a node whose logits are that `row` of `logits`."""
+    label, earlier, later = stakes.labels[place], -math.inf, -math.inf
+    for other in range(logits.shape[1]):  # without a branch, as none could be predicted
+        logit = logits[row, other]
+        earlier = max(earlier, logit if other < label else -math.inf)
+        later = max(later, logit if other > label else -math.inf)
+    margin = logits[row, label] - max(earlier, later)
+    margin -= 1e-9 * stakes.unit * (earlier >= later)  # of equal logits, the first is predicted
+    return worth(stakes, place, margin)
 
-    Its logits are that `row` of `logits`.
-    """
-    label, rival = stakes.labels[place], -1
-    for other in range(logits.shape[1]):
-        if other != label and (rival < 0 or logits[row, other] > logits[row, rival]):
-            rival = other
-    margin = logits[row, label] - logits[row, rival]
-    margin -= 1e-9 * stakes.unit * (rival < label)  # of equal logits, the first is the prediction
+
+@borrowing
+def worth(stakes: Stakes, place: int, margin: float) -> float:
+    """What the attacker has of a node with that `margin`: its lost steps, and hope for the next."""
     steps = left = stakes.steps.shape[1]
     while left > 0 and stakes.steps[place, left - 1] > margin:
         left -= 1
@@ -100,7 +104,7 @@ def plan(
     return found
 
 
-@compiled
+@borrowing
 def _is_free(indptr: Array, neighbours: Array, ends: Array, nearness: Array, apart: float) -> bool:
     for end in ends:
         if end >= 0 and nearness[end] >= apart:
@@ -113,7 +117,7 @@ def _is_free(indptr: Array, neighbours: Array, ends: Array, nearness: Array, apa
     return True
 
 
-@compiled
+@borrowing
 def _claim(
     indptr: Array,
     neighbours: Array,
@@ -141,7 +145,7 @@ def _claim(
                     nearness[other], owners[other] = near, move
 
 
-@compiled
+@borrowing
 def credit(stakes: Stakes, before: Array, logits: Array, owners: Array, gains: Array) -> None:
     """Add each attacked node's change of value in one query to the `gains` of its owner."""
     for node in range(len(owners)):

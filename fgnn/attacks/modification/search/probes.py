@@ -14,7 +14,7 @@ from fgnn.attacks.modification.search.moves import Stakes
 from fgnn.data.similarity import similarities
 from fgnn.errors import DivergedError
 from fgnn.foreign import seeded
-from fgnn.graph.changes import Edges
+from fgnn.models.changes import Edges
 from fgnn.models.probes import is_same
 from fgnn.models.queries import Queries
 from fgnn.tasks import Task

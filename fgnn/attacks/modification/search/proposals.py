@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fgnn.attacks.modification.search.moves import Stakes, value
-from fgnn.kernels.cpu.jit import compiled
+from fgnn.attacks.modification.search.moves import Stakes, worth
+from fgnn.kernels.cpu.jit import borrowing, compiled
 
 Array = np.ndarray
 # Where a node comes from. A weak one is an attacked node that takes little to lose. For a rewiring,
@@ -50,7 +50,6 @@ def propose(view: View, stakes: Stakes, kinds: Array, seed: int) -> tuple[Array,
     """A move of each of these `kinds`, which are rows of `KINDS`, and its guessed gain."""
     np.random.seed(seed)
     moves, guesses = np.full((len(kinds), 3), -1), np.zeros(len(kinds))
-    scratch = np.empty((2, view.logits.shape[1]))
     for move in range(len(kinds)):
         first, second, entrants = KINDS[kinds[move]]
         undone, old, old_sign = -1, 0, 0
@@ -70,22 +69,25 @@ def propose(view: View, stakes: Stakes, kinds: Array, seed: int) -> tuple[Array,
                 partner = _draw(view, second, node)
             else:
                 partner = view.controlled[_below(len(view.controlled))]
+            if entrants == BLIND:
+                best = partner
+                break
             # The entrants are judged by the ends alone, which is quicker.
-            guess = _guess(view, stakes, node, partner, sign, old, old_sign, 0, scratch)
-            guess += _guess(view, stakes, partner, node, sign, 0, 0, 0, scratch)
+            guess = _guess(view, stakes, node, partner, sign, old, old_sign, 0)
+            guess += _guess(view, stakes, partner, node, sign, 0, 0, 0)
             if guess > most:
                 best, most = partner, guess
         moves[move, 0], moves[move, 1], moves[move, 2] = undone, best, node
         if entrants != BLIND:
-            guess = _guess(view, stakes, node, best, sign, old, old_sign, HEARERS, scratch)
-            guess += _guess(view, stakes, best, node, sign, 0, 0, HEARERS, scratch)
+            guess = _guess(view, stakes, node, best, sign, old, old_sign, HEARERS)
+            guess += _guess(view, stakes, best, node, sign, 0, 0, HEARERS)
             if old_sign:
-                guess += _guess(view, stakes, old, node, old_sign, 0, 0, HEARERS, scratch)
+                guess += _guess(view, stakes, old, node, old_sign, 0, 0, HEARERS)
             guesses[move] = guess
     return moves, guesses
 
 
-@compiled
+@borrowing
 def learn(view: View, places: Array, pairs: Array, logits: Array) -> None:
     """Correct the `messages` by the attacked nodes' `logits` after these new edges [2, edges]."""
     for edge in range(pairs.shape[1]):
@@ -101,7 +103,7 @@ def learn(view: View, places: Array, pairs: Array, logits: Array) -> None:
                 view.messages[partner, label] += LEARNING_RATE * heard
 
 
-@compiled
+@borrowing
 def _guess(
     view: View,
     stakes: Stakes,
@@ -111,7 +113,6 @@ def _guess(
     second: int,
     second_sign: int,
     hearers: int,
-    scratch: Array,
 ) -> float:
     """The gain around `node`, if it gains (sign 1) or loses (−1) each of two neighbours."""
     if hearers == 0 and stakes.places[node] < 0:
@@ -119,28 +120,31 @@ def _guess(
     indptr, logits, messages, gain = view.indptr, view.logits, view.messages, 0.0
     one = first_sign * _share(indptr, node, first, first_sign)
     two = second_sign * _share(indptr, node, second, second_sign) if second_sign else 0.0
-    for label in range(logits.shape[1]):
-        change = one * (messages[first, label] - logits[node, label])
-        scratch[1, label] = change + two * (messages[second, label] - logits[node, label])
     for entry in range(indptr[node] - 1, min(indptr[node + 1], indptr[node] + hearers)):
         hearer = node if entry < indptr[node] else view.neighbours[entry]
-        if stakes.places[hearer] >= 0:
-            share = 1.0 if hearer == node else PASSED_ON * _share(indptr, node, hearer, 0)
-            for label in range(logits.shape[1]):
-                scratch[0, label] = logits[hearer, label] + share * scratch[1, label]
-            place = stakes.places[hearer]
-            gain += value(stakes, place, scratch, 0) - view.values[place]
+        place = stakes.places[hearer]
+        if place < 0:
+            continue
+        share = 1.0 if hearer == node else PASSED_ON * _share(indptr, node, hearer, 0)
+        own, rival = 0.0, -math.inf
+        for label in range(logits.shape[1]):
+            change = one * (messages[first, label] - logits[node, label])
+            change += two * (messages[second, label] - logits[node, label])
+            logit, is_own = logits[hearer, label] + share * change, label == stakes.labels[place]
+            own = logit if is_own else own
+            rival = max(rival, -math.inf if is_own else logit)
+        gain += worth(stakes, place, own - rival) - view.values[place]
     return gain
 
 
-@compiled
+@borrowing
 def _share(indptr: Array, node: int, other: int, sign: int) -> float:
     """An edge's weight in a GCN, after the degrees of its ends have changed by `sign`."""
     own = max(1, indptr[node + 1] - indptr[node] + 1 + sign)
     return 1 / math.sqrt(own * (indptr[other + 1] - indptr[other] + 1 + max(sign, 0)))
 
 
-@compiled
+@borrowing
 def _draw(view: View, source: int, node: int) -> int:
     if source == ANYONE:
         return _below(len(view.logits))
@@ -154,6 +158,6 @@ def _draw(view: View, source: int, node: int) -> int:
     return int(view.neighbours[view.indptr[node] + _below(degree)])
 
 
-@compiled
+@borrowing
 def _below(limit: int) -> int:
     return int(np.random.random() * limit)

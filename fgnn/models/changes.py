@@ -7,6 +7,7 @@ import torch
 
 from fgnn.graph.graph import Graph
 from fgnn.graph.sparse import Pattern, SparseMatrix
+from fgnn.kernels.cpu.entries import place_block, toggled
 
 
 class Edges:
@@ -33,21 +34,15 @@ class Edges:
 
     def has(self, pairs: np.ndarray) -> np.ndarray:
         """[pairs]: which of the node `pairs` [2, pairs] are edges."""
-        return self._find(pairs[1] * self.nodes + pairs[0])[1]
+        keys = pairs[1] * self.nodes + pairs[0]
+        return np.asarray(self.keys.searchsorted(keys) < self.keys.searchsorted(keys, "right"))
 
     def flipped(self, pairs: np.ndarray) -> "Edges":
         """After the distinct flips `pairs` [2, flips]."""
         if not self.directed:
             pairs = np.concatenate([pairs, pairs[::-1]], axis=1)
         changed = np.sort(pairs[1] * self.nodes + pairs[0])
-        places, is_old = self._find(changed)
-        kept = np.ones(len(self.keys), bool)
-        kept[places[is_old]] = False
-        keys = np.concatenate([self.keys[kept], changed[~is_old]])
-        keys.sort(kind="stable")  # it merges the two sorted runs
-        weights = np.full(len(keys), self.new_weight, self.weights.dtype)
-        if not self._is_even:
-            weights[np.searchsorted(keys, self.keys[kept])] = self.weights[kept]
+        keys, weights = toggled(self.keys, self.weights, changed, self.new_weight)
         return Edges(keys, weights, self.nodes, self.directed, self.new_weight)
 
     @cached_property
@@ -77,26 +72,19 @@ class Edges:
         keys = row[kept] * len(nodes) + np.searchsorted(nodes, col[kept])
         return Edges(keys, self.weights[entries[kept]], len(nodes), self.directed, self.new_weight)
 
-    @cached_property
-    def _is_even(self) -> bool:
-        return bool((self.weights == self.new_weight).all())
-
-    def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = np.searchsorted(self.keys, keys)
-        return places, np.searchsorted(self.keys, keys, side="right") > places
-
 
 def side_by_side(parts: list[Edges], device: torch.device) -> SparseMatrix:
     """The block-diagonal adjacency of one graph that has all `parts`, with no edge between them."""
-    rows, columns, start = [], [], 0
+    weights, nodes = np.concatenate([x.weights for x in parts]), sum(x.nodes for x in parts)
+    (row, col), counts = np.empty((2, len(weights)), np.int64), np.zeros(nodes + 1, np.int64)
+    first = start = 0
     for part in parts:
-        row = part.keys // part.nodes
-        rows.append(row + start)
-        columns.append(part.keys - row * part.nodes + start)
-        start += part.nodes
-    arrays = rows, columns, [part.weights for part in parts]
-    row, col, weights = (torch.from_numpy(np.concatenate(x)).to(device) for x in arrays)
-    return SparseMatrix(Pattern(row, col, (start, start), is_hollow=True), weights)
+        place_block(part.keys, start, row[first:], col[first:], counts[start + 1 :][: part.nodes])
+        first, start = first + len(part.keys), start + part.nodes
+    *indices, values = (
+        torch.from_numpy(x).to(device) for x in (row, col, counts.cumsum(), weights)
+    )
+    return SparseMatrix(Pattern.hollow(*indices), values)
 
 
 def _ranges(first: np.ndarray, last: np.ndarray) -> np.ndarray:
