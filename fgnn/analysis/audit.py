@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from fgnn.analysis import robustness
-from fgnn.analysis.outcomes import TOLERANCE, Outcome, decide
+from fgnn.analysis.outcomes import Outcome, decide
+from fgnn.analysis.reasons import TOLERANCE
 from fgnn.analysis.robustness import ADAPTIVE, CELL, RANDOM, SEEDS, TRANSFERRED
 from fgnn.analysis.summary import average, differences
 from fgnn.analysis.targets import with_targets

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fgnn.analysis.audit import PROTOCOLS
 from fgnn.analysis.floor import Floors
-from fgnn.analysis.outcomes import NEGLIGIBLE, TOLERANCE
+from fgnn.analysis.reasons import NEGLIGIBLE, TOLERANCE
 from fgnn.analysis.summary import intervals
 from fgnn.results.labels import FLIPS_HASH, details, graph_details, identify, label, measure
 from fgnn.results.runs import VICTIM, Run, natural, short, varying
@@ -17,7 +17,12 @@ from fgnn.results.threats import SHARE_OF_EDGES, budget_text
 HEADLINE = 0.1  # the budget that a sentence quotes, and up to which an entry is timed
 AT_TARGETS = "of the edges at the targets"
 _COLUMNS = ("edges", "features", "injection", "poison")
-_SHORT_NAMES = {"bit_flips": "features", "worst_injection": "injection", "meta_pgd": "poison"}
+_SHORT_NAMES = {
+    ("evasion", "bit_flips"): "features",
+    ("evasion", "worst_injection"): "injection",
+    ("poisoning", "meta_pgd"): "poison",
+    ("poisoning", "prbcd"): "poison",
+}
 
 
 class Board:
@@ -314,8 +319,7 @@ def _headings(runs: list[Run]) -> list[str]:
     named, headings = details(runs, ("attack",), group, "attack.white_box"), []
     for run in runs:
         unit, attack = run.threat["unit"], run.settings["attack.name"]
-        is_poison = run.is_poisoned and attack == "prbcd"
-        name = "poison" if is_poison else _SHORT_NAMES.get(attack, attack)
+        name = _SHORT_NAMES.get((run.threat["stage"], attack), attack)
         size = budget_text(SHARE_OF_EDGES if unit == AT_TARGETS else unit, run.budget or 0)
         own = [x for x in named[run] if not x.startswith(short(FLIPS_HASH))]
         own += [x for x in _limits(run) if x not in own] if attack == "worst_case" else []
@@ -343,5 +347,5 @@ def _is_doubtful(runs: list[Run]) -> bool:
 
 
 def _exposure(run: Run) -> str:
-    """What of the model an attack may not reach: keys of `fgnn.analysis.outcomes.EXPOSURES`."""
+    """What of the model an attack may not reach: keys of `fgnn.analysis.reasons.EXPOSURES`."""
     return str(run.record["perturbation"].get("exposure", ""))

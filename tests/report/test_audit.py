@@ -6,7 +6,7 @@ from scipy import stats
 from torch import nn
 from torch_geometric.nn import GCNConv, SAGEConv
 
-from fgnn.analysis.outcomes import EXPOSURES
+from fgnn.analysis.reasons import EXPOSURES
 from fgnn.papers.twins import when_reached
 from fgnn.report.document import Figure, Note, Table, blocks_of
 from fgnn.report.sections import make_report

@@ -26,7 +26,7 @@ REPEATS = 0.1  # the share of the listed edges that may repeat another, and like
 
 
 def exposures(job: Scenario, victim: Victim, clean: Tensor, is_unseen: bool) -> Iterator[str]:
-    """The code of each, which `fgnn.analysis.outcomes` explains.
+    """The code of each, which `fgnn.analysis.reasons` explains.
 
     Args:
         job: The run.

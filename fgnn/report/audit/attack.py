@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fgnn.analysis.audit import Audit
-from fgnn.analysis.outcomes import worst_runs
+from fgnn.analysis.comparison import worst_runs
 from fgnn.analysis.targets import fallen, recalls
 from fgnn.report import charts
 from fgnn.report.audit import graphs

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fgnn.analysis.audit import Audit
 from fgnn.analysis.floor import Floors
-from fgnn.analysis.outcomes import EXPOSURES, TOLERANCE
+from fgnn.analysis.reasons import EXPOSURES, TOLERANCE
 from fgnn.analysis.robustness import CELL, TRANSFERRED, adaptive_gaps
 from fgnn.analysis.summary import intervals, summarise
 from fgnn.papers.twins import gains_over_twin, grids_of
