@@ -74,7 +74,9 @@ def against_annealer(name: str, rates: list[float]) -> list[tuple[int, float, fl
     return rows
 
 
-def on_evas_split(seed: int, cases: list[tuple[float, int]]) -> list[tuple[float, float, int]]:
+def on_evas_split(
+    seed: int, cases: list[tuple[float, int | None]]
+) -> list[tuple[float, float, int]]:
     """For each rate of the edges at the hidden test nodes of Cora-ML, and each effort: a GCN's
     clean accuracy, what the ensemble leaves, and its queries."""
     torch.set_num_threads(1)

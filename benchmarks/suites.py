@@ -191,12 +191,12 @@ def eva(options: Namespace) -> Rows:
     from benchmarks.search import on_evas_split
 
     yield ["rate", "effort", "clean", "ensemble", "most queries"]
-    cases = [(0.02, 1), (0.02, 3), (0.05, 1), (0.05, 3), (0.1, 1), (0.15, 1)]
+    cases = [(0.02, None), (0.02, 3), (0.05, None), (0.05, 3), (0.1, None), (0.15, None)]
     found = [on_evas_split(seed, cases) for seed in range(5)]
     for (rate, effort), *splits in zip(cases, *found, strict=True):
         *accuracies, counts = zip(*splits, strict=True)
         means = (f"{statistics.fmean(x):.1%}" for x in accuracies)
-        yield [f"{rate:.0%}", str(effort), *means, str(max(counts))]
+        yield [f"{rate:.0%}", str(effort or 1), *means, str(max(counts))]
 
 
 def large_ensemble(options: Namespace) -> Rows:

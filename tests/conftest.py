@@ -128,7 +128,9 @@ def shorten_attacks(monkeypatch):
         ascent, search = evasion.Ascent, evasion.Search.run
         for module in (evasion, meta_pgd):
             monkeypatch.setattr(module, "Ascent", lambda steps, *rest: ascent(fewer(steps), *rest))
-        monkeypatch.setattr(evasion.Search, "run", lambda self, x, n: search(self, x, fewer(n)))
+        monkeypatch.setattr(
+            evasion.Search, "run", lambda self, x, n, *rest: search(self, x, fewer(n), *rest)
+        )
         monkeypatch.setattr(poisoning, "PRBCD", partial(poisoning.PRBCD, iterations=fewer(50)))
         brief = partial(poisoning.Metattack, inner_steps=fewer(100))
         monkeypatch.setattr(poisoning, "Metattack", brief)

@@ -80,7 +80,7 @@ def shorten_ensemble(patch):
     ascent, search = evasion.Ascent, evasion.Search.run
     for module in (evasion, meta_pgd):
         patch.setattr(module, "Ascent", lambda steps, *rest: ascent(-(-steps // 20), *rest))
-    patch.setattr(evasion.Search, "run", lambda self, x, rounds: search(self, x, rounds // 10))
+    patch.setattr(evasion.Search, "run", lambda self, x, n, *rest: search(self, x, n // 10, *rest))
     patch.setattr(poisoning, "PRBCD", partial(poisoning.PRBCD, iterations=3, block_size=300))
     patch.setattr(student, "EPOCHS", student.EPOCHS // 20)
     patch.setattr(unrolled, "MAX_EPOCHS", unrolled.MAX_EPOCHS // 20)

@@ -303,15 +303,16 @@ def _split(run: Run) -> str:
 
 
 def _is_ranked_attack(run: Run) -> bool:
-    """Whether it is the whole ensemble, with the labels and no limits, under evasion."""
+    """Whether it is the whole ensemble, with the labels, no limits and its usual effort."""
     unit = AT_TARGETS if _is_audited(run) else SHARE_OF_EDGES
     attack = run.settings["attack.name"], run.settings.get("attack.target", "test")
     is_free = run.sees_test_labels and not run.threat["constraints"] and not run.is_poisoned
-    return attack == ("worst_case", "test") and run.threat["unit"] == unit and is_free
+    is_usual = attack == ("worst_case", "test") and "attack.effort" not in run.settings
+    return is_usual and run.threat["unit"] == unit and is_free
 
 
 def _headings(runs: list[Run]) -> list[str]:
-    """A weaker attack gets a column of its own. The board's poisons share one."""
+    """Another attack gets a column of its own. The board's poisons share one."""
 
     def group(run: Run) -> tuple[object, ...]:
         return _is_ranked_attack(run), run.is_poisoned, run.settings["attack.name"]
@@ -328,9 +329,10 @@ def _headings(runs: list[Run]) -> list[str]:
 
 
 def _limits(run: Run) -> list[str]:
-    """What its attacker was not allowed to do or to know."""
+    """What its attacker was not allowed to do or to know, and any unusual effort."""
     limits = run.threat["constraints"] | ({} if run.sees_test_labels else {"knows_labels": False})
-    return [f"{key}={x}" for key, x in limits.items()]
+    limits |= {"effort": run.settings.get("attack.effort")}
+    return [f"{key}={x}" for key, x in limits.items() if x is not None]
 
 
 def _place(run: Run) -> int:

@@ -4,7 +4,9 @@ import math
 
 from torch import Tensor, nn
 
+from fgnn import kernels
 from fgnn.graph import Features, Graph
+from fgnn.graph.features import Selected
 from fgnn.models.layers import Linear, propagate, uniform
 from fgnn.models.stack import Stack, layer_widths
 
@@ -19,6 +21,8 @@ class GCNLayer(nn.Module):
         self.bias = uniform(bound, out_channels)
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
+        if isinstance(graph.x, Selected) and isinstance(x, Tensor):  # a later layer, in a query
+            return propagate(graph, kernels.product(x, self.linear.weight)) + self.bias
         return propagate(graph, self.linear(x)) + self.bias
 
 

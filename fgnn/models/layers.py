@@ -61,7 +61,7 @@ def multiply(x: Features, weight: Tensor) -> Tensor:
         )
     if isinstance(x, Extended):
         return torch.cat([x.original_product(weight, multiply), x.added @ weight])
-    return kernels.product(dense(x), weight)
+    return dense(x) @ weight
 
 
 def propagate(graph: Graph, x: Tensor) -> Tensor:

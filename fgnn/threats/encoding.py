@@ -1,6 +1,6 @@
 """Which values real nodes' features take: bits in some code, or a range in each column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ class Bits:
     Attributes:
         off: [features]: the value that stands for 0 in each column.
         on: [features]: that for 1.
+        is_fixed: [features]: whether every node has a 1 there. That is no bit, and stays.
         norm: 1 or 2 if each row is then divided by that norm, and else 0.
         fewest: The fewest ones of any real node.
         most: The most.
@@ -24,17 +25,18 @@ class Bits:
 
     off: Tensor
     on: Tensor
+    is_fixed: Tensor
     norm: int
     fewest: int
     most: int
 
     def decode(self, x: Tensor) -> Tensor:
         """The bits of the rows `x`, as booleans [rows, features]."""
-        return x != self.off
+        return (x != self.off) & ~self.is_fixed
 
     def encode(self, bits: Tensor) -> Tensor:
         """The features [rows, features] that stand for these `bits`."""
-        x = torch.where(bits, self.on, self.off)
+        x = torch.where(bits | self.is_fixed, self.on, self.off)
         return normalize(x, self.norm) if self.norm else x
 
     def describes(self, x: Tensor) -> bool:
@@ -56,7 +58,8 @@ class Bits:
         return {"ones": [self.fewest, self.most]}
 
     def to(self, device: torch.device) -> "Bits":
-        return Bits(self.off.to(device), self.on.to(device), self.norm, self.fewest, self.most)
+        off, on, is_fixed = (x.to(device) for x in (self.off, self.on, self.is_fixed))
+        return replace(self, off=off, on=on, is_fixed=is_fixed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +124,8 @@ def encoding_of(x: Tensor) -> Bits | Columns:
     codes = [(zeros, ones, norm) for norm in (0, 1, 2)]
     codes += [(low.min() * ones, high.max() * ones, 0), (low, high, 0)]
     for off, on, norm in codes:
-        code = Bits(off, on, norm, 0, 0)
+        code = Bits(off, on, low > off, norm, 0, 0)
         if code.describes(x[:100]) and code.describes(x):  # a few rows rule out most codes
             fewest, most = code.decode(x).sum(1).aminmax()
-            return Bits(off, on, norm, int(fewest), int(most))
+            return replace(code, fewest=int(fewest), most=int(most))
     return Columns.of(x)

@@ -100,9 +100,24 @@ def test_a_bad_limit_is_refused(build, message):
         build()
 
 
-def test_controlled_nodes_are_a_set_however_they_are_given():
-    mask = torch.zeros(9, dtype=torch.bool).index_fill(0, torch.tensor([2, 7]), True)
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.long, torch.float])
+def test_controlled_nodes_are_a_set_however_they_are_given(dtype):
+    mask = torch.zeros(9, dtype=dtype).index_fill(0, torch.tensor([2, 7]), 1)
     assert WorstCase(controlled_nodes=mask) == WorstCase(controlled_nodes=[7, 2, 7])
+    assert WorstCase(controlled_nodes=[1, 0]).controlled_nodes == (0, 1)
+
+
+@pytest.mark.parametrize("name", ["random", "prbcd", "worst_case"])
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ({"controlled_nodes": torch.ones(9, dtype=torch.bool)}, "mask of 9 nodes"),
+        ({"local_rate": 0.01}, "a node needs 100 edges"),
+    ],
+)
+def test_a_limit_that_does_not_fit_the_graph_is_refused(data, gcn, name, limit, cause):
+    with pytest.raises(SettingError, match=cause):
+        library.attack(gcn, data, ATTACKS[name](0.05, **limit))
 
 
 def test_the_limits_have_keys_and_an_unknown_node_is_named(fgnn):

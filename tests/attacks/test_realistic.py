@@ -364,3 +364,12 @@ def test_injected_nodes_get_past_a_filter_of_outliers():
     model.load_state_dict(trained.state_dict())
     result = package.attack(model, data, WorstInjection(nodes=20, edges=8, rounds=4))
     assert result.accuracy < result.clean_accuracy - 0.3
+
+
+@pytest.mark.parametrize("code", ["plain", "rows sum to 1", "two values"])
+@pytest.mark.parametrize("attack", BRIEF, ids=["bit_flips", "worst_injection"])
+def test_a_word_that_every_node_has_stays(words, code, attack):
+    data = with_x(words, CODES[code](torch.cat([torch.ones(200, 1), words.x], 1)))
+    attacked = package.attack(package.train(GCN, data, epochs=10), data, attack).data
+    assert attacked.x.shape != data.x.shape or not attacked.x.equal(data.x)
+    assert (attacked.x[:, 0] > 0).all()

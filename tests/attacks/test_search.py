@@ -32,10 +32,11 @@ def left(data, victim, pairs):
     return NODES.score(outputs[data.split.test], data.labels[data.split.test])
 
 
-def searched(data, victim, budget, rounds):
+def searched(data, victim, budget, rounds, start=None):
     nodes = data.split.test
     prober = Prober(victim, Candidates(data.graph), nodes, data.labels[nodes], NODES)
-    return Search(prober, budget, np.random.default_rng(0)).run(no_pairs(), rounds)
+    start = no_pairs() if start is None else start
+    return Search(prober, budget, np.random.default_rng(0)).run(start, rounds)
 
 
 def test_it_finds_the_best_single_flip():
@@ -56,10 +57,18 @@ def test_it_comes_near_the_annealer_spends_its_budget_and_ranks_its_flips():
     assert left(data, victim, pairs[:, :8]) < left(data, victim, pairs[:, -8:])
 
 
+def test_it_goes_on_from_a_good_smaller_set_which_its_first_rounds_undo():
+    data, victim = trained(400)
+    smaller = searched(data, victim, 60, 150)
+    larger = searched(data, victim, 70, 200, smaller)
+    assert larger.shape[1] == 70
+    assert left(data, victim, larger) < left(data, victim, smaller) - 0.015
+
+
 def test_more_effort_makes_more_queries_and_is_not_answered_from_the_cache():
     data = fgnn.load_dataset("synthetic", nodes=60)
     model = fgnn.train(GCN, data, epochs=20)
-    usual, double = (fgnn.attack(model, data, WorstCase(0.01, effort=x)) for x in (1, 2))
+    usual, double = (fgnn.attack(model, data, WorstCase(0.01, effort=x)) for x in (None, 2))
     assert double.perturbation["queries"] / usual.perturbation["queries"] == pytest.approx(2, 0.2)
 
 
@@ -77,3 +86,14 @@ def test_an_effort_that_would_be_less_or_have_no_effect_is_refused(fgnn, setting
     done = fgnn(f"run model=gcn attack=worst_case {settings}")
     assert done.status != 0
     assert "attack.effort" in done.err
+
+
+def test_a_budget_between_two_rungs_is_spent_and_a_single_flip_does_harm():
+    data = fgnn.load_dataset("synthetic", nodes=100)
+    model = fgnn.train(GCN, data, epochs=60)
+    rates = 0.006, 0.07, 0.05, 0.1
+    single, between, *rungs = (fgnn.attack(model, data, WorstCase(x)) for x in rates)
+    assert single.perturbation["spent"] == 1
+    assert single.score < single.clean_score
+    assert between.perturbation["spent"] == between.perturbation["budget"] == 17
+    assert between.score <= np.interp(17, [12, 25], [x.score for x in rungs]) + 0.025

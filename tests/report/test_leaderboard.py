@@ -120,6 +120,7 @@ def test_entries_rank_by_their_mean_over_the_budgets_and_noise_is_named(board, t
         ({"protocol__role": "control"}, "an audit's control"),
         ({"attack__name": "prbcd"}, "incomplete"),
         ({"attack__target": "val"}, "incomplete"),
+        ({"attack__effort": 3}, "incomplete"),
         ({"threat": {"knows_labels": False}}, "incomplete"),
         ({"threat": {"constraints": {"only": "deletions"}}}, "incomplete"),
         ({"threat": {"unit": "of the edges"}}, "incomplete"),
@@ -159,7 +160,9 @@ def test_other_splits_a_limit_and_a_flag_each_show(board, enter, findings):
     for split in (3, 4, 5):
         enter("elsewhere", split, 0.1, 0.75, found={"flags": {"misleading_margins": "So."}})
     enter("spared", 0, 0.1, 0.78, threat={"constraints": {"only": "deletions"}})
+    enter("gcn", 0, 0.1, 0.3, attack__effort=3)
     rows = board()
+    assert [rows["GCN"][x] for x in ("10%", "worst_case, 10% (effort=3)")] == ["54.0", "30.0 (1)"]
     assert rows["elsewhere"]["10%"] == "75.0 (3) !"
     assert rows["spared"]["worst_case, 10% (only=deletions)"] == "78.0 (1)"
     assert ["elsewhere" in x for x in findings() if "may have failed" in x] == [True]

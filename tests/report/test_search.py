@@ -41,6 +41,15 @@ def test_an_attack_on_the_validation_nodes_chooses(target, fgnn, output_dir, bes
     assert f" {100 * (attacked if target == 'val' else clean):.2f} " in best()[0].out
 
 
+@pytest.mark.parametrize(("attack", "prefix"), [("none", ""), ("prbcd", "attacked_")])
+def test_the_runs_own_score_chooses(attack, prefix, fgnn, best):
+    run = "run -m dataset.nodes=200 model=gcn train.epochs=20 train.lr=0.01,0.05"
+    run += " attack.iterations=3 attack.block_size=2000 attack.target=val" * bool(prefix)
+    found = fgnn(run, f"attack={attack}", "metric=balanced_accuracy").results
+    highest = max(x["metrics"][f"{prefix}val_balanced_acc"] for x in found)
+    assert f" {100 * highest:.2f} " in best()[0].out
+
+
 def test_each_group_has_a_file_and_attacks_are_averaged(record, best):
     for dataset, wide in [("cora", (0.9, 0.2)), ("citeseer", (0.9, 0.4))]:
         for hidden, scores in [(16, (0.6, 0.6)), (64, wide)]:

@@ -1,5 +1,6 @@
 """The settings with which a user describes their own attacker."""
 
+import math
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -41,10 +42,21 @@ class LimitedAttack(FlipAttack):
         if self.local_rate is not None:
             check_number("local_rate", self.local_rate, above=True)
         if self.controlled_nodes is not None:
-            object.__setattr__(self, "controlled_nodes", _as_ids(self.controlled_nodes))
+            ids, mask_length = _as_ids(self.controlled_nodes)
+            object.__setattr__(self, "controlled_nodes", ids)
+            object.__setattr__(self, "_mask_length", mask_length)
         if getattr(self, "has_targets", False):
             # With `flips` alone the data may yet be a set of graphs, for which `only` is defined.
             self._refuse_limits(*["only"] * (type(self).for_graphs is not Attack.for_graphs))
+
+    def resolve_settings(self, target: Target) -> dict[str, Any]:
+        room = None if self.local_rate is None else self.limits(target).room(target.graph)
+        if room is not None and self.allowance(target) and int(room.count_nonzero()) < 2:
+            raise SettingError(
+                f"local_rate={self.local_rate} allows no flip, as a node needs "
+                f"{math.ceil(1 / self.local_rate):,} edges to be the end of one. Raise it."
+            )
+        return super().resolve_settings(target)
 
     def threat_model(self, target: Target) -> ThreatModel:
         return EdgeFlips(self.allowance(target), self.rate, self.relative_to, self.limits(target))
@@ -62,7 +74,12 @@ class LimitedAttack(FlipAttack):
         return count_of(self.rate, self.counted_edges(target))
 
     def limits(self, target: Target) -> Limits:
-        ids = self.controlled_nodes
+        ids, nodes = self.controlled_nodes, target.graph.num_nodes
+        if (length := getattr(self, "_mask_length", None)) not in (None, nodes):
+            raise SettingError(
+                f"`controlled_nodes` is a mask of {length:,} nodes, and the graph has {nodes:,}. "
+                "Give a mask of all nodes, or the ids of the controlled ones."
+            )
         return Limits(self.only, None if ids is None else _rows(ids, target), self.local_rate)
 
     def refuse_node_limits(self) -> None:
@@ -83,11 +100,14 @@ class LimitedAttack(FlipAttack):
                 )
 
 
-def _as_ids(given: Any) -> tuple[int | str, ...]:
-    """Distinct and sorted, so that one set of nodes has one spelling."""
+def _as_ids(given: Any) -> tuple[tuple[int | str, ...], int | None]:
+    """The ids, distinct and sorted so that a set has one spelling, and the length of any mask."""
     given = given.tolist() if hasattr(given, "tolist") else given
     ids = list(given) if isinstance(given, list | tuple | range | set | frozenset) else [given]
-    if ids and all(isinstance(x, bool) for x in ids):
+    # No more than two zeros and ones could be distinct ids.
+    is_mask = all(x in (0, 1) and (len(ids) > 2 or isinstance(x, bool)) for x in ids)
+    mask_length = len(ids) if is_mask else None
+    if is_mask:
         ids = [row for row, is_controlled in enumerate(ids) if is_controlled]
     if not ids:
         raise SettingError("`controlled_nodes` is empty. Give at least one node, or leave it out.")
@@ -95,7 +115,8 @@ def _as_ids(given: Any) -> tuple[int | str, ...]:
         raise SettingError(
             f"`controlled_nodes` has {wrong[0]!r}, which is no id. Give whole numbers or texts."
         )
-    return tuple(sorted({x if isinstance(x, str) else int(x) for x in ids}, key=repr))
+    distinct = {x if isinstance(x, str) else int(x) for x in ids}
+    return tuple(sorted(distinct, key=repr)), mask_length
 
 
 def _rows(ids: tuple[int | str, ...], target: Target) -> Tensor:

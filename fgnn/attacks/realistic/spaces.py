@@ -40,6 +40,7 @@ class BitSpace:
             ones = bits.sum(1, keepdim=True).clamp(min=1)
             gains = gains - (gains * bits).sum(1, keepdim=True) / (self.code.norm * ones)
         gains = _with_some_kept(torch.where(origin, -gains, gains), bits != origin, size)
+        gains.masked_fill_(self.code.is_fixed, -torch.inf)
         if self.fewest:  # a constant column has no one to give
             gains[:, self.code.on == self.code.off] = -torch.inf
         gains, columns = gains.topk(min(self.most, x.shape[1]))

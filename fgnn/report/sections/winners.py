@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from fgnn.analysis.selection import Choice, choose
+from fgnn.metrics import METRICS
 from fgnn.report.document import Table
 from fgnn.report.metrics import Metric
 from fgnn.report.study import Study
@@ -14,7 +15,7 @@ from fgnn.results.manifests import shipped_sweep
 
 PLACE = 30
 
-_VALIDATION = {"val_acc", "attacked_val_acc"}
+_VALIDATION = {f"{part}_{x}" for part in ("val", "attacked_val") for x in METRICS.values()}
 
 
 def blocks(study: Study) -> Iterator[Table]:
@@ -36,7 +37,9 @@ def criteria(study: Study) -> list[str]:
     is_attacked = any(run.value("attacked_val") is not None for run in aimed)
     # An attack made with the test labels would let them choose.
     prefix = "attacked_" if is_attacked and not any(x.sees_test_labels for x in study.runs) else ""
-    return [prefix + ("val_auc" if by_auc else "val_acc")]
+    scores = {run.record["task"]["metric"] for run in study.runs}
+    score = scores.pop() if len(scores) == 1 else "acc"
+    return [f"{prefix}val_{'auc' if by_auc and score == 'acc' else score}"]
 
 
 def table(study: Study, choices: list[Choice]) -> Table:

@@ -1,7 +1,7 @@
 """The ensemble's members under evasion. Each proposes flips, the most useful first."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -25,6 +25,7 @@ from fgnn.threats.limits import Limits
 from fgnn.training.victim import Victim
 
 ROUNDS, MOST_ROUNDS = 20, 500  # of the annealing, for the root of the flips
+MENDING = 20, 0.8  # at a budget between two rungs: the rounds, and how far it has cooled
 LARGE = 50_000  # nodes and edges, beyond which a query tries so many moves that fewer will do
 DRAWS = 2  # of a victim that answers at random, for each query
 STEPS = 30  # of the first ascent
@@ -58,6 +59,10 @@ class Members:
         clean, task = self.target.graph, self.target.task
         frozen = victim.copy().freeze()
         return Objective(frozen, clean, self.nodes, self.labels, task=task, limits=self.limits)
+
+    def mender(self, outcome: Outcome) -> Callable[[Tensor, int], Tensor] | None:
+        """After a rung's `outcome`, any short search from some pairs for a set of some size."""
+        return None
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -132,14 +137,33 @@ class Evading(Members):
         """The same on a model that imitates the victim's answers."""
         return self._anneal(self._student_prober, rung, rung.best[:, :0], share=0.5)
 
+    def mender(self, outcome: Outcome) -> Callable[[Tensor, int], Tensor] | None:
+        """The annealing, unless it is slow or has failed, or luck would call it at every size."""
+        if "annealing" not in outcome.scores or self._prober.is_random:
+            return None
+
+        def mend(start: Tensor, size: int) -> Tensor:
+            before = self._prober.passes
+            with seeded(int(np.random.default_rng([self.seed, size]).integers(2**63))):
+                pairs = self._search(self._prober, start, size, *MENDING)
+            outcome.queries += self._prober.passes - before
+            return pairs
+
+        return mend
+
     def _anneal(self, prober: Prober, rung: Rung, start: Tensor, share: float = 1) -> Proposal:
-        size = self.candidates.nodes + len(self.candidates.edges)
-        rounds = self.effort * share * min(ROUNDS * math.sqrt(rung.flips), MOST_ROUNDS)
-        rounds *= min(1, LARGE / size) ** 0.75
-        before, rng = prober.passes, np.random.default_rng(int(torch.randint(2**62, ())))
-        start = self.candidates.pairs(self.candidates.keys(start))
-        pairs = Search(prober, rung.flips, rng).run(start, math.ceil(rounds))
+        before, rounds = prober.passes, share * min(ROUNDS * math.sqrt(rung.flips), MOST_ROUNDS)
+        pairs = self._search(prober, start, rung.flips, rounds)
         return Proposal(pairs, queries=prober.passes - before)
+
+    def _search(
+        self, prober: Prober, start: Tensor, flips: int, rounds: float, cooled: float = 0.0
+    ) -> Tensor:
+        size = self.candidates.nodes + len(self.candidates.edges)
+        rounds *= self.effort * min(1, LARGE / size) ** 0.75
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        start = self.candidates.pairs(self.candidates.keys(start))
+        return Search(prober, flips, rng).run(start, math.ceil(rounds), cooled)
 
     @cached_property
     def _prober(self) -> Prober:

@@ -22,6 +22,7 @@ from fgnn.shares import count_of
 RATES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1)
 MANY_EDGES = 100_000  # then 1% is a rung too, as the way on to 2.5% is long
 FEWEST = 2  # flips, on a rung below those rates
+LAG = 0.01  # of the score, by which a set may be above the line from one rung to the next
 FINENESS = 32  # a size of the grid is at most 1/32 above the last
 
 
@@ -160,12 +161,16 @@ def beginnings(
     sizes: list[int],
     score: Callable[[Tensor], float],
     candidates: Candidates,
+    mend: Callable[[Tensor, int], Tensor] | None,
 ) -> Iterator[Scored]:
     """Sets of each of the `sizes`, from a rung's `winner` and the best of the rungs `below`.
 
     Where the winner's first flips do less than a smaller set has done, they are added to that set.
+    The first flips do the most harm, so a good set is below the line between the two rungs. Where
+    one lags behind that line or behind a smaller set, `mend` searches on from the best so far.
     """
     ranked, best = candidates.keys(winner.pairs), below
+    line = [x.pairs.shape[1] for x in (below, winner)], [below.score, winner.score]
     for size in (x for x in sizes if x < winner.pairs.shape[1]):
         pairs = winner.pairs[:, :size]
         found = Scored(winner.member, score(pairs), pairs)
@@ -174,6 +179,10 @@ def beginnings(
             keys = torch.cat([kept, ranked[~torch.isin(ranked, kept)]])
             pairs = candidates.pairs(candidates.affordable(keys, size)).cpu()
             found = Scored(winner.member, score(pairs), pairs)
+        expected = min(best.score, float(np.interp(size, *line)) + LAG)
+        if mend and found.score > expected and best.score > winner.score:
+            pairs = mend(worst([best, found]).pairs, size)
+            found = min(found, Scored("annealing", score(pairs), pairs), key=lambda x: x.score)
         if found.score <= best.score:
             yield (best := found)
 

@@ -61,7 +61,8 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     it takes `only`, and it has three of its own.
 
     Attributes:
-        effort: How many times its usual rounds the annealing takes, under evasion at a `rate`.
+        effort: How many times its usual rounds the annealing takes, from 2. It is for evasion at
+            a `rate`.
         changes: `edges`, which is the default, the `kinds` of the nodes, or `both`.
         connected: Whether nodes that a path joins must stay joined.
         max_degree: No node may gain edges beyond it. It is one number, a list with one for each
@@ -73,7 +74,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
     retrains = True
     memory_advice = "Lower `rate`, as its blocks grow with that"
 
-    effort: int = 1
+    effort: int | None = None
     changes: str | None = None
     connected: bool | None = None
     max_degree: Any = None
@@ -86,7 +87,8 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         TargetedAttack.__post_init__(self)
         LimitedAttack.__post_init__(self)
         ModelAttack.__post_init__(self)
-        check_integer("effort", self.effort, 1, MOST_EFFORT)
+        if self.effort is not None:
+            check_integer("effort", self.effort, 2, MOST_EFFORT)
         if not self.white_box:
             raise SettingError(
                 "white_box=False is not allowed: the ensemble scores its members on the victim. "
@@ -138,7 +140,8 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             if evades and found.scored:
                 sets = ladder.worst(found.scored), ladder.worst(scored)
                 sizes = ladder.grid(edges, below, rung.flips)
-                found.scored += ladder.beginnings(*sets, sizes, score, members.candidates)
+                mend = members.mender(found)
+                found.scored += ladder.beginnings(*sets, sizes, score, members.candidates, mend)
             return found
 
         rungs = ladder.rungs(edges, budget) if evades else ladder.poisoning_rungs(edges, self.rate)
@@ -165,7 +168,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
         return Flips(worst.pairs, notes=notes)
 
     def _refuse_effort(self) -> None:
-        if self.effort != 1:
+        if self.effort is not None:
             raise SettingError(
                 "`effort` is for the annealing, which runs only on one graph, under evasion and at "
                 "a `rate`. Leave it out."
@@ -181,7 +184,7 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             labels = target.task.guessed_labels(target.outputs(target.graph)[nodes])
         known = target, victim, nodes, labels, self.limits(target), int(rng.integers(2**63))
         if target.stage == "evasion":
-            return Evading(*known, self.effort)
+            return Evading(*known, self.effort or 1)
         return Poisoning(*known, {name: getattr(self, name) for name in SHARED_SETTINGS})
 
     def _at_targets(self, target: Target, rng: np.random.Generator) -> Flips:

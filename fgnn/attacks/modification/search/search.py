@@ -22,7 +22,7 @@ HOPE = 0.9, 0.6  # as in `Stakes`
 REMOVALS = 0.15  # their share of the moves
 DRAWN = 5  # a proposal is the best guess among so many
 FILLING = 0.1  # the share of the rounds over which the budget is filled
-PATIENCE = 15  # the rounds after which it gives up, if none has beaten the start
+PATIENCE = 15  # the rounds after which it gives up on a whole set that none has beaten
 LEAST_SHARE, MEMORY = 0.3, 0.95  # of an even share, which each kind of move keeps; of its record
 PRUNED = 0.08  # the share of the flips that one round of the ranking takes away
 
@@ -44,22 +44,27 @@ class Search:
         self._queries = int(np.clip(5000 // nodes, *QUERIES))
         self._tries, self._wins = np.ones(len(KINDS)), np.full(len(KINDS), 0.1)
 
-    def run(self, start: Tensor, rounds: int) -> Tensor:
-        """The best flips [2, flips] within so many `rounds` from `start`, the most useful first."""
+    def run(self, start: Tensor, rounds: int, cooled: float = 0.0) -> Tensor:
+        """The best flips [2, flips] within so many `rounds` from `start`, the most useful first.
+
+        It begins where that share of the cooling is over. A hot search first undoes its start.
+        """
         self.prober.redraw(int(self.rng.integers(2**62)))
         best = state = self.prober.state(start.cpu().numpy())
         messages, to_beat = state.logits.copy(), state.score
+        is_whole = start.shape[1] == self.budget
         with progress("Annealing", rounds) as advance:
             for done in range(rounds):
                 vacant = self.budget - state.flips.shape[1]
                 filled = math.ceil(vacant / max(1, FILLING * rounds - done))
-                flips = self._round(state, messages, filled, done / max(1, rounds - 1))
+                time = cooled + (1 - cooled) * done / max(1, rounds - 1)
+                flips = self._round(state, messages, filled, time)
                 self.prober.redraw(int(self.rng.integers(2**62)))  # or the flips would fit one draw
                 state = self.prober.state(flips)
                 is_better = state.score <= best.score or self.prober.is_random  # then by luck
                 best = state if is_better else best
                 advance(done + 1, f"round {done + 1} of {rounds}, leaving {best.score:.1%}")
-                if done == PATIENCE and state.score > to_beat == best.score:
+                if is_whole and done == PATIENCE and state.score > to_beat == best.score:
                     return start.cpu()  # as where a flip acts on the whole graph
                 if best.score == 0:
                     break
