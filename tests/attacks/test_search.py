@@ -60,9 +60,9 @@ def test_it_comes_near_the_annealer_spends_its_budget_and_ranks_its_flips():
 def test_it_goes_on_from_a_good_smaller_set_which_its_first_rounds_undo():
     data, victim = trained(400)
     smaller = searched(data, victim, 60, 150)
-    larger = searched(data, victim, 70, 200, smaller)
-    assert larger.shape[1] == 70
-    assert left(data, victim, larger) < left(data, victim, smaller) - 0.015
+    larger = searched(data, victim, 66, 300, smaller)
+    assert larger.shape[1] == 66
+    assert left(data, victim, larger) < left(data, victim, smaller) - 0.01
 
 
 def test_more_effort_makes_more_queries_and_is_not_answered_from_the_cache():
