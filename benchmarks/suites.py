@@ -191,7 +191,7 @@ def eva(options: Namespace) -> Rows:
     from benchmarks.search import on_evas_split
 
     yield ["rate", "effort", "clean", "ensemble", "most queries"]
-    cases = [(0.02, None), (0.02, 3), (0.05, None), (0.05, 3), (0.1, None), (0.15, None)]
+    cases = [(0.02, None), (0.02, 6), (0.05, None), (0.05, 3), (0.1, None), (0.15, None)]
     found = [on_evas_split(seed, cases) for seed in range(5)]
     for (rate, effort), *splits in zip(cases, *found, strict=True):
         *accuracies, counts = zip(*splits, strict=True)

@@ -1,8 +1,9 @@
 """The budgets at which the ensemble searches, which keep a larger one from doing less harm.
 
 The members run at fixed rates, the rungs, from the lowest up. Under evasion, each rung's best flips
-are also scored in their first k, for k on a fine grid. A budget's outcome is the worst of all these
-sets that it can pay for. As none of them depends on the budget, a larger one chooses among more.
+are also scored in their first k, for k on a fine grid, and the weak ones of those are mended. A
+budget's outcome is the worst of all these sets that it can pay for. As none of them depends on the
+budget, a larger one chooses among more.
 """
 
 import json
@@ -161,16 +162,12 @@ def beginnings(
     sizes: list[int],
     score: Callable[[Tensor], float],
     candidates: Candidates,
-    mend: Callable[[Tensor, int], Tensor] | None,
 ) -> Iterator[Scored]:
     """Sets of each of the `sizes`, from a rung's `winner` and the best of the rungs `below`.
 
     Where the winner's first flips do less than a smaller set has done, they are added to that set.
-    The first flips do the most harm, so a good set is below the line between the two rungs. Where
-    one lags behind that line or behind a smaller set, `mend` searches on from the best so far.
     """
     ranked, best = candidates.keys(winner.pairs), below
-    line = [x.pairs.shape[1] for x in (below, winner)], [below.score, winner.score]
     for size in (x for x in sizes if x < winner.pairs.shape[1]):
         pairs = winner.pairs[:, :size]
         found = Scored(winner.member, score(pairs), pairs)
@@ -179,12 +176,32 @@ def beginnings(
             keys = torch.cat([kept, ranked[~torch.isin(ranked, kept)]])
             pairs = candidates.pairs(candidates.affordable(keys, size)).cpu()
             found = Scored(winner.member, score(pairs), pairs)
-        expected = min(best.score, float(np.interp(size, *line)) + LAG)
-        if mend and found.score > expected and best.score > winner.score:
-            pairs = mend(worst([best, found]).pairs, size)
-            found = min(found, Scored("annealing", score(pairs), pairs), key=lambda x: x.score)
         if found.score <= best.score:
             yield (best := found)
+
+
+def mended(
+    known: list[Scored],
+    below: Scored,
+    sizes: list[int],
+    score: Callable[[Tensor], float],
+    mend: Callable[[Tensor, int], Tensor],
+) -> Iterator[Scored]:
+    """Better sets of those `sizes` at which a rung's `known` sets do too little.
+
+    The first flips do the most harm, so a good set is under the line from the best one `below` to
+    the rung's best. Where none is, or none has that size, `mend` searches on from the best so far.
+    A budget above the rung does not pay for this, so a set that beats the rung's best is left out.
+    """
+    winner, best = worst(known), below
+    line = [x.pairs.shape[1] for x in (below, winner)], [below.score, winner.score]
+    for size in sizes:
+        best = worst([best, *(x for x in known if x.pairs.shape[1] <= size)])
+        lags = best.pairs.shape[1] < size or best.score > np.interp(size, *line) + LAG
+        if lags and best.score > winner.score:
+            pairs = mend(best.pairs, size)
+            if winner.score <= (left := score(pairs)) <= best.score:
+                yield (best := Scored("annealing", left, pairs))
 
 
 def _rising(rates: list[float], edges: int, budget: int) -> Iterator[tuple[float, int]]:

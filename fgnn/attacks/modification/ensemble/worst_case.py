@@ -140,16 +140,16 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             if evades and found.scored:
                 sets = ladder.worst(found.scored), ladder.worst(scored)
                 sizes = ladder.grid(edges, below, rung.flips)
-                mend = members.mender(found)
-                found.scored += ladder.beginnings(*sets, sizes, score, members.candidates, mend)
+                found.scored += ladder.beginnings(*sets, sizes, score, members.candidates)
             return found
 
         rungs = ladder.rungs(edges, budget) if evades else ladder.poisoning_rungs(edges, self.rate)
         top, outcome = 0, Outcome()
         for rate, flips in rungs:
-            rung = Rung(rate, flips, ladder.worst(scored).pairs, scored[0].score)
+            lower, below = top, ladder.worst(scored)
+            rung = Rung(rate, flips, below.pairs, scored[0].score)
             entry = cache_entry(replace(self, rate=rate), target, members.seed, "rung")
-            earlier, outcome, top = outcome, _cached(entry, partial(climb, rung, top)), flips
+            earlier, outcome, top = outcome, _cached(entry, partial(climb, rung, lower)), flips
             if not outcome.scored:
                 diverged = all(x.startswith("DivergedError") for x in outcome.errors.values())
                 kind = DivergedError if diverged else RuntimeError
@@ -157,6 +157,9 @@ class WorstCase(TargetedAttack, LimitedAttack, ModelAttack):
             outcome.errors |= earlier.errors
             outcome.queries += earlier.queries
             scored += outcome.scored
+            if budget < flips and (mend := members.mender(outcome)):
+                sizes = ladder.grid(edges, lower, budget + 1)
+                scored += ladder.mended(outcome.scored, below, sizes, score, mend)
         worst = ladder.worst([x for x in scored if x.pairs.shape[1] <= budget])
         notes = {
             "member": worst.member,
