@@ -50,7 +50,9 @@ class LimitedAttack(FlipAttack):
             self._refuse_limits(*["only"] * (type(self).for_graphs is not Attack.for_graphs))
 
     def resolve_settings(self, target: Target) -> dict[str, Any]:
-        room = None if self.local_rate is None else self.limits(target).room(target.graph)
+        if self.local_rate is None or getattr(self, "has_targets", False):
+            return super().resolve_settings(target)
+        room = self.limits(target).room(target.graph)
         if room is not None and self.allowance(target) and int(room.count_nonzero()) < 2:
             raise SettingError(
                 f"local_rate={self.local_rate} allows no flip, as a node needs "
