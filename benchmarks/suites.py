@@ -180,7 +180,7 @@ def annealer(options: Namespace) -> Rows:
     from benchmarks.search import against_annealer
 
     yield ["graph", "flips", "clean", "annealer", "ensemble", "annealer's moves"]
-    cases = {"cora": [0.001, 0.05], "citeseer": [0.05]}
+    cases = {"cora": [0.001, 0.05], "citeseer": [0.05], "pubmed": [0.00625]}
     for name, rates in cases.items():
         for flips, *accuracies, moves in against_annealer(name, rates):
             yield [name, str(flips), *(f"{x:.1%}" for x in accuracies), str(moves)]
